@@ -1,0 +1,122 @@
+"""Finding, fingerprinting and atomically writing files."""
+
+import contextlib
+import glob
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from bert_zoo.errors import UserError
+
+
+def existing_file(path: str | Path) -> Path:
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise UserError(f"{path}: this is a folder, but a file is needed.")
+    if not file.exists():
+        raise UserError(f"{path}: no such file.")
+    if not file.is_file():
+        raise UserError(f"{path}: a pipe or device cannot be read twice. Save it to a file first.")
+    return file
+
+
+def expand(patterns: str) -> list[Path]:
+    """The files named by comma-separated paths, globs or folders, sorted within each pattern."""
+    found: list[Path] = []
+    for pattern in [patterns] if os.path.exists(patterns) else patterns.split(","):
+        path = Path(pattern).expanduser()
+        if path.is_dir():
+            matches = [child for child in path.iterdir() if not child.name.startswith(".")]
+        else:
+            matches = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))
+        matches = sorted(match for match in matches if match.is_file())
+        if not matches:
+            raise UserError(f"{pattern}: no file matches.")
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+def digest(paths: Iterable[Path]) -> str:
+    """SHA-256 over the files' contents, in order."""
+    total = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()
+
+
+@contextlib.contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yields a hidden path to write a file or folder to, and renames it to `target` on success."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield temporary
+        if temporary.is_file():
+            with temporary.open("r+b") as file:
+                os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        remove(temporary)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged(path) as temporary:
+        temporary.write_bytes(text.encode())
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(existing_file(path).read_bytes())
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path}: not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise UserError(f"{path}: expected a JSON object.")
+    return value
+
+
+@contextlib.contextmanager
+def versioned_json(path: Path, newest: int) -> Iterator[dict[str, Any]]:
+    """Yields one of our stored JSON files; a missing or mistyped key in the block is reported as damage."""
+    value = read_json(path)
+    version = value.get("format_version")
+    if not isinstance(version, int):
+        raise UserError(f"{path}: it has no format_version, so it is damaged or was not written by bert-zoo.")
+    if version > newest:
+        raise UserError(
+            f"{path}: format version {version} is newer than this release reads ({newest}). Upgrade bert-zoo."
+        )
+    try:
+        yield value
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{path}: the file is damaged ({type(error).__name__}: {error}).") from None
+
+
+def new_file(path: str, overwrite: bool, inputs: Iterable[str | Path] = ()) -> Path:
+    """Checks that a result may be written to `path`."""
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise UserError(f"{path}: this is a folder, but --output must name a file.")
+    if any(file.resolve() == Path(source).expanduser().resolve() for source in inputs):
+        raise UserError(f"{path}: --output is also an input. Choose another file.")
+    if file.exists() and not file.is_file():
+        raise UserError(f"{path}: --output must name an ordinary file, not a pipe or device.")
+    if file.exists() and not overwrite:
+        raise UserError(f"{path}: the file exists. Choose another --output, or pass --overwrite.")
+    return file

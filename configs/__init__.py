@@ -1,0 +1,1 @@
+"""Shipped encoders, tasks and recipes; installed as `bert_zoo.configs`."""

@@ -1,0 +1,6 @@
+description: Google's BERT
+variant: origin
+num_hidden_layers: 3
+hidden_size: 768
+num_attention_heads: 12
+intermediate_size: 3072
