@@ -1,0 +1,1 @@
+"""One backbone, and one module for each variant."""

@@ -1,0 +1,38 @@
+"""The post-norm Transformer block."""
+
+from collections.abc import Callable
+
+import keras
+import tensorflow as tf
+
+from bert_zoo.architecture import EncoderConfig
+from bert_zoo.layers.dropout import Dropout
+from bert_zoo.layers.layout import Queries
+from bert_zoo.layers.parts import ACTIVATIONS, Part, dense, norm
+
+
+class Block(Part):
+    """Is handed its attention layer, and `linear(inputs, units, name)` to make its feed-forward maps."""
+
+    def __init__(
+        self,
+        config: EncoderConfig,
+        attention: keras.layers.Layer,
+        linear: Callable[[int, int, str], keras.layers.Layer],
+        name: str,
+    ) -> None:
+        super().__init__(config, name)
+        self.attention = attention
+        self.attention_output = dense(config, config.hidden_size, config.hidden_size, "attention_output")
+        self.attention_norm = norm(config, "attention_norm")
+        self.expand = linear(config.hidden_size, config.intermediate_size, "expand")
+        self.contract = linear(config.intermediate_size, config.hidden_size, "contract")
+        self.output_norm = norm(config, "output_norm")
+
+    def call(self, residual: tf.Tensor, attended: tf.Tensor, queries: Queries, drop: Dropout) -> tf.Tensor:
+        """The residual's input and the attention's, both [T, N], to the queries' outputs [R, N]."""
+        rate = self.config.hidden_dropout_prob
+        context = self.attention_output(self.attention(attended, queries=queries, drop=drop))
+        states = self.attention_norm(queries.take(residual) + drop(context, rate))
+        update = self.contract(ACTIVATIONS[self.config.hidden_act](self.expand(states)))
+        return self.output_norm(states + drop(update, rate))
