@@ -1,0 +1,1 @@
+"""Users' files, corpora and records, as batches."""

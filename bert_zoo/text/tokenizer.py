@@ -1,0 +1,61 @@
+"""What every tokenizer offers. Training and serving run the same graph."""
+
+import abc
+import functools
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from bert_zoo.errors import UserError
+
+
+class Tokenizer(abc.ABC):
+    """Strings to ids. Text never yields a special token: a literal `[MASK]` or `<mask>` is ordinary text."""
+
+    SPECIAL: dict[str, str]  # the spelling of pad, unk, cls, sep and mask
+
+    def __init__(self, ids: Mapping[str, int], source: str) -> None:
+        self.ids = ids
+        self.size = max(ids.values(), default=-1) + 1
+        missing = [token for role, token in self.SPECIAL.items() if token not in ids and role != "pad"]
+        if missing:
+            raise UserError(f"{source}: not a usable vocabulary, as it lacks {', '.join(missing)}.")
+        self.special = {role: ids[token] for role, token in self.SPECIAL.items() if token in ids}
+        self.tables: list[tf.lookup.StaticHashTable] = []  # an export must hold these
+        self._graph = tf.function(
+            self._tokenize, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False
+        )
+
+    def __call__(self, texts: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
+        """Strings [B] to int32 ids [B, (tokens)], with no special tokens added."""
+        return self._graph(tf.convert_to_tensor(texts, tf.string))
+
+    @abc.abstractmethod
+    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor: ...
+
+    @abc.abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """Its `type`, and whatever else its files do not say."""
+
+    @abc.abstractmethod
+    def files(self) -> dict[str, str]:
+        """The text of each of its files, by name."""
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of which token has which id."""
+        return hashlib.sha256(json.dumps(sorted(self.ids.items())).encode()).hexdigest()
+
+    def _table(self, keys: Any, values: Any, default: int) -> tf.lookup.StaticHashTable:
+        with tf.init_scope(), tf.device("CPU:0"):
+            initializer = tf.lookup.KeyValueTensorInitializer(keys, tf.constant(values, tf.int64))
+            self.tables.append(tf.lookup.StaticHashTable(initializer, default))
+        return self.tables[-1]
+
+
+def valid_utf8(texts: tf.Tensor) -> tf.Tensor:
+    """Replaces invalid bytes, which a server can be sent, by U+FFFD."""
+    return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")

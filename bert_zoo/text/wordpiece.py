@@ -1,0 +1,73 @@
+"""BERT's WordPiece, with the ids of Google's `tokenization.py`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_text
+
+from bert_zoo.decoding import TextFile
+from bert_zoo.text.tokenizer import Tokenizer, valid_utf8
+
+MAX_WORD_CHARACTERS = 200
+
+_CJK = (
+    r"\x{4E00}-\x{9FFF}\x{3400}-\x{4DBF}\x{20000}-\x{2A6DF}\x{2A700}-\x{2B73F}"
+    r"\x{2B740}-\x{2B81F}\x{2B820}-\x{2CEAF}\x{F900}-\x{FAFF}\x{2F800}-\x{2FA1F}"
+)
+# Characters that are always a word of their own.
+SOLITARY = rf"[!-/:-@\[-`{{-~\p{{P}}{_CJK}]"
+
+
+def split_words(texts: tf.Tensor, lower_case: bool, strip_accents: bool) -> tf.RaggedTensor:
+    """Strings [B] to words [B, (words)].
+
+    The stock BERT tokenizers are not used, since they fold compatibility forms (ß to ss, a full-width comma
+    to ASCII) and split at control characters that BERT deletes.
+    """
+    texts = tf.strings.regex_replace(valid_utf8(texts), r"[\t\n\r\p{Z}]", " ")
+    texts = tf.strings.regex_replace(texts, r"[\p{Cc}\p{Cf}\x{FFFD}]", "")
+    if lower_case:
+        texts = tf.strings.lower(texts, encoding="utf-8")
+    if strip_accents:
+        texts = tf.strings.regex_replace(tensorflow_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
+    return tf.strings.split(tf.strings.regex_replace(texts, SOLITARY, r" \0 "))
+
+
+class WordPiece(Tokenizer):
+    SPECIAL = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
+
+    def __init__(
+        self, tokens: Sequence[str], source: str, lower_case: bool | None, strip_accents: bool | None = None
+    ) -> None:
+        """With `lower_case` None, a vocabulary that holds no capital letter is taken to be lower-cased."""
+        # As in Google's code, entries are stripped and a repeated one takes its last id.
+        super().__init__({token.strip(): index for index, token in enumerate(tokens)}, source)
+        self.tokens = list(tokens)
+        self.has_capitals = any(re.match(r"(##)?[A-Z]", token) for token in tokens)
+        self.lower_case = not self.has_capitals if lower_case is None else lower_case
+        self.strip_accents = self.lower_case if strip_accents is None else strip_accents
+        self._pieces = tensorflow_text.WordpieceTokenizer(
+            self._table(list(self.ids), list(self.ids.values()), -1),
+            max_bytes_per_word=4 * MAX_WORD_CHARACTERS,
+            max_chars_per_token=max(map(len, self.ids)),
+        )
+
+    @classmethod
+    def read(cls, path: Path, lower_case: bool | None, strip_accents: bool | None = None) -> "WordPiece":
+        tokens = [line.removesuffix("\n") for line in TextFile(path).lines()]
+        return cls(tokens, str(path), lower_case, strip_accents)
+
+    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        words = split_words(texts, self.lower_case, self.strip_accents)
+        too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > MAX_WORD_CHARACTERS
+        words = words.with_values(tf.where(too_long, self.SPECIAL["unk"], words.values))
+        return tf.cast(self._pieces.tokenize(words).merge_dims(1, 2), tf.int32)
+
+    def settings(self) -> dict[str, Any]:
+        return {"type": "wordpiece", "lower_case": self.lower_case, "strip_accents": self.strip_accents}
+
+    def files(self) -> dict[str, str]:
+        return {"vocab.txt": "".join(f"{token}\n" for token in self.tokens)}
