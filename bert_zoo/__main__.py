@@ -1,0 +1,5 @@
+"""`python -m bert_zoo` is `bert-zoo`."""
+
+from bert_zoo.cli.commands import main
+
+raise SystemExit(main())

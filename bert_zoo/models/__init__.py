@@ -1,0 +1,1 @@
+"""A backbone with heads and losses."""

@@ -1,0 +1,1 @@
+"""Our model folders, and other people's checkpoints."""

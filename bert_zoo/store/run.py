@@ -1,0 +1,80 @@
+"""Decides whether an output folder is new, holds this run, or holds something else."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from bert_zoo import files
+from bert_zoo.errors import UserError, some
+
+FORMAT_VERSION = 1
+RUN = "run.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """An output folder that has passed its checks. Nothing in it changes until `begin`."""
+
+    path: Path
+    record: dict[str, Any]
+    resuming: bool
+    notes: dict[str, Any]  # what the run being resumed passed to `begin`
+
+    def begin(self, owned: Iterable[str], **notes: Any) -> None:
+        """Marks the folder as this run's. A new run first clears the `owned` globs, and nothing else."""
+        if not self.resuming:
+            for pattern in (*owned, ".*.partial"):
+                for path in self.path.glob(pattern):
+                    files.remove(path)
+        files.write_json(self.path / RUN, self.record | {"notes": notes})
+
+
+def claim(
+    output: str, command: str, identity: Mapping[str, Any], overwrite: bool, inputs: Iterable[str | None] = ()
+) -> Output:
+    """`identity` holds whatever must be the same for a run to resume."""
+    path = Path(output).expanduser()
+    record = {
+        "format_version": FORMAT_VERSION,
+        "command": command,
+        "identity": json.loads(json.dumps(identity)),
+    }
+    nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    if not nearest.is_dir():
+        raise UserError(f"{nearest}: this is a file, but --output needs a folder there.")
+    if not os.access(nearest, os.W_OK):
+        raise UserError(f"{nearest}: no permission to write there. Choose another --output.")
+    for source in (Path(source).expanduser().resolve() for source in inputs if source):
+        if path.resolve() in (source, source.parent):
+            raise UserError(f"{output}: --output would overwrite the input {source}. Choose another folder.")
+    contents = sorted(child.name for child in path.glob("*") if child.suffix != ".partial")
+    if overwrite or not contents:
+        return Output(path, record, False, {})
+    advice = "Choose another --output, or pass --overwrite."
+    if RUN not in contents:
+        raise UserError(f"{output}: the folder is not empty ({some(contents, 3)}). {advice}")
+    with files.versioned_json(path / RUN, FORMAT_VERSION) as earlier:
+        if earlier["command"] != command:
+            raise UserError(f"{output}: it holds the result of `{earlier['command']}`. {advice}")
+        # Only what the earlier run recorded is compared, so a release that adds a setting can resume it.
+        if changes := _changes(earlier["identity"], record["identity"]):
+            raise UserError(f"{output}: it holds a run with other settings ({some(changes, 4)}). {advice}")
+        return Output(path, record, True, earlier["notes"])
+
+
+def _changes(old: Mapping[str, Any], new: Any) -> list[str]:
+    changes = []
+    for key, was in old.items():
+        now = new.get(key)
+        if isinstance(was, dict) and isinstance(now, dict):
+            changes += _changes(was, now)
+        elif was != now:
+            changes.append(
+                f"different {key.removesuffix('_sha256')}"
+                if key.endswith("sha256")
+                else f"{key} was {was}, now {now}"
+            )
+    return changes

@@ -1,0 +1,69 @@
+"""BERT's Adam and its schedule."""
+
+import dataclasses
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_BETA_1, _BETA_2 = 0.9, 0.999
+
+
+@dataclasses.dataclass
+class Schedule(keras.optimizers.schedules.LearningRateSchedule):
+    """Rises from 0 for `warmup` steps, then joins the line from `peak` at step 0 to 0 at step `total`."""
+
+    peak: float
+    warmup: int
+    total: int
+
+    def __call__(self, step: Any) -> tf.Tensor:
+        done = tf.cast(step, tf.float32)
+        falling = tf.maximum(0.0, 1 - done / max(1, self.total))
+        return self.peak * tf.where(done < self.warmup, done / max(1, self.warmup), falling)
+
+    def get_config(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+class BertAdam(keras.optimizers.Optimizer):
+    """Adam with decoupled weight decay and, by default, no bias correction. Keras's AdamW is not equivalent.
+
+    Biases and norms are not decayed; embeddings are.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        decay_rate: float = 0.01,
+        epsilon: float = 1e-6,
+        bias_correction: bool = False,
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, name="bert_adam")
+        self.decay_rate, self.epsilon, self.bias_correction = decay_rate, epsilon, bias_correction
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if not self.built:
+            super().build(variables)
+            self.first_moments, self.second_moments = self.add_optimizer_variables(variables, ["m", "v"])
+            self._decayed = [variable.name not in ("bias", "gamma", "beta") for variable in variables]
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
+        index = self._get_variable_index(variable)
+        if self.decay_rate and self._decayed[index]:
+            variable.assign(variable * (1 - learning_rate * self.decay_rate))
+        # TensorFlow's fused kernel corrects the bias through these two powers, so zeros switch that off.
+        step = tf.cast(self.iterations, tf.float32) + 1
+        first, second = (_BETA_1**step, _BETA_2**step) if self.bias_correction else (0.0, 0.0)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self.first_moments[index].value.handle,
+            v=self.second_moments[index].value.handle,
+            beta1_power=first,
+            beta2_power=second,
+            lr=learning_rate,
+            beta1=_BETA_1,
+            beta2=_BETA_2,
+            epsilon=self.epsilon * tf.sqrt(1 - second),
+            grad=tf.convert_to_tensor(gradient),
+        )

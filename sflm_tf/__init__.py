@@ -1,0 +1,1 @@
+"""Few-shot self-training for BERT Zoo models."""
