@@ -85,8 +85,7 @@ def _declared_options(variant: str, source: str) -> dict[str, Any]:
 def precheck(encoder: str | None, changes: Mapping[str, Any] | None, widths_from_model: bool) -> None:
     """Finds the mistakes in `--encoder` and `--set` that can be found without opening `--model`."""
     resolve(
-        encoder,
-        {key: value for key, value in (changes or {}).items() if not (widths_from_model and key in WIDTHS)},
+        encoder, {key: value for key, value in (changes or {}).items() if not (widths_from_model and key in WIDTHS)}
     )
 
 
@@ -99,9 +98,7 @@ def resolve(
         chosen = parse(config.read_yaml(path), str(path))
         if model is not None:
             depth = chosen.num_hidden_layers
-            chosen = dataclasses.replace(
-                model, variant=chosen.variant, options=chosen.options, num_hidden_layers=depth
-            )
+            chosen = dataclasses.replace(model, variant=chosen.variant, options=chosen.options, num_hidden_layers=depth)
     elif model is not None:
         chosen = model
     else:

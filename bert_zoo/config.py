@@ -161,9 +161,7 @@ def build(schema: type[T], values: Mapping[str, Any], source: str | None) -> T:
     for field in dataclasses.fields(typing.cast(Any, schema)):
         required = field.default is REQUIRED and field.default_factory is REQUIRED
         if required and checked.get(field.name) in (None, ""):
-            raise UserError(
-                f"{source}: '{field.name}' is missing." if source else f"--{field.name} is required."
-            )
+            raise UserError(f"{source}: '{field.name}' is missing." if source else f"--{field.name} is required.")
     return schema(**checked)
 
 

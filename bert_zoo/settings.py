@@ -51,9 +51,7 @@ class TrainingSettings:
 class StartSettings(TrainingSettings):
     model: str | None = setting(None, f"Weights to start from. {_MODEL}")
     encoder: str | None = setting(None, "An encoder's name or YAML file. With --model: variant and depth.")
-    set: dict[str, Any] | None = setting(
-        None, "Changes to the encoder, like hidden_size=128,hidden_act=relu."
-    )
+    set: dict[str, Any] | None = setting(None, "Changes to the encoder, like hidden_size=128,hidden_act=relu.")
     vocab: str | None = setting(None, "A vocab.txt or a model, where neither --model nor the data has one.")
     lower_case: bool | None = setting(None, "The casing of a bare vocabulary. Default: told from its tokens.")
     warmup_steps: int | None = setting(None, "Steps over which the rate rises. Default: a tenth.", least=0)
@@ -66,12 +64,8 @@ class PretrainSettings(StartSettings):
     eval_data: str | None = setting(None, "Records to evaluate on. Default: the held-out part of --data.")
     steps: int = setting(100_000, "Total steps; a larger number extends an earlier run.", least=0)
     learning_rate: float = setting(1e-4, "The peak rate.", above=0)
-    max_length: int | None = setting(
-        None, "The records carry their length; if given, it must agree.", least=3
-    )
-    masked_lm_prob: float | None = setting(
-        None, "Share of tokens to predict. Default: 0.15.", above=0, below=1
-    )
+    max_length: int | None = setting(None, "The records carry their length; if given, it must agree.", least=3)
+    masked_lm_prob: float | None = setting(None, "Share of tokens to predict. Default: 0.15.", above=0, below=1)
     max_eval_steps: int = setting(100, "Most batches in the evaluation made at each checkpoint.", least=1)
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib.metadata
-import logging
 import os
 import shutil
 import sys
@@ -13,6 +12,7 @@ from typing import Any
 
 from absl import flags
 
+from bert_zoo.cli import process
 from bert_zoo.cli.command import Command
 from bert_zoo.config import REQUIRED
 from bert_zoo.errors import UserError, suggest
@@ -36,8 +36,11 @@ def main(program: str, summary: str, commands: Sequence[Command], argv: Sequence
         elif _HELP.intersection(arguments):
             print(_help(program, by_name[name]))
         else:
-            _quiet_libraries()
-            by_name[name].show(by_name[name].run(_parse(by_name[name], arguments)))
+            command = by_name[name]
+            settings = command.check(_parse(command, arguments))
+            with process.starting():
+                workflow = command.load()
+            command.show(workflow(settings))
         sys.stdout.flush()
     except BrokenPipeError:  # as in `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -102,15 +105,3 @@ def _help(program: str, command: Command) -> str:
         width = min(110, max(60, shutil.get_terminal_size().columns))
         lines.append(textwrap.fill(text, width, initial_indent=f"  {flag:21} ", subsequent_indent=" " * 24))
     return "\n".join(lines)
-
-
-def _quiet_libraries() -> None:
-    """Keeps TensorFlow's start-up notes off standard error, unless the user has set its log level."""
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
-        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-        for name in ("tensorflow", "absl"):
-            logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

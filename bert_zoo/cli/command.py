@@ -28,12 +28,15 @@ class Command:
     summary: str
     show: Callable[[Any], None] = show
 
-    def run(self, keywords: dict[str, Any]) -> Any:
+    def check(self, keywords: dict[str, Any]) -> Any:
         settings: Any = config.resolve(self.settings, keywords)
         if hasattr(settings, "encoder") and (settings.encoder or not settings.model):
             architecture.precheck(settings.encoder, settings.set, widths_from_model=bool(settings.model))
+        return settings
+
+    def load(self) -> Callable[[Any], Any]:
         module, _, function = self.workflow.partition(":")
-        return getattr(importlib.import_module(module), function)(settings)
+        return getattr(importlib.import_module(module), function)
 
     def function(self) -> Callable[..., Any]:
         """The Python form. Where the subcommand streams rows, it returns them as a list."""
@@ -41,7 +44,8 @@ class Command:
         signature = inspect.signature(self.settings).replace(return_annotation=inspect.Signature.empty)
 
         def call(**keywords: Any) -> Any:
-            result = self.run(keywords)
+            settings = self.check(keywords)
+            result = self.load()(settings)
             return list(result) if isinstance(result, Iterator) else result
 
         call.__name__ = call.__qualname__ = self.name

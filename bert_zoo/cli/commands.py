@@ -27,9 +27,7 @@ COMMANDS = (
         _show_listing,
     ),
     Command("vocab", settings.VocabSettings, "bert_zoo.workflows.vocab:run", "Learn a WordPiece vocabulary."),
-    Command(
-        "data", settings.DataSettings, "bert_zoo.workflows.data:run", "Cut text into pre-training shards."
-    ),
+    Command("data", settings.DataSettings, "bert_zoo.workflows.data:run", "Cut text into pre-training shards."),
     Command(
         "pretrain",
         settings.PretrainSettings,
@@ -65,6 +63,4 @@ COMMANDS = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return app.main(
-        "bert-zoo", "Pre-train, fine-tune and serve BERT encoders with TensorFlow.", COMMANDS, argv
-    )
+    return app.main("bert-zoo", "Pre-train, fine-tune and serve BERT encoders with TensorFlow.", COMMANDS, argv)

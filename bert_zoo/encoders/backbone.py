@@ -53,9 +53,7 @@ class Backbone(keras.Model):
         (*earlier, last), queries = self._run(inputs, positions, mask, self.dropout(training))
         return [*(queries.keys.unpack(states)[:, :length] for states in earlier), queries.layout.unpack(last)]
 
-    def read(
-        self, inputs: Batch, positions: tf.Tensor, drop: Dropout, wanted: tf.Tensor | None = None
-    ) -> tf.Tensor:
+    def read(self, inputs: Batch, positions: tf.Tensor, drop: Dropout, wanted: tf.Tensor | None = None) -> tf.Tensor:
         """The last block's output [B, P, N], computed only at the `wanted` of `positions` [B, P]."""
         outputs, queries = self._run(inputs, positions, wanted, drop)
         return queries.layout.unpack(outputs[-1])

@@ -68,9 +68,7 @@ class GroupedDense(Part):
     def __init__(self, config: EncoderConfig, inputs: int, units: int, name: str) -> None:
         super().__init__(config, name)
         groups = config.options["linear_groups"]
-        self.kernel = self.add_weight(
-            (groups, inputs // groups, units // groups), initializer(config), name="kernel"
-        )
+        self.kernel = self.add_weight((groups, inputs // groups, units // groups), initializer(config), name="kernel")
         self.bias = self.add_weight((units,), "zeros", name="bias")
 
     def call(self, states: tf.Tensor) -> tf.Tensor:

@@ -38,9 +38,7 @@ class RelativeAttention(Attention):
 
     def mix(self, weights: tf.Tensor, value: tf.Tensor, queries: Queries) -> tf.Tensor:
         by_distance = tf.matmul(tf.transpose(weights, [0, 2, 1, 3]), self._distances(queries))
-        return super().mix(weights, value, queries) + tf.einsum(
-            "bphc,cd->bhpd", by_distance, self.relative_values
-        )
+        return super().mix(weights, value, queries) + tf.einsum("bphc,cd->bhpd", by_distance, self.relative_values)
 
     def _distances(self, queries: Queries) -> tf.Tensor:
         """One-hot clipped distances from query to key, [B or 1, P, L, C]."""

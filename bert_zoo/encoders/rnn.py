@@ -43,9 +43,7 @@ class BiLSTM(Part):
         limit = math.sqrt(6 / (3.5 * width))  # Glorot on the joint input and recurrent matrix
 
         def kernel(inputs: int, name: str) -> keras.Variable:
-            return self.add_weight(
-                (2, inputs, 4 * units), keras.initializers.RandomUniform(-limit, limit), name=name
-            )
+            return self.add_weight((2, inputs, 4 * units), keras.initializers.RandomUniform(-limit, limit), name=name)
 
         self.kernel = kernel(width, "kernel")
         self.recurrent_kernel = kernel(units, "recurrent_kernel")
@@ -64,9 +62,7 @@ class BiLSTM(Part):
         example, position = tf.unstack(layout.coordinates, 2, axis=1)
         length = tf.gather(tf.reduce_sum(tf.cast(layout.mask, tf.int32), axis=1), example)
         times = (position, tf.where(position < length, length - 1 - position, position))
-        places = tf.stack(
-            [tf.stack([times[way], tf.fill(tf.shape(example), way), example], 1) for way in (0, 1)]
-        )
+        places = tf.stack([tf.stack([times[way], tf.fill(tf.shape(example), way), example], 1) for way in (0, 1)])
         gates = tf.stack([states @ self.kernel[way] + self.bias[way] for way in (0, 1)])
         gates = tf.scatter_nd(places, gates, [layout.length, 2, layout.batch, gates.shape[-1]])
         forward, backward = tf.unstack(tf.gather_nd(self._recur(gates), places), 2)

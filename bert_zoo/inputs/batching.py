@@ -12,9 +12,7 @@ from bert_zoo.text.template import Formatter, Rows
 
 def pad(rows: Rows) -> dict[str, tf.Tensor]:
     """Pads ragged entries on the right to the longest row, and adds `padding_mask`."""
-    batch = {
-        key: value.to_tensor() if isinstance(value, tf.RaggedTensor) else value for key, value in rows.items()
-    }
+    batch = {key: value.to_tensor() if isinstance(value, tf.RaggedTensor) else value for key, value in rows.items()}
     return batch | {"padding_mask": tf.sequence_mask(rows["token_ids"].row_lengths())}
 
 
@@ -75,9 +73,7 @@ def row_numbers(count: int, batch_size: int, seed: int, shuffle: bool, first_ste
     return orders.unbatch().skip(offset).batch(batch_size, drop_remainder=True)
 
 
-def training_batches(
-    rows: Rows, batch_size: int, seed: int, shuffle: bool, first_step: int
-) -> tf.data.Dataset:
+def training_batches(rows: Rows, batch_size: int, seed: int, shuffle: bool, first_step: int) -> tf.data.Dataset:
     numbers = row_numbers(int(rows["token_ids"].nrows()), batch_size, seed, shuffle, first_step)
     return numbers.map(lambda index: pad(take(rows, index)))
 

@@ -10,9 +10,30 @@ from bert_zoo.errors import UserError, some
 from bert_zoo.inputs.table import SAMPLE_ROWS, Row, Table, is_blank
 from bert_zoo.settings import FileSettings
 
-_TEXTS = ("text", "sentence", "review", "content", "comment", "message", "tweet", "body", "question", "query")
+_TEXTS: tuple[str, ...] = (
+    "text",
+    "sentence",
+    "review",
+    "content",
+    "comment",
+    "message",
+    "tweet",
+    "body",
+    "question",
+    "query",
+)
 _TEXTS += ("utterance", "headline", "title", "文本", "句子", "内容", "评论", "标题")
-_LABELS = ("label", "labels", "gold_label", "class", "category", "sentiment", "intent", "topic", "target")
+_LABELS: tuple[str, ...] = (
+    "label",
+    "labels",
+    "gold_label",
+    "class",
+    "category",
+    "sentiment",
+    "intent",
+    "topic",
+    "target",
+)
 _LABELS += ("标签", "类别", "分类")
 _PAIRS = (
     ("text", "text_pair"),
@@ -109,16 +130,13 @@ class _Finder:
         self, settings: FileSettings, labelled: bool, count: int | None, hints: Sequence[str]
     ) -> tuple[tuple[int, ...], int | None]:
         text, pair, label = (
-            self._asked(getattr(settings, flag), flag)
-            for flag in ("text_column", "pair_column", "label_column")
+            self._asked(getattr(settings, flag), flag) for flag in ("text_column", "pair_column", "label_column")
         )
         if pair is not None and count == 1:
             raise UserError("--pair_column: this model takes single texts.")
         if label is None:
             label = self._named([*hints[count or len(hints) :], *_LABELS], skip=(text, pair))
-        free = [
-            index for index in range(self.width) if index not in (text, pair, label) and self._has_data(index)
-        ]
+        free = [index for index in range(self.width) if index not in (text, pair, label) and self._has_data(index)]
         if text is not None and (pair is not None or count != 2):
             texts: tuple[int, ...] = (text,) if pair is None else (text, pair)
         else:
@@ -153,13 +171,11 @@ class _Finder:
     def _remaining_texts(
         self, text: int | None, pair: int | None, free: list[int], count: int | None
     ) -> tuple[int, ...]:
-        wordy = [
-            index for index in free if not all(_NUMBER.fullmatch(str(cell)) for cell in self._cells(index))
-        ]
+        wordy = [index for index in free if not all(_NUMBER.fullmatch(str(cell)) for cell in self._cells(index))]
         slots = [text, pair] if count == 2 or pair is not None else [text]
         left = wordy or (free if self.width > 1 else [0])
         if len(left) != slots.count(None):
-            raise self._unclear("text" if len(slots) == 1 or text is None and len(left) > 1 else "pair")
+            raise self._unclear("text" if len(slots) == 1 or (text is None and len(left) > 1) else "pair")
         return tuple(left.pop(0) if slot is None else slot for slot in slots)
 
     def _categorical(self, candidates: list[int], texts_known: bool) -> int | None:
@@ -183,9 +199,7 @@ class _Finder:
 
     def _named(self, names: Iterable[str], skip: Sequence[int | None] = ()) -> int | None:
         for name in filter(None, names):
-            matches = [
-                index for index, own in enumerate(self.plain) if own == _plain(name) and index not in skip
-            ]
+            matches = [index for index, own in enumerate(self.plain) if own == _plain(name) and index not in skip]
             if len(matches) > 1:
                 raise UserError(f"{self.path}: several columns are named '{name}'. Choose one by its number.")
             if matches:

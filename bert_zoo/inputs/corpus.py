@@ -88,9 +88,7 @@ def _other_document(documents: Sequence[Document], index: int, rng: random.Rando
     return documents[other]
 
 
-def _truncate(
-    first: list[int], second: list[int], room: int, rng: random.Random
-) -> tuple[list[int], list[int]]:
+def _truncate(first: list[int], second: list[int], room: int, rng: random.Random) -> tuple[list[int], list[int]]:
     """Drops tokens from either end of the longer text until both fit."""
     starts, lengths = [0, 0], [len(first), len(second)]
     for _ in range(sum(lengths) - room):

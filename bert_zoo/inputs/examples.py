@@ -50,7 +50,8 @@ class ExampleFile:
         for line, cells in self.table.rows():
             if line < self.columns.first_line:
                 continue
-            if is_blank(cells) and not (self.table.keys or cells == [""] and self.table.delimiter == ","):
+            # A lone pair of quotes in a CSV file is an empty text, where an empty line has no cells at all.
+            if is_blank(cells) and not (self.table.keys or (cells == [""] and self.table.delimiter == ",")):
                 pending += 1  # blank lines at the end of a file are not worth a word
                 continue
             count, blank, pending = count + 1, blank + pending, 0
@@ -60,10 +61,8 @@ class ExampleFile:
 
     def _report(self, count: int, blank: int) -> None:
         self._reported = True
-        roles = ("text", "pair")[: len(self.columns.texts)] + ("label",)
-        where = ", ".join(
-            f"{r} in {self.columns.describe(i)}" for r, i in zip(roles, self.used, strict=False)
-        )
+        roles = ("text", "pair", "label") if len(self.columns.texts) == 2 else ("text", "label")
+        where = ", ".join(f"{r} in {self.columns.describe(i)}" for r, i in zip(roles, self.used, strict=False))
         above = f", from line {self.columns.first_line}" if self.columns.first_line > 2 else ""
         log.info("%s: %s rows%s; %s.", self.path, f"{count:,}", above, where)
         if blank:

@@ -34,11 +34,7 @@ class Labelled:
 
 
 def read_file(
-    path: str,
-    settings: FileSettings,
-    labels: Sequence[str] = (),
-    texts: int | None = None,
-    hints: Sequence[str] = (),
+    path: str, settings: FileSettings, labels: Sequence[str] = (), texts: int | None = None, hints: Sequence[str] = ()
 ) -> Labelled:
     """With no `labels`, they are read from the file."""
     file = ExampleFile(path, settings, labelled=True, texts=texts, hints=hints)

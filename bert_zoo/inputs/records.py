@@ -66,12 +66,7 @@ def write_shard(path: Path, pairs: Iterable[Pair], tokenizer: Tokenizer) -> dict
             features["is_random"].int64_list.value.append(int(pair.is_random))
             writer.write(example.SerializeToString(deterministic=True))
             count += 1
-    return {
-        "file": path.name,
-        "examples": count,
-        "bytes": path.stat().st_size,
-        "sha256": files.digest([path]),
-    }
+    return {"file": path.name, "examples": count, "bytes": path.stat().st_size, "sha256": files.digest([path])}
 
 
 def is_ours(source: str) -> bool:
@@ -86,9 +81,7 @@ def open_ours(source: str) -> Records:
             for shard in manifest["shards"][split]:
                 path = folder / shard["file"]
                 if not path.is_file() or path.stat().st_size != shard["bytes"]:
-                    raise UserError(
-                        f"{path}: missing, or not the size that {MANIFEST} gives. Run `data` again."
-                    )
+                    raise UserError(f"{path}: missing, or not the size that {MANIFEST} gives. Run `data` again.")
                 blocks += _blocks(path, shard["examples"])
         tokenizer = storage.read(folder, manifest["tokenizer"])
         length = manifest["settings"]["max_length"]
@@ -99,9 +92,7 @@ def google_files(patterns: str) -> list[Path]:
     paths = files.expand(patterns)
     for path in paths:
         if is_ours(str(path.parent)):
-            raise UserError(
-                f"{patterns}: these are shards written by `data`. Name their folder, {path.parent}."
-            )
+            raise UserError(f"{patterns}: these are shards written by `data`. Name their folder, {path.parent}.")
         if (path.parent / "run.json").is_file():
             raise UserError(f"{path.parent}: it has no {MANIFEST}. If `data` was stopped, run it again.")
     return paths
@@ -116,9 +107,7 @@ def open_google(paths: Sequence[Path], tokenizer: Tokenizer, vocab_source: str) 
         try:
             for serialized in tf.data.TFRecordDataset(str(path)).batch(4096):
                 if shape is None:
-                    first = tf.io.parse_example(
-                        serialized[0], {"input_ids": _INTEGERS, "masked_lm_ids": _INTEGERS}
-                    )
+                    first = tf.io.parse_example(serialized[0], {"input_ids": _INTEGERS, "masked_lm_ids": _INTEGERS})
                     shape = len(first["input_ids"]), len(first["masked_lm_ids"])
                 _check_ids(_parse_google(serialized, *shape), tokenizer, f"{path}", vocab_source)
                 count += len(serialized)
@@ -150,13 +139,8 @@ def _check_ids(batch: dict[str, tf.Tensor], tokenizer: Tokenizer, path: str, voc
 
 
 def _parse_google(serialized: tf.Tensor, length: int, predictions: int) -> dict[str, tf.Tensor]:
-    spec = {
-        name: tf.io.FixedLenFeature([length], tf.int64) for name in ("input_ids", "input_mask", "segment_ids")
-    }
-    spec |= {
-        name: tf.io.FixedLenFeature([predictions], tf.int64)
-        for name in ("masked_lm_positions", "masked_lm_ids")
-    }
+    spec = {name: tf.io.FixedLenFeature([length], tf.int64) for name in ("input_ids", "input_mask", "segment_ids")}
+    spec |= {name: tf.io.FixedLenFeature([predictions], tf.int64) for name in ("masked_lm_positions", "masked_lm_ids")}
     spec["masked_lm_weights"] = tf.io.FixedLenFeature([predictions], tf.float32)
     raw = _int32(tf.io.parse_example(serialized, spec | {"next_sentence_labels": _INTEGER}))
     width = tf.reduce_max(tf.reduce_sum(raw["input_mask"], axis=1))
@@ -172,12 +156,8 @@ def _parse_google(serialized: tf.Tensor, length: int, predictions: int) -> dict[
 
 
 def _int32(features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-    return {
-        key: tf.cast(value, tf.int32) if value.dtype == tf.int64 else value for key, value in features.items()
-    }
+    return {key: tf.cast(value, tf.int32) if value.dtype == tf.int64 else value for key, value in features.items()}
 
 
 def _blocks(path: Path, count: int) -> list[Block]:
-    return [
-        Block(str(path), start, min(BLOCK_RECORDS, count - start)) for start in range(0, count, BLOCK_RECORDS)
-    ]
+    return [Block(str(path), start, min(BLOCK_RECORDS, count - start)) for start in range(0, count, BLOCK_RECORDS)]

@@ -55,9 +55,9 @@ def evaluation_batches(
 def _read(blocks: Sequence[Block], chosen: tf.Tensor) -> tf.data.Dataset:
     paths, starts, counts = zip(*blocks, strict=True)
     columns = (tf.constant(paths), tf.constant(starts, tf.int64), tf.constant(counts, tf.int64))
-    return tf.data.Dataset.from_tensor_slices(
-        tuple(tf.gather(column, chosen) for column in columns)
-    ).flat_map(lambda path, start, count: tf.data.TFRecordDataset(path).skip(start).take(count))
+    return tf.data.Dataset.from_tensor_slices(tuple(tf.gather(column, chosen) for column in columns)).flat_map(
+        lambda path, start, count: tf.data.TFRecordDataset(path).skip(start).take(count)
+    )
 
 
 def _masked(numbered: tf.data.Dataset, records: Records, rate: float, seed: int) -> tf.data.Dataset:

@@ -88,7 +88,8 @@ def _guess_delimiter(sample: list[str], usual: str, need_columns: bool) -> str:
 
 def _uses_quotes(file: TextFile) -> bool:
     """Whether a TSV file was written with quoting, as spreadsheets do, or merely holds stray quotes."""
-    widths, stray = set(), False
+    widths: set[int] = set()
+    stray = False
     for _, cells in _split_rows(file, "\t"):
         if not is_blank(cells):
             # A title may stand above the table.
@@ -145,15 +146,10 @@ def _objects(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
                 f"{file.path}, line {number}: not valid JSON ({cause}). JSON Lines has one object a line."
             ) from None
         if not isinstance(value, dict):
-            raise UserError(
-                f"{file.path}, line {number}: expected one JSON object a line, not a list or value."
-            )
+            raise UserError(f"{file.path}, line {number}: expected one JSON object a line, not a list or value.")
         yield number, value
 
 
 def _json_rows(file: TextFile, keys: list[str]) -> Iterator[Row]:
     for number, row in _objects(file):
-        yield (
-            number,
-            [json.dumps(row[key]) if isinstance(row.get(key), bool) else row.get(key) for key in keys],
-        )
+        yield (number, [json.dumps(row[key]) if isinstance(row.get(key), bool) else row.get(key) for key in keys])

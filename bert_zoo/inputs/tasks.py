@@ -39,9 +39,7 @@ class Task:
     def open(self, data_dir: str, split: str) -> ExampleFile:
         path = str(self.path(data_dir, split))
         pair = self.texts[1] if len(self.texts) > 1 else None
-        columns = FileSettings(
-            text_column=self.texts[0], pair_column=pair, label_column=self.label, header=self.header
-        )
+        columns = FileSettings(text_column=self.texts[0], pair_column=pair, label_column=self.label, header=self.header)
         source = table.open_unquoted(path) if path.endswith(".tsv") else path
         return ExampleFile(source, columns, labelled=True, texts=len(self.texts))
 

@@ -37,9 +37,7 @@ class Layout:
 class Queries:
     """The tokens for which a block computes outputs: all of `keys`, or the `wanted` of `positions` [B, P]."""
 
-    def __init__(
-        self, keys: Layout, positions: tf.Tensor | None = None, wanted: tf.Tensor | None = None
-    ) -> None:
+    def __init__(self, keys: Layout, positions: tf.Tensor | None = None, wanted: tf.Tensor | None = None) -> None:
         self.keys = keys
         self._all = positions is None
         if positions is None:

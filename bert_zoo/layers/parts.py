@@ -49,7 +49,7 @@ def named_weights(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
 
     Class and attribute names play no part, so refactoring cannot strand a stored model.
     """
-    named = {}
+    named: dict[str, keras.Variable] = {}
     for child in layer._flatten_layers(include_self=False, recursive=False):
         named |= {f"{child.name}/{name}": weight for name, weight in named_weights(child).items()}
     below = set(map(id, named.values()))

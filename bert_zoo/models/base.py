@@ -43,9 +43,7 @@ class HeadedModel(keras.Model):
         weights = self.trainable_variables
         found = zip(tape.gradient(logs["loss"], [weight.value for weight in weights]), weights, strict=True)
         # Sparse gradients give a wrong norm and a wrong Adam step when an id repeats.
-        gradients, used = zip(
-            *((tf.convert_to_tensor(g), weight) for g, weight in found if g is not None), strict=True
-        )
+        gradients, used = zip(*((tf.convert_to_tensor(g), weight) for g, weight in found if g is not None), strict=True)
         # Keras would clip each replica's share before summing. Its optimizer sums once more, hence the divisor.
         gradients = replica_sum(list(gradients))
         norm = tf.linalg.global_norm(gradients)

@@ -49,15 +49,9 @@ class Pretrainer(HeadedModel):
         words, sentences = self(batch, training=True)
         ids, weights = _targets(batch)
         # The 1e-5 is Google's.
-        masked_lm = tf.reduce_sum(weights * cross_entropy(ids, words)) / (
-            replica_sum(tf.reduce_sum(weights)) + 1e-5
-        )
+        masked_lm = tf.reduce_sum(weights * cross_entropy(ids, words)) / (replica_sum(tf.reduce_sum(weights)) + 1e-5)
         next_sentence = global_mean(cross_entropy(batch["is_random"], sentences))
-        return {
-            "loss": masked_lm + next_sentence,
-            "masked_lm_loss": masked_lm,
-            "next_sentence_loss": next_sentence,
-        }
+        return {"loss": masked_lm + next_sentence, "masked_lm_loss": masked_lm, "next_sentence_loss": next_sentence}
 
     def test_step(self, batch: Batch) -> Logs:
         """Each figure as [sum, count], so that batches of any size can be added up."""

@@ -37,9 +37,7 @@ def read(folder: Path) -> StoredModel:
     source = str(folder / CARD)
     with files.versioned_json(folder / CARD, FORMAT_VERSION) as stored:
         if stored["kind"] not in _KINDS:
-            raise UserError(
-                f"{source}: this release knows no model of kind '{stored['kind']}'. Upgrade bert-zoo."
-            )
+            raise UserError(f"{source}: this release knows no model of kind '{stored['kind']}'. Upgrade bert-zoo.")
         card = ModelCard(
             kind=stored["kind"],
             encoder=architecture.parse(stored["encoder"], source),

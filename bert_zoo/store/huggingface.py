@@ -33,9 +33,7 @@ def download(source: str, weights: bool) -> Path:
     name, _, revision = source.removeprefix("hf://").partition("@")
 
     def fetch(patterns: list[str]) -> Path:
-        return Path(
-            str(huggingface_hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns))
-        )
+        return Path(str(huggingface_hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns)))
 
     try:
         folder = fetch(_SMALL_FILES)
@@ -60,9 +58,7 @@ def download(source: str, weights: bool) -> Path:
 def read(folder: Path, source: str) -> StoredModel:
     values, encoder = _read_config(folder, source)
     index = folder / f"{_WEIGHTS}.index.json"
-    shards = (
-        sorted(set(files.read_json(index).get("weight_map", {}).values())) if index.is_file() else [_WEIGHTS]
-    )
+    shards = sorted(set(files.read_json(index).get("weight_map", {}).values())) if index.is_file() else [_WEIGHTS]
     if not (folder / _WEIGHTS).is_file() and not index.is_file():
         raise UserError(
             f"{source}: it has no {_WEIGHTS}. Pickled weights are not read, as loading them can run code; "
@@ -71,9 +67,7 @@ def read(folder: Path, source: str) -> StoredModel:
     model_type = values["model_type"]
     tensors: dict[str, Callable[[], np.ndarray]] = {}
     for shard in shards:
-        tensors |= {
-            _current_name(name, model_type): read for name, read in open_safetensors(folder / shard).items()
-        }
+        tensors |= {_current_name(name, model_type): read for name, read in open_safetensors(folder / shard).items()}
     table = names.hugging_face(encoder.num_hidden_layers, model_type)
     tensors = names.rename(tensors, table)
     if (positions := tensors.get("encoder/embeddings/positions")) is not None:
@@ -105,9 +99,7 @@ def _first_position(values: dict[str, Any]) -> int:
 def _read_config(folder: Path, source: str) -> tuple[dict[str, Any], EncoderConfig]:
     values = {"model_type": "bert"} | files.read_json(folder / CONFIG)
     if values["model_type"] not in ("bert", "roberta"):
-        raise UserError(
-            f"{source}: it is a '{values['model_type']}' model; only bert and roberta can be read."
-        )
+        raise UserError(f"{source}: it is a '{values['model_type']}' model; only bert and roberta can be read.")
     if values.get("position_embedding_type", "absolute") != "absolute" or values.get("is_decoder"):
         raise UserError(f"{source}: only encoders with absolute positions can be read.")
     ours: dict[str, Any] = {key: value for key, value in values.items() if key in architecture.KEYS}
@@ -124,9 +116,7 @@ def read_tokenizer(folder: Path, source: str) -> Tokenizer:
     options, whole = optional("tokenizer_config.json"), optional("tokenizer.json")
     model = whole.get("model") or {}
     if options.get("add_prefix_space") or options.get("tokenize_chinese_chars") is False:
-        raise UserError(
-            f"{source}: tokenizers that add a prefix space or keep Chinese words whole are not supported."
-        )
+        raise UserError(f"{source}: tokenizers that add a prefix space or keep Chinese words whole are not supported.")
     added = [token["content"] for token in whole.get("added_tokens", ()) if not token.get("special")]
     if added or optional("added_tokens.json"):
         log.warning("%s: its tokenizer's added tokens are read as ordinary text.", source)
@@ -143,6 +133,4 @@ def read_tokenizer(folder: Path, source: str) -> Tokenizer:
     if model.get("type") == "BPE":
         merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
         return BytePair(model["vocab"], merges, source)
-    raise UserError(
-        f"{source}: it has no WordPiece or BPE tokenizer (vocab.txt, merges.txt or tokenizer.json)."
-    )
+    raise UserError(f"{source}: it has no WordPiece or BPE tokenizer (vocab.txt, merges.txt or tokenizer.json).")

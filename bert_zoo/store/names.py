@@ -21,11 +21,7 @@ _BLOCK = {
     "contract": "output/dense",
     "output_norm": "output/LayerNorm",
 }
-_TABLES = {
-    "words": "word_embeddings",
-    "segments": "token_type_embeddings",
-    "positions": "position_embeddings",
-}
+_TABLES = {"words": "word_embeddings", "segments": "token_type_embeddings", "positions": "position_embeddings"}
 
 
 def google(layers: int) -> dict[str, Foreign]:

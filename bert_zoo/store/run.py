@@ -37,11 +37,7 @@ def claim(
 ) -> Output:
     """`identity` holds whatever must be the same for a run to resume."""
     path = Path(output).expanduser()
-    record = {
-        "format_version": FORMAT_VERSION,
-        "command": command,
-        "identity": json.loads(json.dumps(identity)),
-    }
+    record = {"format_version": FORMAT_VERSION, "command": command, "identity": json.loads(json.dumps(identity))}
     nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     if not nearest.is_dir():
         raise UserError(f"{nearest}: this is a file, but --output needs a folder there.")
@@ -73,8 +69,6 @@ def _changes(old: Mapping[str, Any], new: Any) -> list[str]:
             changes += _changes(was, now)
         elif was != now:
             changes.append(
-                f"different {key.removesuffix('_sha256')}"
-                if key.endswith("sha256")
-                else f"{key} was {was}, now {now}"
+                f"different {key.removesuffix('_sha256')}" if key.endswith("sha256") else f"{key} was {was}, now {now}"
             )
     return changes

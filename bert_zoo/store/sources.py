@@ -32,15 +32,11 @@ def _open(source: str, lower_case: bool | None) -> StoredModel:
     if prefix := tf1.prefix_of(path):
         return tf1.read(prefix, lower_case)
     if (path / "run.json").is_file():
-        raise UserError(
-            f"{source}: it holds no finished model. If training was stopped, run it again to resume."
-        )
+        raise UserError(f"{source}: it holds no finished model. If training was stopped, run it again to resume.")
     if not path.exists():
         hint = f" For a model on the Hugging Face hub, write hf://{source}." if source.count("/") <= 1 else ""
         raise UserError(f"{source}: no such model folder.{hint}")
-    raise UserError(
-        f"{source}: not a model. Expected a folder with zoo.json, config.json or a Google checkpoint."
-    )
+    raise UserError(f"{source}: not a model. Expected a folder with zoo.json, config.json or a Google checkpoint.")
 
 
 def open_tokenizer(source: str, lower_case: bool | None = None) -> Tokenizer:

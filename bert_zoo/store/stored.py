@@ -51,9 +51,7 @@ class StoredModel:
 
     def lacks_pooler(self, name: str) -> bool:
         """Whether `name` is of a pooler that was left out, as Hugging Face's masked-LM classes do."""
-        return (
-            name.startswith("encoder/pooler/") and self.pooler_is_optional and not self.has("encoder/pooler")
-        )
+        return name.startswith("encoder/pooler/") and self.pooler_is_optional and not self.has("encoder/pooler")
 
     def load_into(
         self, model: keras.Model, prefix: str = "", may_be_fresh: Callable[[str], bool] = lambda name: False
@@ -68,9 +66,7 @@ class StoredModel:
             elif may_be_fresh(name):
                 fresh.append(name)
             else:
-                cause = (
-                    "is missing" if value is None else f"has shape {value.shape}, not {tuple(weight.shape)}"
-                )
+                cause = "is missing" if value is None else f"has shape {value.shape}, not {tuple(weight.shape)}"
                 raise UserError(f"{self.source}: the tensor '{self.spelling.get(name, name)}' {cause}.")
         unused = [name for name in self.tensors if name not in weights or name in fresh]
         log.info(

@@ -51,13 +51,9 @@ def read(prefix: Path, lower_case: bool | None) -> StoredModel:
         try:
             return reader.get_tensor(name)
         except (tf.errors.OpError, IndexError, RuntimeError, ValueError):
-            raise UserError(
-                f"{prefix}: cannot read '{name}'; its .data file is missing or damaged."
-            ) from None
+            raise UserError(f"{prefix}: cannot read '{name}'; its .data file is missing or damaged.") from None
 
-    trained = (
-        name for name in reader.get_variable_to_shape_map() if not re.search("adam_[mv]$|global_step", name)
-    )
+    trained = (name for name in reader.get_variable_to_shape_map() if not re.search("adam_[mv]$|global_step", name))
     table = names.google(encoder.num_hidden_layers)
     return StoredModel(
         str(prefix),

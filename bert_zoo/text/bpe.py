@@ -46,9 +46,7 @@ class BytePair(Tokenizer):
         rules: dict[int, int] = {}
         for rank, merge in enumerate(merges):
             if len(merge) != 2 or any(token not in ids for token in (*merge, "".join(merge))):
-                raise UserError(
-                    f"{source}: merge {rank + 1} ({' '.join(merge)}) does not fit the vocabulary."
-                )
+                raise UserError(f"{source}: merge {rank + 1} ({' '.join(merge)}) does not fit the vocabulary.")
             rules[ids[merge[0]] * self.size + ids[merge[1]]] = rank * self.size + ids["".join(merge)]
         self._no_rule = len(merges) * self.size
         self._rules = self._table(tf.constant(list(rules), tf.int64), list(rules.values()), self._no_rule)
@@ -96,7 +94,4 @@ class BytePair(Tokenizer):
 
     def files(self) -> dict[str, str]:
         merges = "".join(f"{left} {right}\n" for left, right in self.merges)
-        return {
-            "vocab.json": json.dumps(self.ids, ensure_ascii=False),
-            "merges.txt": f"#version: 0.2\n{merges}",
-        }
+        return {"vocab.json": json.dumps(self.ids, ensure_ascii=False), "merges.txt": f"#version: 0.2\n{merges}"}

@@ -40,9 +40,7 @@ def mask_batch(
     weights = tf.cast(tf.sequence_mask(quota, slots) & (draws >= 0), tf.float32)
     chosen = tf.einsum("bpl,bp->bl", tf.one_hot(positions, tf.shape(token_ids)[1]), weights) > 0
     return batch | {
-        "token_ids": corrupt(
-            token_ids, chosen, tokenizer.special["mask"], tf.range(tokenizer.size), seeds[1]
-        ),
+        "token_ids": corrupt(token_ids, chosen, tokenizer.special["mask"], tf.range(tokenizer.size), seeds[1]),
         "masked_positions": positions,
         "masked_ids": tf.gather(token_ids, positions, batch_dims=1),
         "masked_weights": weights,

@@ -29,9 +29,7 @@ def read(folder: Path, description: Mapping[str, Any]) -> Tokenizer:
     if description["type"] == "bpe":
         tokenizer = BytePair.read(folder)
     else:
-        tokenizer = WordPiece.read(
-            folder / "vocab.txt", description["lower_case"], description["strip_accents"]
-        )
+        tokenizer = WordPiece.read(folder / "vocab.txt", description["lower_case"], description["strip_accents"])
     if tokenizer.fingerprint != description["sha256"]:
         raise UserError(f"{folder}: its vocabulary has changed since the folder was written. Restore it.")
     return tokenizer

@@ -46,11 +46,8 @@ class Formatter:
         self.texts = text_count(template)
         self._fixed = {piece: [tokenizer.special[piece.kind]] for piece in template if piece.kind != "text"}
         needed = sum(len(self._fixed.get(piece, ())) for piece in template)
-        self._room = max_length - needed
-        if self._room < self.texts:
-            raise UserError(
-                f"--max_length={max_length} leaves no room for text: the template takes {needed} tokens."
-            )
+        if max_length - needed < self.texts:
+            raise UserError(f"--max_length={max_length} leaves no room for text: the template takes {needed} tokens.")
 
     def __call__(self, texts: Sequence[tf.Tensor]) -> Rows:
         """One or two string tensors [B] to `token_ids`, `segment_ids` and `truncated`."""
@@ -61,9 +58,10 @@ class Formatter:
 
     def assemble(self, sentences: Sequence[tf.RaggedTensor]) -> Rows:
         lengths = [sentence.row_lengths() for sentence in sentences]
-        kept = self._fit(lengths)
         # As in Google's code, a pair whose second text has no tokens is a single text.
-        present = (tf.ones_like(kept[0]), tf.minimum(kept[-1], 1))
+        present = (tf.ones_like(lengths[0]), tf.minimum(lengths[-1], 1))
+        fixed = (len(self._fixed.get(piece, ())) * present[piece.segment] for piece in self.template)
+        kept = _fit(lengths, self.max_length - sum(fixed))
         parts = []
         for piece in self.template:
             if piece.kind == "text":
@@ -77,18 +75,17 @@ class Formatter:
         segments = tf.broadcast_to([piece.segment for piece in self.template], tf.shape(sizes))
         return {
             "token_ids": token_ids,
-            "segment_ids": token_ids.with_values(
-                tf.repeat(tf.reshape(segments, [-1]), tf.reshape(sizes, [-1]))
-            ),
+            "segment_ids": token_ids.with_values(tf.repeat(tf.reshape(segments, [-1]), tf.reshape(sizes, [-1]))),
             "truncated": tf.add_n(kept) < tf.add_n(lengths),
         }
 
-    def _fit(self, lengths: list[tf.Tensor]) -> list[tf.Tensor]:
-        """What is left of each text after dropping the last token of the longer (B on a tie) until both fit."""
-        if len(lengths) == 1:
-            return [tf.minimum(lengths[0], self._room)]
-        second = tf.minimum(lengths[1], tf.maximum(self._room - lengths[0], self._room // 2))
-        return [tf.minimum(lengths[0], self._room - second), second]
+
+def _fit(lengths: list[tf.Tensor], room: tf.Tensor) -> list[tf.Tensor]:
+    """What is left of each text after dropping the last token of the longer (B on a tie) until both fit."""
+    if len(lengths) == 1:
+        return [tf.minimum(lengths[0], room)]
+    second = tf.minimum(lengths[1], tf.maximum(room - lengths[0], room // 2))
+    return [tf.minimum(lengths[0], room - second), second]
 
 
 def head(rows: tf.RaggedTensor, counts: tf.Tensor) -> tf.RaggedTensor:

@@ -25,9 +25,7 @@ class Tokenizer(abc.ABC):
             raise UserError(f"{source}: not a usable vocabulary, as it lacks {', '.join(missing)}.")
         self.special = {role: ids[token] for role, token in self.SPECIAL.items() if token in ids}
         self.tables: list[tf.lookup.StaticHashTable] = []  # an export must hold these
-        self._graph = tf.function(
-            self._tokenize, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False
-        )
+        self._graph = tf.function(self._tokenize, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
 
     def __call__(self, texts: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
         """Strings [B] to int32 ids [B, (tokens)], with no special tokens added."""

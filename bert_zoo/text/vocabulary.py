@@ -32,7 +32,7 @@ def learn(counts: collections.Counter[str], size: int) -> list[str]:
             characters[character] += count
     alphabet = [character for character, _ in characters.most_common()]
     alone = tf.strings.regex_full_match(tf.constant(alphabet, tf.string), SOLITARY).numpy()
-    letters = set()
+    letters: set[str] = set()
     for character, solitary in zip(alphabet, alone, strict=True):
         forms = [character] if solitary else [character, f"##{character}"]
         if len(tokens) + len(forms) > size:

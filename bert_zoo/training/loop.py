@@ -102,9 +102,7 @@ class Loop:
 
         scores = plan.evaluate() if plan.evaluate and due(plan.eval_steps) else {}
         if scores:
-            log.info(
-                "Step %d: %s", self.step, "  ".join(f"{name} {value:.4f}" for name, value in scores.items())
-            )
+            log.info("Step %d: %s", self.step, "  ".join(f"{name} {value:.4f}" for name, value in scores.items()))
         if scores or due(plan.log_steps):
             logs["learning_rate"] = float(self.model.optimizer._learning_rate(self.step - 1))
             figures.write(self.step, logs | {f"eval_{name}": value for name, value in scores.items()})

@@ -33,11 +33,7 @@ class BertAdam(keras.optimizers.Optimizer):
     """
 
     def __init__(
-        self,
-        learning_rate: Any,
-        decay_rate: float = 0.01,
-        epsilon: float = 1e-6,
-        bias_correction: bool = False,
+        self, learning_rate: Any, decay_rate: float = 0.01, epsilon: float = 1e-6, bias_correction: bool = False
     ) -> None:
         super().__init__(learning_rate=learning_rate, name="bert_adam")
         self.decay_rate, self.epsilon, self.bias_correction = decay_rate, epsilon, bias_correction

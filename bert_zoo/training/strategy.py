@@ -11,12 +11,7 @@ from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.settings import Precision, TrainingSettings
 
-_POLICIES = {
-    "auto": "float32",
-    "float32": "float32",
-    "bfloat16": "mixed_bfloat16",
-    "float16": "mixed_float16",
-}
+_POLICIES = {"auto": "float32", "float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 
 
 def create(settings: TrainingSettings) -> tf.distribute.Strategy:
@@ -30,9 +25,7 @@ def create(settings: TrainingSettings) -> tf.distribute.Strategy:
         raise UserError(f"--devices={settings.devices} contradicts --strategy=one_device.")
     count = settings.devices or {"one_device": 1, "auto": gpus or 1, "mirrored": gpus or 2}[settings.strategy]
     if settings.batch_size % count:
-        raise UserError(
-            f"--batch_size={settings.batch_size} is global, so it must be a multiple of {count} devices."
-        )
+        raise UserError(f"--batch_size={settings.batch_size} is global, so it must be a multiple of {count} devices.")
     if count == 1:
         return tf.distribute.get_strategy()
     if not gpus:
@@ -74,6 +67,4 @@ def distribute(strategy: tf.distribute.Strategy, batches: tf.data.Dataset) -> An
 
     if replicas == 1:
         return batches.prefetch(2)
-    return strategy.distribute_datasets_from_function(
-        lambda _: batches.flat_map(shares).prefetch(2 * replicas)
-    )
+    return strategy.distribute_datasets_from_function(lambda _: batches.flat_map(shares).prefetch(2 * replicas))

@@ -29,9 +29,7 @@ def run(settings: DataSettings) -> Path:
     paths = files.expand(settings.input)
     tokenizer = sources.open_tokenizer(settings.vocab, settings.lower_case)
     # A first pass finds an unreadable line before any work is done, and sizes the progress bar.
-    total = sum(
-        len(document) for document in corpus.read_documents(paths, settings.encoding, CHUNK_CHARACTERS)
-    )
+    total = sum(len(document) for document in corpus.read_documents(paths, settings.encoding, CHUNK_CHARACTERS))
     documents = corpus.read_documents(paths, settings.encoding, CHUNK_CHARACTERS // 8)
     chunks = ((chunk, _tokenize(chunk, tokenizer)) for chunk in corpus.chunks(documents, CHUNK_CHARACTERS))
     first = next((chunk for chunk in chunks if chunk[1]), None)
@@ -61,11 +59,7 @@ def _is_whole(folder: Path) -> bool:
     if not (folder / records.MANIFEST).is_file():
         return False
     with files.versioned_json(folder / records.MANIFEST, records.FORMAT_VERSION) as manifest:
-        hashes = {
-            folder / shard["file"]: shard["sha256"]
-            for split in manifest["shards"].values()
-            for shard in split
-        }
+        hashes = {folder / shard["file"]: shard["sha256"] for split in manifest["shards"].values() for shard in split}
     return all(path.is_file() and files.digest([path]) == expected for path, expected in hashes.items())
 
 
@@ -93,10 +87,7 @@ class _ShardWriter:
         held = round(settings.eval_fraction * len(documents))
         if settings.eval_fraction and len(documents) >= 8 and (held or not self.shards["eval"]):
             held = max(2, held)  # a random second text needs a second document
-        for split, part, visits in (
-            ("eval", documents[:held], 1),
-            ("train", documents[held:], settings.dupe_factor),
-        ):
+        for split, part, visits in (("eval", documents[:held], 1), ("train", documents[held:], settings.dupe_factor)):
             pairs = [
                 pair
                 for _, index in itertools.product(range(visits), range(len(part)))
@@ -106,9 +97,7 @@ class _ShardWriter:
                 rng.shuffle(pairs)
                 path = self.folder / f"{split}-{number:05}.tfrecord"
                 self.shards[split].append(records.write_shard(path, pairs, self.tokenizer))
-                self.counts.update(
-                    {f"{split}_examples": len(pairs), "random_pairs": sum(p.is_random for p in pairs)}
-                )
+                self.counts.update({f"{split}_examples": len(pairs), "random_pairs": sum(p.is_random for p in pairs)})
 
     def _count(self, documents: list[corpus.Document]) -> None:
         ids = np.fromiter(itertools.chain.from_iterable(itertools.chain(*documents)), np.int32)
@@ -135,12 +124,8 @@ def _report(writer: _ShardWriter, settings: DataSettings) -> None:
     if 2 * counts["one_sentence_documents"] > counts["documents"]:
         log.warning("Most documents are one sentence long, so they have no true next sentence. %s", layout)
     if counts["documents"] == 1 or 2 * counts["huge_documents"] > counts["documents"]:
-        log.warning(
-            "The corpus is one or a few huge documents, so random second texts are hardly random. %s", layout
-        )
+        log.warning("The corpus is one or a few huge documents, so random second texts are hardly random. %s", layout)
     if unknown > 0.05:
-        log.warning(
-            "%.0f%% of the tokens are unknown: %s may not suit this text.", 100 * unknown, settings.vocab
-        )
+        log.warning("%.0f%% of the tokens are unknown: %s may not suit this text.", 100 * unknown, settings.vocab)
     if settings.eval_fraction and not counts["eval_examples"]:
         log.warning("There are too few documents to hold any out, so `pretrain` will not evaluate.")

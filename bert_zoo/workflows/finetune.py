@@ -30,9 +30,7 @@ def run(settings: FinetuneSettings) -> Model:
     start = _without_other_head(open_start(settings, lambda: _learn_tokenizer(train, settings)), train.labels)
     tokenizer = start.card.tokenizer
     usual = min(task.max_length if task else 128, start.card.encoder.max_position_embeddings)
-    formatter = template.Formatter(
-        tokenizer, template.plain(tokenizer, train.texts == 2), settings.max_length or usual
-    )
+    formatter = template.Formatter(tokenizer, template.plain(tokenizer, train.texts == 2), settings.max_length or usual)
     card = dataclasses.replace(
         start.card,
         kind="classifier",
@@ -78,9 +76,7 @@ def _read(settings: FinetuneSettings, task: tasks.Task | None) -> tuple[Labelled
 def _learn_tokenizer(train: Labelled, settings: FinetuneSettings) -> WordPiece:
     log.info("With no --model or --vocab, the vocabulary is learned from %s.", train.path)
     lower_case = settings.lower_case is not False
-    counts = vocabulary.count_words(
-        (text for example in train.examples for text in example.texts), lower_case
-    )
+    counts = vocabulary.count_words((text for example in train.examples for text in example.texts), lower_case)
     return WordPiece(vocabulary.learn(counts, _LEARNED_VOCABULARY), train.path, lower_case)
 
 
@@ -88,7 +84,5 @@ def _without_other_head(start: Start, labels: tuple[str, ...]) -> Start:
     """A classifier's head carries over only to the same labels, even where its shape would fit."""
     if start.stored is None or start.stored.card.labels == labels:
         return start
-    tensors = {
-        name: read for name, read in start.stored.tensors.items() if not name.startswith("classifier/")
-    }
+    tensors = {name: read for name, read in start.stored.tensors.items() if not name.startswith("classifier/")}
     return dataclasses.replace(start, stored=dataclasses.replace(start.stored, tensors=tensors))

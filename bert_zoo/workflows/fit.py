@@ -20,9 +20,7 @@ from bert_zoo.training.optimizer import BertAdam, Schedule
 _DECISIVE = ("seed", "batch_size", "learning_rate", "warmup_steps", "shuffle", "precision")
 
 
-def claim(
-    settings: TrainingSettings, command: str, identity: Mapping[str, Any], *inputs: str | None
-) -> run.Output:
+def claim(settings: TrainingSettings, command: str, identity: Mapping[str, Any], *inputs: str | None) -> run.Output:
     decisive = {name: getattr(settings, name) for name in _DECISIVE if hasattr(settings, name)}
     return run.claim(settings.output, command, decisive | dict(identity), settings.overwrite, inputs)
 
@@ -49,19 +47,12 @@ def fit(
     if earlier not in (None, plan.steps) and runner.step < plan.steps:
         rate = float(model.optimizer.learning_rate)
         log.info(
-            "The total changes from %d steps to %d: the rate is now %.3g, and ends at 0.",
-            earlier,
-            plan.steps,
-            rate,
+            "The total changes from %d steps to %d: the rate is now %.3g, and ends at 0.", earlier, plan.steps, rate
         )
     if warmup > plan.steps:
-        log.warning(
-            "The run ends before its %d warm-up steps do, so it never reaches --learning_rate.", warmup
-        )
+        log.warning("The run ends before its %d warm-up steps do, so it never reaches --learning_rate.", warmup)
     output.begin((*folder.FILE_NAMES, *loop.FILE_NAMES), steps=plan.steps, warmup_steps=warmup)
-    log.info(
-        "Training %s: %s parameters, %d steps.", card.encoder.variant, f"{model.count_params():,}", plan.steps
-    )
+    log.info("Training %s: %s parameters, %d steps.", card.encoder.variant, f"{model.count_params():,}", plan.steps)
     runner.run(plan)
     resolved = dataclasses.asdict(settings) | {"steps": plan.steps, "warmup_steps": warmup}
     folder.write(output.path, dataclasses.replace(card, settings=resolved), model)

@@ -14,10 +14,6 @@ def run(settings: ListSettings) -> dict[str, dict[str, str]]:
         found[kind] = {}
         for name, path in sorted(config.shipped(kind).items(), key=lambda item: rank.get(item[0], len(rank))):
             values = config.read_yaml(path)
-            size = (
-                f"{values['num_hidden_layers']} x {values['hidden_size']}: "
-                if "hidden_size" in values
-                else ""
-            )
+            size = f"{values['num_hidden_layers']} x {values['hidden_size']}: " if "hidden_size" in values else ""
             found[kind][name] = size + values.get("description", "")
     return found

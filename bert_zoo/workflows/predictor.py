@@ -37,9 +37,7 @@ class Model:
         self._runners: dict[str, scoring.Runner] = {}
         with strategy.precision(precision):
             self._backbone = Backbone(self._card.encoder)
-            self._head = (
-                None if self._card.kind == "pretrained" else Classifier(self._backbone, len(self.labels))
-            )
+            self._head = None if self._card.kind == "pretrained" else Classifier(self._backbone, len(self.labels))
         self._backbone.check_length(self._max_length, "--max_length")
         if self._head is None:
             self._stored.load_into(self._backbone, "encoder/", self._stored.lacks_pooler)
@@ -115,16 +113,12 @@ class Model:
         return self._head, Formatter(self._card.tokenizer, self._card.template, self._max_length)
 
     def _plain(self, texts: int) -> Formatter:
-        return Formatter(
-            self._card.tokenizer, template.plain(self._card.tokenizer, texts == 2), self._max_length
-        )
+        return Formatter(self._card.tokenizer, template.plain(self._card.tokenizer, texts == 2), self._max_length)
 
     def _check_texts(self, given: int, source: str) -> None:
         if given != (needed := self._classifier()[1].texts):
             kinds = ("single texts", "pairs of texts")
-            raise UserError(
-                f"{source}: the model takes {kinds[needed - 1]}, but was given {kinds[given - 1]}."
-            )
+            raise UserError(f"{source}: the model takes {kinds[needed - 1]}, but was given {kinds[given - 1]}.")
 
     def _predictions(
         self, examples: Iterable[Example], batch_size: int, source: str | None
@@ -149,20 +143,13 @@ class Model:
         head, formatter = self._classifier()
         if task := tasks.chosen(settings, "input"):
             self._check_texts(len(task.texts), f"--task={settings.task}")
-            data = labelled.read_task(
-                task, str(settings.data_dir), settings.split or task.report, self.labels
-            )
+            data = labelled.read_task(task, str(settings.data_dir), settings.split or task.report, self.labels)
         elif settings.split:
             raise UserError("--split goes with --task, not with --input.")
         else:
-            data = labelled.read_file(
-                str(settings.input), settings, self.labels, formatter.texts, self._card.columns
-            )
+            data = labelled.read_file(str(settings.input), settings, self.labels, formatter.texts, self._card.columns)
         metrics = task.metrics if task else self._card.metrics
-        return {
-            "examples": len(data.ids),
-            **scoring.evaluator(head, formatter, data, metrics, settings.batch_size)(),
-        }
+        return {"examples": len(data.ids), **scoring.evaluator(head, formatter, data, metrics, settings.batch_size)()}
 
     def _export(self, settings: ExportSettings) -> Path:
         if self._head is None:
@@ -186,11 +173,7 @@ def _examples(texts: Iterable[str], pairs: Iterable[str] | None) -> list[Example
 
 
 def _stream(
-    runner: scoring.Runner,
-    formatter: Formatter,
-    examples: Iterable[Example],
-    batch_size: int,
-    source: str | None,
+    runner: scoring.Runner, formatter: Formatter, examples: Iterable[Example], batch_size: int, source: str | None
 ) -> Iterator[np.ndarray]:
     """One row of values for each example, in order and in flat memory."""
     fit, remaining = batching.Fit(formatter), iter(examples)

@@ -38,9 +38,7 @@ def run(settings: PretrainSettings) -> Model:
     model.backbone.check_length(held_out.max_length, f"{settings.eval_data}")
     evaluate = None
     if blocks:
-        batches = stream.evaluation_batches(
-            held_out, blocks, settings.batch_size, rate, settings.max_eval_steps
-        )
+        batches = stream.evaluation_batches(held_out, blocks, settings.batch_size, rate, settings.max_eval_steps)
         evaluate = _evaluator(model, batches)
     else:
         log.info("%s has no held-out part; --eval_data names records to evaluate on.", settings.data)
@@ -57,18 +55,14 @@ def run(settings: PretrainSettings) -> Model:
     )
     # Positions past the records' length stay untrained, unless the starting model had trained them.
     trained = start.stored.card.max_length if start.stored else 0
-    card = dataclasses.replace(
-        start.card, max_length=None if trained is None else max(trained, records.max_length)
-    )
+    card = dataclasses.replace(start.card, max_length=None if trained is None else max(trained, records.max_length))
     fit.fit(model, card, settings, output, strategy, plan, settings.warmup_steps)
     return Model(settings.output)
 
 
 def _open_inputs(settings: PretrainSettings) -> tuple[Start, Records]:
     def no_vocabulary() -> NoReturn:
-        raise UserError(
-            f"{settings.data}: Google's records do not carry their vocabulary. Pass --vocab or --model."
-        )
+        raise UserError(f"{settings.data}: Google's records do not carry their vocabulary. Pass --vocab or --model.")
 
     if recording.is_ours(settings.data):
         ours = recording.open_ours(settings.data)
@@ -83,9 +77,7 @@ def _open_inputs(settings: PretrainSettings) -> tuple[Start, Records]:
             "Leave the flag out, or make the data again."
         )
     if settings.masked_lm_prob is not None and records.predictions is not None:
-        raise UserError(
-            f"--masked_lm_prob has no effect on {settings.data}, whose records are already masked."
-        )
+        raise UserError(f"--masked_lm_prob has no effect on {settings.data}, whose records are already masked.")
     return start, records
 
 

@@ -10,13 +10,7 @@ from typing import Any
 
 from bert_zoo import config, files
 from bert_zoo.console import log
-from bert_zoo.settings import (
-    DataSettings,
-    FinetuneSettings,
-    PretrainSettings,
-    QuickstartSettings,
-    VocabSettings,
-)
+from bert_zoo.settings import DataSettings, FinetuneSettings, PretrainSettings, QuickstartSettings, VocabSettings
 from bert_zoo.store import run as runs
 from bert_zoo.workflows import data, finetune, pretrain, vocab
 
@@ -27,9 +21,7 @@ _NAMES = ("corpus.txt", "train.csv", "dev.csv", "vocab.txt", "records", "pretrai
 def run(settings: QuickstartSettings) -> str:
     output = runs.claim(settings.output, "quickstart", {}, settings.overwrite)
     output.begin(_NAMES)
-    corpus, train, dev, words, records, pretrained, classifier, serving = (
-        str(output.path / n) for n in _NAMES
-    )
+    corpus, train, dev, words, records, pretrained, classifier, serving = (str(output.path / n) for n in _NAMES)
     sample = config.read_yaml(config.shipped_path("quickstart.yaml"))
     for path, text in zip((corpus, train, dev), _sample_files(sample), strict=True):
         if not Path(path).exists():
@@ -42,24 +34,17 @@ def run(settings: QuickstartSettings) -> str:
     data.run(DataSettings(input=corpus, vocab=words, max_length=32, eval_fraction=0.1, output=records))
     log.info("\n[3/5] pretrain: train a small RNN-IN encoder to fill in masked words")
     pretrain.run(
-        PretrainSettings(
-            data=records, encoder="rnn_in", set=_SIZE, steps=300, learning_rate=3e-3, output=pretrained
-        )
+        PretrainSettings(data=records, encoder="rnn_in", set=_SIZE, steps=400, learning_rate=5e-4, output=pretrained)
     )
     log.info("\n[4/5] finetune: teach it the topics")
     model = finetune.run(
-        FinetuneSettings(
-            model=pretrained, train=train, dev=dev, epochs=8, learning_rate=1e-3, output=classifier
-        )
+        FinetuneSettings(model=pretrained, train=train, dev=dev, epochs=8, learning_rate=3e-4, output=classifier)
     )
     scores = model.evaluate(dev)
     log.info("\n[5/5] export: write a SavedModel that takes raw text")
     version = model.export(serving)
 
-    lines = [
-        f"Accuracy on {scores['examples']} held-out rows of the made-up sample: {scores['accuracy']:.2f}",
-        "",
-    ]
+    lines = [f"Accuracy on {scores['examples']} held-out rows of the made-up sample: {scores['accuracy']:.2f}", ""]
     for text, answer in zip(sample["try"], model.predict(sample["try"]), strict=True):
         lines.append(f"  {answer['label']:8} {answer['probabilities'][answer['label']]:.2f}  {text}")
     return "\n".join([
@@ -77,9 +62,7 @@ def _sample_files(sample: dict[str, Any]) -> tuple[str, str, str]:
     documents, train, dev = [], [], []
     for topic, parts in sample["topics"].items():
         choices = itertools.product(parts["openings"], parts["middles"], parts["endings"])
-        sentences = [
-            " ".join([*choice, *rng.sample(sample["asides"], rng.randint(0, 1))]) + "." for choice in choices
-        ]
+        sentences = [" ".join([*choice, *rng.sample(sample["asides"], rng.randint(0, 1))]) + "." for choice in choices]
         rng.shuffle(sentences)
         dev += [(sentence, topic) for sentence in sentences[:30]]
         train += [(sentence, topic) for sentence in sentences[30:110]]

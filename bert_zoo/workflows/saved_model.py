@@ -18,24 +18,17 @@ from bert_zoo.text.template import Formatter, Rows
 FORMAT_VERSION = 1
 
 
-def write_classifier(
-    model: Classifier, formatter: Formatter, labels: Sequence[str], settings: ExportSettings
-) -> Path:
+def write_classifier(model: Classifier, formatter: Formatter, labels: Sequence[str], settings: ExportSettings) -> Path:
     def answer(rows: Rows) -> dict[str, tf.Tensor]:
         probabilities = model.probabilities(rows)
-        return {
-            "label": tf.gather(tf.constant(labels), tf.argmax(probabilities, 1)),
-            "probabilities": probabilities,
-        }
+        return {"label": tf.gather(tf.constant(labels), tf.argmax(probabilities, 1)), "probabilities": probabilities}
 
     return _write(model, formatter, answer, labels, settings)
 
 
 def write_embedder(backbone: Backbone, formatter: Formatter, settings: ExportSettings) -> Path:
     log.warning("%s has no task head, so its export gives `embedding` and no `label`.", settings.model)
-    return _write(
-        backbone, formatter, lambda rows: {"embedding": embeddings(backbone, "mean", rows)}, (), settings
-    )
+    return _write(backbone, formatter, lambda rows: {"embedding": embeddings(backbone, "mean", rows)}, (), settings)
 
 
 def _write(

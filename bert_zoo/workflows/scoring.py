@@ -21,9 +21,7 @@ class Runner:
 
     def __call__(self, rows: Rows, batch_size: int) -> np.ndarray:
         if self._traced is None:
-            self._traced = self._compute.get_concrete_function(
-                {key: _spec(value) for key, value in rows.items()}
-            )
+            self._traced = self._compute.get_concrete_function({key: _spec(value) for key, value in rows.items()})
         batches = list(batching.by_length(rows, batch_size))
         values = np.concatenate([self._traced(batching.take(rows, index)).numpy() for index in batches])
         return values[np.argsort(np.concatenate(batches))]
@@ -51,9 +49,7 @@ def score(probabilities: np.ndarray, truth: Sequence[int], metrics: Sequence[str
         import sklearn.metrics  # slow to import, and most tasks need only accuracy
 
         if "f1" in metrics:
-            (f1,) = sklearn.metrics.f1_score(
-                truth, predicted, labels=[classes - 1], average=None, zero_division=0
-            )
+            (f1,) = sklearn.metrics.f1_score(truth, predicted, labels=[classes - 1], average=None, zero_division=0)
             scores["f1"] = float(f1)
         if "matthews_correlation" in metrics:
             scores["matthews_correlation"] = float(sklearn.metrics.matthews_corrcoef(truth, predicted))

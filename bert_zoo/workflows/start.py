@@ -34,10 +34,7 @@ class Start:
         }
 
     def build(
-        self,
-        make: Callable[[Backbone], HeadedModel],
-        settings: TrainingSettings,
-        strategy: tf.distribute.Strategy,
+        self, make: Callable[[Backbone], HeadedModel], settings: TrainingSettings, strategy: tf.distribute.Strategy
     ) -> HeadedModel:
         """The model that `make` puts on a backbone, seeded and then filled with whatever weights fit."""
         own = self._own_shapes()
@@ -72,9 +69,7 @@ def open_start(settings: StartSettings, from_data: Callable[[], Tokenizer]) -> S
         stored = sources.open_model(settings.model, settings.lower_case)
         tokenizer = stored.card.tokenizer
         if named and named.fingerprint != tokenizer.fingerprint:
-            raise UserError(
-                f"--vocab={settings.vocab} is not the vocabulary of {settings.model}. Leave it out."
-            )
+            raise UserError(f"--vocab={settings.vocab} is not the vocabulary of {settings.model}. Leave it out.")
         encoder = architecture.resolve(settings.encoder, settings.set, stored.card.encoder)
         return Start(ModelCard(encoder=encoder, tokenizer=tokenizer, origin=settings.model), stored)
     encoder = architecture.resolve(settings.encoder, settings.set)

@@ -25,10 +25,5 @@ def run(settings: VocabSettings) -> Path:
     unknown = sum(count for word, count in counts.items() if not known.issuperset(word)) / counts.total()
     files.write_text(output, "".join(f"{token}\n" for token in tokens))
     say = log.warning if unknown > 0.01 else log.info
-    say(
-        "Wrote %s tokens to %s; %.2f%% of the words are unknown to it.",
-        f"{len(tokens):,}",
-        output,
-        100 * unknown,
-    )
+    say("Wrote %s tokens to %s; %.2f%% of the words are unknown to it.", f"{len(tokens):,}", output, 100 * unknown)
     return output
