@@ -73,6 +73,16 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return values
 
 
+def read_extended(kind: str, path: Path) -> dict[str, Any]:
+    """A file's values, over those of the shipped config that it names under `extends`."""
+    values, known = read_yaml(path), shipped(kind)
+    if (base := values.pop("extends", None)) is None:
+        return values
+    if str(base) not in known:
+        raise UserError(f"{path}: it extends '{base}', which is not shipped. {suggest(str(base), known)}")
+    return read_extended(kind, known[base]) | values
+
+
 def convert(value: Any, kind: Any, where: str) -> Any:
     """`value` as the type `kind`. Text, as flags and YAML give it, is parsed."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
@@ -169,9 +179,10 @@ def resolve(schema: type[T], flags: Mapping[str, Any]) -> T:
     """A command's settings: its defaults, then the `config` file, then the flags that were given."""
     given = check(schema, {key: value for key, value in flags.items() if value is not None}, None)
     recipe = {}
-    if name := given.get("config", getattr(schema, "config", None)):
-        path = find(getattr(schema, "RECIPES", "recipes"), name)
-        values = {key: value for key, value in read_yaml(path).items() if key != "description"}
+    if name := given.get("config"):
+        kind = getattr(schema, "RECIPES", "recipes")
+        path = find(kind, name)
+        values = {key: value for key, value in read_extended(kind, path).items() if key != "description"}
         recipe = check(schema, values, str(path))
     if recipe.get("set") and given.get("set"):
         given["set"] = recipe["set"] | given["set"]

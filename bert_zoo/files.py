@@ -50,6 +50,10 @@ def digest(paths: Iterable[Path]) -> str:
     return total.hexdigest()
 
 
+def digest_json(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
 @contextlib.contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yields a hidden path to write a file or folder to, and renames it to `target` on success."""

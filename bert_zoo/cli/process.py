@@ -13,6 +13,18 @@ from collections.abc import Iterator
 _NOISE = re.compile(rb"^(WARNING: All log messages before|[IW]\d{4} ).*\n", re.MULTILINE)
 
 
+@contextlib.contextmanager
+def starting() -> Iterator[None]:
+    """Wraps the import of TensorFlow."""
+    _keep_freed_memory()
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    with _quiet(), _fast_matrix_multiply():
+        yield
+
+
 def _keep_freed_memory() -> None:
     """glibc hands each large tensor back to the kernel, which then has to zero it again on the next step."""
     if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
@@ -22,16 +34,23 @@ def _keep_freed_memory() -> None:
 
 
 @contextlib.contextmanager
-def starting() -> Iterator[None]:
-    """Wraps the import of TensorFlow, and hides its notes unless the user has set TF_CPP_MIN_LOG_LEVEL."""
-    _keep_freed_memory()
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    if (sys.platform, platform.machine()) == ("linux", "x86_64"):
-        # TensorFlow leaves oneDNN off without AVX-512, though its matrix multiply is faster on AVX2 too.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+def _fast_matrix_multiply() -> Iterator[None]:
+    """TensorFlow leaves oneDNN off without AVX-512, though its plain multiply is faster on AVX2 too.
+
+    Its multiply fused with a bias runs at half that speed, so fusing is switched off.
+    """
+    ours = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    ours &= "TF_ENABLE_ONEDNN_OPTS" not in os.environ and "tensorflow" not in sys.modules
+    if ours:
+        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
+    yield
+    if ours and (tf := sys.modules.get("tensorflow")) and not tf.config.list_physical_devices("GPU"):
+        tf.config.optimizer.set_experimental_options({"remapping": False})
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Hides TensorFlow's notes, unless the user has set TF_CPP_MIN_LOG_LEVEL."""
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         yield
         return

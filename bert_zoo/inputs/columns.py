@@ -104,6 +104,8 @@ def _has_header(table: Table, sample: list[Row], known: set[str]) -> bool:
         return False
     if any(_plain(cell) in known and cell not in values for cell, values in cells):
         return True
+    if len(first) > 1 and all(_plain(cell) in known for cell in first):  # joined files repeat their header
+        return True
     if len(first) == 1 or any(cell in values for cell, values in cells if cell):
         return False
     numeric = [cell for cell, values in cells if values and all(map(_NUMBER.fullmatch, values))]
@@ -210,7 +212,8 @@ class _Finder:
         return [row[index] for row in self.rows if index < len(row)]
 
     def _has_data(self, index: int) -> bool:
-        return not (self.names and self.plain[index] in _IDS) and not is_blank(self._cells(index))
+        name = self.plain[index] if self.names else None
+        return name == "text" or (name not in _IDS and not is_blank(self._cells(index)))
 
     def _listing(self) -> str:
         if self.names:

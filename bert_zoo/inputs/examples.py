@@ -1,6 +1,7 @@
 """A user's file as a stream of examples, and the checks on their labels."""
 
 import collections
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -128,3 +129,15 @@ def label_ids(examples: Sequence[Example], labels: Sequence[str], path: str) -> 
                 f"{path}, line {example.line}: the label '{example.label}' is not one of {some(labels, 20)}."
             )
     return [ids[str(example.label)] for example in examples]
+
+
+def scores(examples: Sequence[Example], path: str) -> list[float]:
+    found = []
+    for example in examples:
+        try:
+            found.append(float(str(example.label)))
+        except ValueError:
+            found.append(math.nan)
+        if not math.isfinite(found[-1]):
+            raise UserError(f"{path}, line {example.line}: the score '{example.label}' is not a number.")
+    return found

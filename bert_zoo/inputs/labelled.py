@@ -1,12 +1,11 @@
 """Labelled rows from a user's file or a task's, checked against one list of labels."""
 
 import dataclasses
-import hashlib
-import json
 from collections.abc import Sequence
 
+from bert_zoo import files
 from bert_zoo.errors import UserError
-from bert_zoo.inputs.examples import Example, ExampleFile, class_labels, label_ids
+from bert_zoo.inputs.examples import Example, ExampleFile, class_labels, label_ids, scores
 from bert_zoo.inputs.tasks import Task
 from bert_zoo.settings import FileSettings
 
@@ -15,14 +14,15 @@ from bert_zoo.settings import FileSettings
 class Labelled:
     path: str
     examples: Sequence[Example]
-    labels: tuple[str, ...]
+    labels: tuple[str, ...]  # none, where the rows carry scores
     columns: tuple[str, ...] = ()  # the file's names for its texts and label, if it has any
-    ids: list[int] = dataclasses.field(init=False)
+    targets: Sequence[float] = dataclasses.field(init=False)  # class ids, or scores
 
     def __post_init__(self) -> None:
         if not self.examples:
             raise UserError(f"{self.path}: it has no labelled rows.")
-        object.__setattr__(self, "ids", label_ids(self.examples, self.labels, self.path))
+        read = label_ids(self.examples, self.labels, self.path) if self.labels else scores(self.examples, self.path)
+        object.__setattr__(self, "targets", read)
 
     @property
     def texts(self) -> int:
@@ -30,18 +30,28 @@ class Labelled:
 
     def fingerprint(self) -> str:
         rows = [self.labels, *((example.texts, example.label) for example in self.examples)]
-        return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+        return files.digest_json(rows)
 
 
 def read_file(
-    path: str, settings: FileSettings, labels: Sequence[str] = (), texts: int | None = None, hints: Sequence[str] = ()
+    path: str,
+    settings: FileSettings,
+    labels: Sequence[str] | None = None,
+    texts: int | None = None,
+    hints: Sequence[str] = (),
 ) -> Labelled:
-    """With no `labels`, they are read from the file."""
+    """With `labels` None, they are read from the file."""
     file = ExampleFile(path, settings, labelled=True, texts=texts, hints=hints)
     examples = list(file)
-    return Labelled(path, examples, tuple(labels or class_labels(examples, path)), tuple(file.names))
+    return Labelled(
+        path, examples, tuple(class_labels(examples, path) if labels is None else labels), tuple(file.names)
+    )
 
 
 def read_task(task: Task, data_dir: str, split: str, labels: Sequence[str] = ()) -> Labelled:
-    file = task.open(data_dir, split)
+    return read_task_file(task, str(task.path(data_dir, split)), labels)
+
+
+def read_task_file(task: Task, path: str, labels: Sequence[str] = ()) -> Labelled:
+    file = task.open(path)
     return Labelled(file.path, task.examples(file), tuple(labels or task.labels), tuple(file.names))

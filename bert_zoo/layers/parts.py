@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from bert_zoo.architecture import EncoderConfig
 
+TRAINING_STATE = "training_state"
+
 ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "gelu": functools.partial(tf.nn.gelu, approximate=True),
     "gelu_exact": tf.nn.gelu,
@@ -57,3 +59,8 @@ def named_weights(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
     if len(named) != len(layer.weights):
         raise ValueError(f"Two layers or weights inside '{layer.name}' share a name.")
     return named
+
+
+def stored_weights(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
+    """The named weights that belong in a model folder. Those of a `TRAINING_STATE` layer go only to checkpoints."""
+    return {name: weight for name, weight in named_weights(layer).items() if not name.startswith(f"{TRAINING_STATE}/")}

@@ -1,4 +1,4 @@
-"""Classification on the pooled output."""
+"""Classification or regression on the pooled output."""
 
 import tensorflow as tf
 
@@ -10,20 +10,25 @@ from bert_zoo.text.template import Rows
 
 
 class Classifier(HeadedModel):
-    def __init__(self, backbone: Backbone, classes: int) -> None:
+    """With no `classes` it gives one score. `drop_first` adds the dropout that RoBERTa's head has before pooling."""
+
+    def __init__(self, backbone: Backbone, classes: int, drop_first: bool = False) -> None:
         super().__init__(backbone)
-        self.head = dense(backbone.config, backbone.config.hidden_size, classes, "classifier")
+        self.classes, self.drop_first = classes, drop_first
+        self.head = dense(backbone.config, backbone.config.hidden_size, classes or 1, "classifier")
 
     def call(self, batch: Batch, training: bool = False) -> tf.Tensor:
-        """Float32 logits [B, classes]."""
-        drop = self.backbone.dropout(training)
+        """Float32 logits [B, classes], or scores [B, 1]."""
+        drop, rate = self.backbone.dropout(training), self.backbone.config.hidden_dropout_prob
         first = self.backbone.read(batch, tf.zeros_like(batch["token_ids"][:, :1]), drop)[:, 0]
-        pooled = drop(self.backbone.pooler(first), self.backbone.config.hidden_dropout_prob)
-        return tf.cast(self.head(pooled), tf.float32)
+        pooled = self.backbone.pooler(drop(first, rate) if self.drop_first else first)
+        return tf.cast(self.head(drop(pooled, rate)), tf.float32)
 
-    def probabilities(self, rows: Rows) -> tf.Tensor:
-        """Ragged rows to [B, classes]; evaluation, prediction and exports all call this."""
-        return tf.nn.softmax(self(pad(rows)))
+    def answers(self, rows: Rows) -> tf.Tensor:
+        """Ragged rows to probabilities or scores; evaluation, prediction and exports all call this."""
+        outputs = self(pad(rows))
+        return tf.nn.softmax(outputs) if self.classes else outputs
 
     def objective(self, batch: Batch) -> Logs:
-        return {"loss": global_mean(cross_entropy(batch["labels"], self(batch, training=True)))}
+        outputs, truth = self(batch, training=True), batch["labels"]
+        return {"loss": global_mean(cross_entropy(truth, outputs) if self.classes else (outputs[:, 0] - truth) ** 2)}

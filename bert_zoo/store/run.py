@@ -56,19 +56,20 @@ def claim(
         if earlier["command"] != command:
             raise UserError(f"{output}: it holds the result of `{earlier['command']}`. {advice}")
         # Only what the earlier run recorded is compared, so a release that adds a setting can resume it.
-        if changes := _changes(earlier["identity"], record["identity"]):
-            raise UserError(f"{output}: it holds a run with other settings ({some(changes, 4)}). {advice}")
+        if changed := changes(earlier["identity"], record["identity"]):
+            raise UserError(f"{output}: it holds a run with other settings ({some(changed, 4)}). {advice}")
         return Output(path, record, True, earlier["notes"])
 
 
-def _changes(old: Mapping[str, Any], new: Any) -> list[str]:
-    changes = []
+def changes(old: Mapping[str, Any], new: Any) -> list[str]:
+    """How `new` differs in the keys of `old`, in words."""
+    found = []
     for key, was in old.items():
         now = new.get(key)
         if isinstance(was, dict) and isinstance(now, dict):
-            changes += _changes(was, now)
+            found += changes(was, now)
         elif was != now:
-            changes.append(
+            found.append(
                 f"different {key.removesuffix('_sha256')}" if key.endswith("sha256") else f"{key} was {was}, now {now}"
             )
-    return changes
+    return found

@@ -12,7 +12,8 @@ import safetensors
 from bert_zoo.architecture import EncoderConfig
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, some
-from bert_zoo.layers.parts import named_weights
+from bert_zoo.layers.parts import stored_weights
+from bert_zoo.text.cloze import Prompt
 from bert_zoo.text.template import Template
 from bert_zoo.text.tokenizer import Tokenizer
 
@@ -24,12 +25,14 @@ Tensors = Mapping[str, Callable[[], np.ndarray]]
 class ModelCard:
     """Everything about a model but its weights."""
 
-    kind: str = "pretrained"  # or classifier
+    kind: str = "pretrained"  # or classifier, or prompt
     encoder: EncoderConfig
     tokenizer: Tokenizer
     template: Template | None = None
     max_length: int | None = None
-    labels: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # none, for a head that gives a score
+    prompt: Prompt | None = None
+    embedder: "StoredModel | None" = None  # of a prompt's similarity filter
     columns: tuple[str, ...] = ()  # the training file's names for its texts and label
     metrics: tuple[str, ...] = ()
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -49,6 +52,11 @@ class StoredModel:
     def has(self, head: str) -> bool:
         return any(name.startswith(f"{head}/") for name in self.tensors)
 
+    def without(self, head: str) -> "StoredModel":
+        tensors = {name: read for name, read in self.tensors.items() if not name.startswith(f"{head}/")}
+        optional = self.pooler_is_optional or head == "encoder/pooler"
+        return dataclasses.replace(self, tensors=tensors, pooler_is_optional=optional)
+
     def lacks_pooler(self, name: str) -> bool:
         """Whether `name` is of a pooler that was left out, as Hugging Face's masked-LM classes do."""
         return name.startswith("encoder/pooler/") and self.pooler_is_optional and not self.has("encoder/pooler")
@@ -57,7 +65,7 @@ class StoredModel:
         self, model: keras.Model, prefix: str = "", may_be_fresh: Callable[[str], bool] = lambda name: False
     ) -> list[str]:
         """Fills the model's weights, and returns the names of those left as they were."""
-        weights = {prefix + name: weight for name, weight in named_weights(model).items()}
+        weights = {prefix + name: weight for name, weight in stored_weights(model).items()}
         fresh = []
         for name, weight in weights.items():
             value = self.tensors[name]() if name in self.tensors else None

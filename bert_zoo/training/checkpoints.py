@@ -1,5 +1,6 @@
 """Saves and restores everything that a run needs to go on exactly as it would have."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import keras
@@ -14,7 +15,7 @@ FOLDER = "checkpoints"
 class Checkpoints:
     """Keeps the newest two. The manager names a checkpoint as the latest only once it is whole."""
 
-    def __init__(self, folder: Path, model: keras.Model) -> None:
+    def __init__(self, folder: Path, model: keras.Model, extra: Mapping[str, tf.Variable]) -> None:
         # `tf.train.Checkpoint(model=...)` would leave out the dropout seed, and key by attribute names.
         weights = named_weights(model)
         names = {id(weight): name for name, weight in weights.items()}
@@ -25,7 +26,7 @@ class Checkpoints:
             state[f"{names[id(weight)]}/adam_v"] = optimizer.second_moments[index]
         self._seconds = tf.Variable(0.0, dtype=tf.float64)
         self._checkpoint = tf.train.Checkpoint(
-            state={name: variable.value for name, variable in state.items()}, seconds=self._seconds
+            state={name: variable.value for name, variable in state.items()} | dict(extra), seconds=self._seconds
         )
         self._manager = tf.train.CheckpointManager(self._checkpoint, str(folder / FOLDER), max_to_keep=2)
 

@@ -19,6 +19,7 @@ from bert_zoo import console
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.training import checkpoints, journal
+from bert_zoo.training.selection import Best
 from bert_zoo.training.strategy import distribute
 
 FILE_NAMES = (checkpoints.FOLDER, journal.METRICS, journal.CURVES)
@@ -33,13 +34,15 @@ class Plan:
     checkpoint_steps: int
     evaluate: Callable[[], dict[str, float]] | None = None
     eval_steps: int = 1000
+    select: str | None = None  # the score whose best step is kept; otherwise the last is
 
 
 class Loop:
     """Trains a compiled model, and keeps its checkpoints and figures in `folder`."""
 
-    def __init__(self, model: keras.Model, strategy: tf.distribute.Strategy, folder: Path) -> None:
+    def __init__(self, model: keras.Model, strategy: tf.distribute.Strategy, folder: Path, select: str | None) -> None:
         self.model, self.strategy, self.folder = model, strategy, folder
+        self._best = Best(model, select) if select else None
         with strategy.scope():
             model.optimizer.build(model.trainable_variables)
         self.step, self.seconds = 0, 0.0
@@ -47,15 +50,22 @@ class Loop:
     @functools.cached_property
     def _checkpoints(self) -> checkpoints.Checkpoints:
         # Not made sooner, or it would remember the checkpoints of a run that is being overwritten.
-        return checkpoints.Checkpoints(self.folder, self.model)
+        return checkpoints.Checkpoints(self.folder, self.model, self._best.state() if self._best else {})
 
     def restore(self) -> None:
         self.seconds = self._checkpoints.restore()
         self.step = int(self.model.optimizer.iterations.numpy())
 
     def run(self, plan: Plan) -> None:
-        if self.step >= plan.steps:
-            return
+        if self._unfinished(plan):
+            self._train(plan)
+        if self._best:
+            self._best.restore()
+
+    def _unfinished(self, plan: Plan) -> bool:
+        return self.step < plan.steps and not (self._best and self._best.unbeatable)
+
+    def _train(self, plan: Plan) -> None:
         if self.step:
             log.info("Resuming %s after step %d.", self.folder, self.step)
         batches = iter(distribute(self.strategy, plan.batches(self.step)))
@@ -65,7 +75,7 @@ class Loop:
             contextlib.closing(journal.Journal(self.folder, self.step)) as figures,
             console.progress(plan.title, plan.steps, self.step) as show,
         ):
-            while self.step < plan.steps:
+            while self._unfinished(plan):
                 started = time.perf_counter()
                 try:
                     logs = {name: float(value) for name, value in train(batches).items()}
@@ -83,7 +93,8 @@ class Loop:
 
     def _train_step(self, batches: Any) -> dict[str, tf.Tensor]:
         def on_replica(batch: dict[str, Any]) -> dict[str, tf.Tensor]:
-            tokens = tf.math.count_nonzero(batch["padding_mask"], dtype=tf.float32)
+            views = [batch] if "padding_mask" in batch else batch.values()
+            tokens = sum(tf.math.count_nonzero(view["padding_mask"], dtype=tf.float32) for view in views)
             return {"tokens": tokens} | self.model.train_step(batch)
 
         logs = self.strategy.run(on_replica, (next(batches),))
@@ -103,8 +114,10 @@ class Loop:
         scores = plan.evaluate() if plan.evaluate and due(plan.eval_steps) else {}
         if scores:
             log.info("Step %d: %s", self.step, "  ".join(f"{name} {value:.4f}" for name, value in scores.items()))
+        if scores and self._best:
+            self._best.offer(self.step, scores)
         if scores or due(plan.log_steps):
             logs["learning_rate"] = float(self.model.optimizer._learning_rate(self.step - 1))
             figures.write(self.step, logs | {f"eval_{name}": value for name, value in scores.items()})
-        if due(plan.checkpoint_steps):
+        if due(plan.checkpoint_steps) or not self._unfinished(plan):
             self._checkpoints.save(self.step, self.seconds)

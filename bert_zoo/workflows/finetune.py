@@ -18,7 +18,7 @@ from bert_zoo.training import loop
 from bert_zoo.training import strategy as strategies
 from bert_zoo.workflows import fit, scoring
 from bert_zoo.workflows.predictor import Model
-from bert_zoo.workflows.start import Start, open_start
+from bert_zoo.workflows.start import open_start
 
 _LEARNED_VOCABULARY = 8000
 
@@ -27,7 +27,7 @@ def run(settings: FinetuneSettings) -> Model:
     strategy = strategies.create(settings)
     task = tasks.chosen(settings, "train")
     train, dev = _read(settings, task)
-    start = _without_other_head(open_start(settings, lambda: _learn_tokenizer(train, settings)), train.labels)
+    start = open_start(settings, lambda: _learn_tokenizer(train, settings)).for_labels(train.labels)
     tokenizer = start.card.tokenizer
     usual = min(task.max_length if task else 128, start.card.encoder.max_position_embeddings)
     formatter = template.Formatter(tokenizer, template.plain(tokenizer, train.texts == 2), settings.max_length or usual)
@@ -44,7 +44,7 @@ def run(settings: FinetuneSettings) -> Model:
     output = fit.claim(settings, "finetune", identity, settings.model, settings.vocab)
     model = start.build(lambda backbone: Classifier(backbone, len(train.labels)), settings, strategy)
     model.backbone.check_length(formatter.max_length, "--max_length")
-    rows = batching.encode(formatter, train.examples, train.path) | {"labels": tf.constant(train.ids)}
+    rows = batching.encode(formatter, train.examples, train.path) | {"labels": tf.constant(train.targets)}
     epoch = len(train.examples) / settings.batch_size
     plan = loop.Plan(
         title="Fine-tuning",
@@ -78,11 +78,3 @@ def _learn_tokenizer(train: Labelled, settings: FinetuneSettings) -> WordPiece:
     lower_case = settings.lower_case is not False
     counts = vocabulary.count_words((text for example in train.examples for text in example.texts), lower_case)
     return WordPiece(vocabulary.learn(counts, _LEARNED_VOCABULARY), train.path, lower_case)
-
-
-def _without_other_head(start: Start, labels: tuple[str, ...]) -> Start:
-    """A classifier's head carries over only to the same labels, even where its shape would fit."""
-    if start.stored is None or start.stored.card.labels == labels:
-        return start
-    tensors = {name: read for name, read in start.stored.tensors.items() if not name.startswith("classifier/")}
-    return dataclasses.replace(start, stored=dataclasses.replace(start.stored, tensors=tensors))

@@ -41,7 +41,7 @@ def fit(
         warmup = output.notes["warmup_steps"] if earlier else plan.steps // 10
     with strategy.scope():
         model.compile(optimizer(Schedule(settings.learning_rate, warmup, plan.steps)), jit_compile=False)
-    runner = loop.Loop(model, strategy, output.path)
+    runner = loop.Loop(model, strategy, output.path, plan.select)
     if output.resuming and not _resume(runner, plan):
         return
     if earlier not in (None, plan.steps) and runner.step < plan.steps:
@@ -51,7 +51,8 @@ def fit(
         )
     if warmup > plan.steps:
         log.warning("The run ends before its %d warm-up steps do, so it never reaches --learning_rate.", warmup)
-    output.begin((*folder.FILE_NAMES, *loop.FILE_NAMES), steps=plan.steps, warmup_steps=warmup)
+    first = output.notes.get("first_steps") or plan.steps
+    output.begin((*folder.FILE_NAMES, *loop.FILE_NAMES), steps=plan.steps, first_steps=first, warmup_steps=warmup)
     log.info("Training %s: %s parameters, %d steps.", card.encoder.variant, f"{model.count_params():,}", plan.steps)
     runner.run(plan)
     resolved = dataclasses.asdict(settings) | {"steps": plan.steps, "warmup_steps": warmup}

@@ -14,14 +14,13 @@ from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
 from bert_zoo.inputs import batching, labelled, tasks
 from bert_zoo.inputs.examples import Example, whole_characters
-from bert_zoo.models.classifier import Classifier
 from bert_zoo.models.embedder import embeddings
 from bert_zoo.settings import EvaluateSettings, ExportSettings, Precision
 from bert_zoo.store import sources
 from bert_zoo.text import template
 from bert_zoo.text.template import Formatter
 from bert_zoo.training import strategy
-from bert_zoo.workflows import saved_model, scoring
+from bert_zoo.workflows import heads, saved_model, scoring
 
 _CHUNK_ROWS = 2048  # sorted by length together
 
@@ -35,9 +34,10 @@ class Model:
         self._precision = precision
         self._max_length = max_length or self._card.max_length or self._card.encoder.max_position_embeddings
         self._runners: dict[str, scoring.Runner] = {}
+        self._formatter = self._card.template and heads.formatter(self._card, self._max_length)
         with strategy.precision(precision):
             self._backbone = Backbone(self._card.encoder)
-            self._head = None if self._card.kind == "pretrained" else Classifier(self._backbone, len(self.labels))
+            self._head = heads.head(self._card, self._backbone, self._formatter) if self._formatter else None
         self._backbone.check_length(self._max_length, "--max_length")
         if self._head is None:
             self._stored.load_into(self._backbone, "encoder/", self._stored.lacks_pooler)
@@ -71,7 +71,7 @@ class Model:
     def predict(
         self, texts: Iterable[str], pairs: Iterable[str] | None = None, *, batch_size: int = 64
     ) -> list[dict[str, Any]]:
-        """For each text, its `label` and its `probabilities` by label."""
+        """For each text, its `label` and its `probabilities` by label, or else its `score`."""
         self._check_texts(1 if pairs is None else 2, "predict")
         return list(self._predictions(_examples(texts, pairs), batch_size, None))
 
@@ -104,13 +104,16 @@ class Model:
         precision = settings.precision if "precision" in keywords else self._precision
         return Model(self._stored.source, precision, settings.max_length or self._max_length)
 
-    def _classifier(self) -> tuple[Classifier, Formatter]:
-        if self._head is None or self._card.template is None:
+    def _classifier(self) -> tuple[heads.Head, Formatter]:
+        if self._head is None or not self._formatter:
             raise UserError(
                 f"{self._stored.source}: it has no trained task head, so it has no labels to give. "
                 "Run `bert-zoo finetune` on it first, or use `embed`."
             )
-        return self._head, Formatter(self._card.tokenizer, self._card.template, self._max_length)
+        return self._head, self._formatter
+
+    def _runner(self) -> scoring.Runner:
+        return self._runners.setdefault("answers", scoring.Runner(self._classifier()[0].answers))
 
     def _plain(self, texts: int) -> Formatter:
         return Formatter(self._card.tokenizer, template.plain(self._card.tokenizer, texts == 2), self._max_length)
@@ -123,13 +126,11 @@ class Model:
     def _predictions(
         self, examples: Iterable[Example], batch_size: int, source: str | None
     ) -> Iterator[dict[str, Any]]:
-        head, formatter = self._classifier()
-        runner = self._runners.setdefault("probabilities", scoring.Runner(head.probabilities))
-        for row in _stream(runner, formatter, examples, batch_size, source):
-            yield {
-                "label": self.labels[row.argmax()],
-                "probabilities": dict(zip(self.labels, row.tolist(), strict=True)),
-            }
+        for row in _stream(self._runner(), self._classifier()[1], examples, batch_size, source):
+            if labels := self._card.labels:
+                yield {"label": labels[row.argmax()], "probabilities": dict(zip(labels, row.tolist(), strict=True))}
+            else:
+                yield {"score": row.item()}
 
     def _embeddings(
         self, examples: Iterable[Example], texts: int, pooling: str, batch_size: int, source: str | None
@@ -143,13 +144,18 @@ class Model:
         head, formatter = self._classifier()
         if task := tasks.chosen(settings, "input"):
             self._check_texts(len(task.texts), f"--task={settings.task}")
+            if bool(task.labels) != bool(self.labels):
+                raise UserError(f"--task={settings.task}: one of the task and the model has scores, the other classes.")
             data = labelled.read_task(task, str(settings.data_dir), settings.split or task.report, self.labels)
         elif settings.split:
             raise UserError("--split goes with --task, not with --input.")
         else:
             data = labelled.read_file(str(settings.input), settings, self.labels, formatter.texts, self._card.columns)
         metrics = task.metrics if task else self._card.metrics
-        return {"examples": len(data.ids), **scoring.evaluator(head, formatter, data, metrics, settings.batch_size)()}
+        return {
+            "examples": len(data.targets),
+            **scoring.evaluator(head, formatter, data, metrics, settings.batch_size)(),
+        }
 
     def _export(self, settings: ExportSettings) -> Path:
         if self._head is None:

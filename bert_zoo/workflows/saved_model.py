@@ -10,18 +10,20 @@ from bert_zoo import files
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError, some
-from bert_zoo.models.classifier import Classifier
 from bert_zoo.models.embedder import embeddings
 from bert_zoo.settings import ExportSettings
 from bert_zoo.text.template import Formatter, Rows
+from bert_zoo.workflows.heads import Head
 
 FORMAT_VERSION = 1
 
 
-def write_classifier(model: Classifier, formatter: Formatter, labels: Sequence[str], settings: ExportSettings) -> Path:
+def write_classifier(model: Head, formatter: Formatter, labels: Sequence[str], settings: ExportSettings) -> Path:
     def answer(rows: Rows) -> dict[str, tf.Tensor]:
-        probabilities = model.probabilities(rows)
-        return {"label": tf.gather(tf.constant(labels), tf.argmax(probabilities, 1)), "probabilities": probabilities}
+        answers = model.answers(rows)
+        if not labels:
+            return {"score": answers[:, 0]}
+        return {"label": tf.gather(tf.constant(labels), tf.argmax(answers, 1)), "probabilities": answers}
 
     return _write(model, formatter, answer, labels, settings)
 
@@ -53,7 +55,7 @@ def _write(
     # Holding the bare variables, and not the Keras model, stores each once and nothing of training.
     module = tf.Module()
     module.weights = [weight.value for weight in model.weights]
-    module.tables = list(formatter.tokenizer.tables)
+    module.resources = formatter.resources()
     with files.staged(version) as temporary:
         tf.saved_model.save(module, str(temporary), signatures={"serving_default": signature})
         about = {"format_version": FORMAT_VERSION, "labels": list(labels), "max_length": formatter.max_length}

@@ -8,15 +8,15 @@ import tensorflow as tf
 from bert_zoo.console import log
 from bert_zoo.inputs import batching
 from bert_zoo.inputs.labelled import Labelled
-from bert_zoo.models.classifier import Classifier
 from bert_zoo.text.template import Formatter, Rows
+from bert_zoo.workflows.heads import Head
 
 
 class Runner:
     """Applies `compute`, from ragged rows to one row of values each, in batches of similar length."""
 
     def __init__(self, compute: Callable[[Rows], tf.Tensor]) -> None:
-        self._compute = tf.function(compute, autograph=False)
+        self._compute = tf.function(lambda rows: compute(rows), autograph=False)  # hides optional arguments
         self._traced: Callable[[Rows], tf.Tensor] | None = None
 
     def __call__(self, rows: Rows, batch_size: int) -> np.ndarray:
@@ -34,14 +34,30 @@ def _spec(value: tf.Tensor | tf.RaggedTensor) -> tf.TypeSpec:
 
 
 def evaluator(
-    model: Classifier, formatter: Formatter, data: Labelled, metrics: Sequence[str], batch_size: int = 64
+    model: Head, formatter: Formatter, data: Labelled, metrics: Sequence[str], batch_size: int = 64
 ) -> Callable[[], dict[str, float]]:
     """A function that scores the model's current weights on `data`."""
-    rows, runner = batching.encode(formatter, data.examples, data.path), Runner(model.probabilities)
-    return lambda: score(runner(rows, batch_size), data.ids, metrics)
+    rows, runner = batching.encode(formatter, data.examples, data.path), Runner(model.answers)
+    return lambda: score(runner(rows, batch_size), data.targets, metrics)
 
 
-def score(probabilities: np.ndarray, truth: Sequence[int], metrics: Sequence[str]) -> dict[str, float]:
+def score(answers: np.ndarray, targets: Sequence[float], metrics: Sequence[str]) -> dict[str, float]:
+    """`answers` are probabilities [B, classes], or scores [B, 1]."""
+    truth = np.asarray(targets)
+    return _correlations(answers[:, 0], truth) if answers.shape[1] == 1 else _class_scores(answers, truth, metrics)
+
+
+def _correlations(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    import scipy.stats
+
+    scores = {"pearson": 0.0, "spearman": 0.0, "loss": float(np.mean((predicted - truth) ** 2))}
+    if np.ptp(predicted) and np.ptp(truth):
+        scores["pearson"] = float(scipy.stats.pearsonr(predicted.astype(np.float64), truth).statistic)
+        scores["spearman"] = float(scipy.stats.spearmanr(predicted, truth).statistic)
+    return scores
+
+
+def _class_scores(probabilities: np.ndarray, truth: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
     """Accuracy and loss, the named `metrics`, and the accuracy of always giving the commonest label."""
     predicted, classes = probabilities.argmax(axis=1), probabilities.shape[1]
     scores = {"accuracy": float(np.mean(predicted == truth))}

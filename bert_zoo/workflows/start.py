@@ -33,6 +33,12 @@ class Start:
             "model_sha256": self.stored and files.digest(self.stored.weight_files),
         }
 
+    def for_labels(self, labels: tuple[str, ...]) -> "Start":
+        """A classifier's head carries over only to the same labels, even where its shape would fit."""
+        if self.stored is None or self.stored.card.labels == labels:
+            return self
+        return Start(self.card, self.stored.without("classifier"))
+
     def build(
         self, make: Callable[[Backbone], HeadedModel], settings: TrainingSettings, strategy: tf.distribute.Strategy
     ) -> HeadedModel:

@@ -1,6 +1,11 @@
 description: whether a text entails a hypothesis
+folder: RTE
 files: {train: train.tsv, dev: dev.tsv}
 header: true
 texts: [1, 2]
 label: 3
 labels: [entailment, not_entailment]
+prompt:
+  template: '*cls**sent-_0*?*mask*,*+sentl_1**sep+*'
+  words: [Yes, No]
+  first_limit: 240

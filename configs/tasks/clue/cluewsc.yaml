@@ -1,0 +1,10 @@
+description: whether a pronoun refers to a noun
+folder: cluewsc
+files: {train: train.json, dev: dev.json}
+texts: [text]
+span_marks: [_, _, '[', ']']
+label: label
+labels: [false, true]
+prompt:
+  template: '*cls*下面句子的指代关系正确吗？*mask**mask*。*sent_0**sep*'
+  words: [错误, 正确]

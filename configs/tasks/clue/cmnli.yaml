@@ -1,0 +1,3 @@
+extends: clue/ocnli
+description: natural language inference, translated into Chinese
+folder: cmnli

@@ -1,0 +1,3 @@
+extends: clue/csl
+description: clue/csl, with keywords joined as FewCLUE joins them
+joiner: ，

@@ -1,0 +1,1 @@
+extends: glue/qqp

@@ -1,0 +1,10 @@
+description: whether a sentence answers a question
+folder: QNLI
+files: {train: train.tsv, dev: dev.tsv}
+header: true
+texts: [1, 2]
+label: -1
+labels: [entailment, not_entailment]
+prompt:
+  template: '*cls**sent-_0*?*mask*,*+sentl_1**sep+*'
+  words: [Yes, No]
