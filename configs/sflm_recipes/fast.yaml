@@ -1,0 +1,1 @@
+description: "train, experiment: minutes on a 2-core CPU (the defaults)"
