@@ -2,6 +2,7 @@
 
 import html
 import io
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -36,7 +37,9 @@ def plot(draw: Callable[[Any], None], caption: str, height: float = 3.5) -> str:
     import matplotlib
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context({"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": caption}):
+    style: Any = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": caption}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser has it
         figure, text = Figure(figsize=(7, height), layout="constrained"), io.StringIO()
         axes = figure.subplots()
         axes.spines[["top", "right"]].set_visible(False)

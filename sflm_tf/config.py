@@ -27,9 +27,9 @@ class RunSettings(TrainingSettings):
     shots: int | None = setting(None, "Labelled rows to draw for each class. Default: 16 of a task's.", least=1)
     mu: int = setting(DEFAULT_MU, "Unlabeled rows for each labelled one: in a step, and in a task's split.", least=0)
 
-    steps: int | None = setting(None, "0 is zero-shot. Default: 5 passes over the labels, from 100 to 1000.", least=0)
+    steps: int | None = setting(None, "0 is zero-shot. Default: 4 passes over the labels, from 80 to 1000.", least=0)
     batch_size: int = setting(4, "Labelled rows in a step, over all devices together.", least=1)
-    learning_rate: float = setting(5e-5, "The first step's rate, which falls to 0.", above=0)
+    learning_rate: float = setting(4e-5, "The first step's rate, which falls to 0.", above=0)
     max_length: int | None = setting(
         None, "Most tokens in an example. Default: 256 with demonstrations, or 128.", least=3
     )
@@ -41,7 +41,8 @@ class RunSettings(TrainingSettings):
     threshold: float = setting(0.95, "The confidence from which a pseudo-label counts.", least=0)
     self_training_weight: float = setting(0.5, "The weight of the pseudo-label loss, λ1.", least=0)
     masked_lm_weight: float = setting(0.1, "The weight of the masked-LM loss, λ2.", least=0)
-    supervised_share: float = setting(0.4, "Share of the steps, at the start, on labels alone.", least=0, below=1)
+    supervised_share: float = setting(0.25, "Share of the steps, at the start, on labels alone.", least=0, below=1)
+    teacher_dropout: bool = setting(False, "Leave dropout on in the pass that makes pseudo-labels.")
     alignment: bool = setting(True, "Steer pseudo-labels towards the class shares of --prior.")
     prior: dict[str, float] | None = setting(None, "The pool's class shares, like neg:0.8,pos:0.2. Default: equal.")
     strong_view: StrongView = setting("mask", "How the rows that learn from pseudo-labels are changed.")

@@ -32,13 +32,13 @@ from sflm_tf.model import SFLM
 COMMAND = "sflm train"
 ADAM = functools.partial(BertAdam, decay_rate=0.0, epsilon=1e-8, bias_correction=True)
 
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 5, 100, 1000
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 4, 80, 1000
 _TAKEOVER = 0.9  # of all accepted pseudo-labels
 # With the card, the data and what `fit.claim` compares, these decide a run's result.
 _DECISIVE = (
     *("method", "mu", "train_layers", "eval_steps", "threshold", "self_training_weight", "masked_lm_weight"),
     *("supervised_share", "alignment", "prior", "strong_view", "mask_rate", "pure_masking", "mask_text_only"),
-    "separate_masked_lm",
+    *("separate_masked_lm", "teacher_dropout"),
 )
 
 

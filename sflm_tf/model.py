@@ -71,8 +71,8 @@ class SFLM(PromptModel):
         logs = {"supervised_loss": loss}
         if "weak" in batch:
             weights = batch["weak"]["weights"]
-            # The teacher is this model, dropout and all, but no gradient flows through it.
-            pseudo = self.gate(tf.stop_gradient(tf.nn.softmax(self(batch["weak"], training=True))), weights)
+            teacher = self(batch["weak"], training=self._settings.teacher_dropout)
+            pseudo = self.gate(tf.stop_gradient(tf.nn.softmax(teacher)), weights)
             errors = -tf.reduce_sum(pseudo * tf.nn.log_softmax(self.class_logits(slots["strong"])), axis=1)
             logs["self_training_loss"] = global_mean(errors, weights)
             loss += self._settings.self_training_weight * logs["self_training_loss"]

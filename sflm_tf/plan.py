@@ -23,7 +23,7 @@ _NOT_VARIED = ("output", "overwrite", "config", "seed", "strategy", "devices", "
 # Settings that change nothing for a method, so that a grid or sweep over them needs only one run of it.
 _SELF_TRAINING = (
     *("threshold", "self_training_weight", "masked_lm_weight", "supervised_share", "alignment", "strong_view"),
-    *("mask_rate", "pure_masking", "mask_text_only", "separate_masked_lm"),
+    *("mask_rate", "pure_masking", "mask_text_only", "separate_masked_lm", "teacher_dropout"),
 )
 _UNUSED = {
     "sflm": (),

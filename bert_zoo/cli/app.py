@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.metadata
+import io
 import os
 import shutil
 import sys
@@ -23,6 +24,8 @@ _HELP = {"-h", "--help", "-help", "--helpfull"}
 def main(program: str, summary: str, commands: Sequence[Command], argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 when done, 2 for a mistake that the user can fix."""
     name, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # results are JSON, which is UTF-8 in any locale
     by_name = {command.name: command for command in commands}
     try:
         if name == "--version":

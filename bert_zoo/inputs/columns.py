@@ -175,7 +175,7 @@ class _Finder:
     ) -> tuple[int, ...]:
         wordy = [index for index in free if not all(_NUMBER.fullmatch(str(cell)) for cell in self._cells(index))]
         slots = [text, pair] if count == 2 or pair is not None else [text]
-        left = wordy or (free if self.width > 1 else [0])
+        left = wordy or (free if self.width > 1 or self.plain[:1] == ["label"] else [0])
         if len(left) != slots.count(None):
             raise self._unclear("text" if len(slots) == 1 or (text is None and len(left) > 1) else "pair")
         return tuple(left.pop(0) if slot is None else slot for slot in slots)

@@ -3,6 +3,7 @@
 import collections
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -114,7 +115,7 @@ def class_labels(examples: Sequence[Example], path: str) -> list[str]:
             raise UserError(f"{path}, line {line}: '{label}' is several labels; a row can have only one.")
     spellings = collections.defaultdict(list)
     for label in counts:
-        spellings[label.casefold().removesuffix(".0")].append(label)
+        spellings[unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".。")].append(label)
     for alike in (alike for alike in spellings.values() if len(alike) > 1):
         log.warning("%s: the labels %s look alike, but count as different classes.", path, some(alike))
     numeric = all(re.fullmatch("-?[0-9]{1,18}", label) for label in counts)

@@ -71,13 +71,13 @@ def open_unquoted(path: str) -> Table:
 def _guess_delimiter(sample: list[str], usual: str, need_columns: bool) -> str:
     """The one that cuts the most rows into the same number of columns."""
 
-    def agreement(delimiter: str) -> float:
-        quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+    def agreement(delimiter: str, quoting: int = csv.QUOTE_MINIMAL) -> float:
         lines = (line.replace("\r", " ") for line in sample)
         widths = collections.Counter(map(len, _reader(lines, delimiter=delimiter, quoting=quoting)))
         return max((n for width, n in widths.items() if width > 1), default=0) / widths.total()
 
     scores = {delimiter: agreement(delimiter) for delimiter in dict.fromkeys((usual, *_DELIMITERS))}
+    scores["\t"] = max(scores["\t"], agreement("\t", csv.QUOTE_NONE))  # TSV is written both ways
     if scores["\t"] == 1:  # sentences hold commas, but hardly ever tabs
         return "\t"
     if usual == "\t" and not need_columns:

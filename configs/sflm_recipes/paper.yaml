@@ -10,4 +10,5 @@ threshold: 0.95
 self_training_weight: 0.5
 masked_lm_weight: 0.1
 supervised_share: 0
+teacher_dropout: true
 demonstrations: null  # on for up to six classes
