@@ -54,8 +54,8 @@ class RunSettings(TrainingSettings):
     demonstrations: bool | None = setting(False, "Follow each text by one labelled example of each class.")
     draws: int | None = setting(None, "Sets of demonstrations that a prediction averages. Default: 16.", least=1)
     similarity_filter: str | None = setting(None, "A model that embeds texts, to draw demonstrations like each row.")
-    uneven_words: Literal["own_slots", "one_slot"] = setting(
-        "own_slots", "Where label words of unequal length are read: a mask for each piece, or all at one mask."
+    uneven_words: Literal["one_slot", "own_slots"] = setting(
+        "one_slot", "Where label words of unequal length are read: all pieces at one mask, or each at its own."
     )
 
 

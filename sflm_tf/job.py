@@ -134,7 +134,7 @@ class Job:
             checkpoint_steps=settings.checkpoint_steps,
             evaluate=evaluate,
             eval_steps=settings.eval_steps,
-            select=self.data.metrics[0] if dev and self.steps > settings.eval_steps else None,
+            select=self.data.metrics[0] if dev and self.steps else None,
         )
         fit.fit(self.model, self.card, settings, self.output, self.strategy, plan, 0, ADAM)
 

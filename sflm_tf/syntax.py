@@ -64,7 +64,7 @@ def with_slots(template: Template, words: WordIds, uneven: str) -> Template:
     if slots not in (1, max(lengths)):
         raise UserError(
             f"The template has {slots} masks, but the longest label word has {max(lengths)} token(s). "
-            "Write one mask; it is widened to fit."
+            "Write one mask; it is widened where needed."
         )
     copies = max(lengths) if slots == 1 and (len(lengths) == 1 or uneven == "own_slots") else 1
     return tuple(piece for piece in template for _ in range(copies if piece.kind == "mask" else 1))

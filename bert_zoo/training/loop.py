@@ -62,8 +62,12 @@ class Loop:
         if self._best:
             self._best.restore()
 
+    @property
+    def unbeatable(self) -> bool:
+        return self._best is not None and self._best.unbeatable
+
     def _unfinished(self, plan: Plan) -> bool:
-        return self.step < plan.steps and not (self._best and self._best.unbeatable)
+        return self.step < plan.steps and not self.unbeatable
 
     def _train(self, plan: Plan) -> None:
         if self.step:

@@ -66,6 +66,9 @@ def _resume(runner: loop.Loop, plan: loop.Plan) -> bool:
     finished = files.read_json(card).get("settings", {}).get("steps") if card.is_file() else None
     runner.restore()
     done = max(runner.step, finished or 0)
+    if finished and runner.unbeatable:
+        log.info("%s scored perfectly on dev at step %d; nothing is left to do.", runner.folder, runner.step)
+        return False
     if finished == done == plan.steps:
         log.info("%s has already been trained for %d steps; nothing is left to do.", runner.folder, done)
         return False
