@@ -1,0 +1,86 @@
+import os
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["NO_GCE_CHECK"] = "true"  # nothing may probe a cloud metadata host
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # exact repeats and tolerances are those of the CPU
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import hypothesis
+import pytest
+import tensorflow as tf
+
+import bert_zoo
+from tests import helpers
+
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The folder of real data and reference outputs; docs/development.md gives its layout."""
+    if not os.environ.get("BERT_ZOO_TEST_DATA"):
+        pytest.skip("BERT_ZOO_TEST_DATA is not set")
+    return Path(os.environ["BERT_ZOO_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def reference(real):
+    return real / "reference" / "google-bert"
+
+
+@pytest.fixture(scope="session")
+def hub():
+    if not os.environ.get("BERT_ZOO_TEST_HUB"):
+        pytest.skip("BERT_ZOO_TEST_HUB is not set")
+
+
+@pytest.fixture(scope="session")
+def transformers():
+    pytest.importorskip("torch")
+    return pytest.importorskip("transformers")
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """A folder with corpus.txt, vocab.txt, records/, train.csv, dev.csv and pairs.csv."""
+    folder = tmp_path_factory.mktemp("sample")
+    helpers.write_sample(folder)
+    bert_zoo.data(input=folder / "corpus.txt", vocab=folder / "vocab.txt", max_length=16, output=folder / "records")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pretrained(sample):
+    output = sample / "pretrained"
+    bert_zoo.pretrain(data=sample / "records", encoder="origin", set=helpers.TINY, steps=4, output=output)
+    return output
+
+
+@pytest.fixture(scope="session")
+def classifier(sample, pretrained):
+    output = sample / "classifier"
+    bert_zoo.finetune(
+        model=pretrained, train=sample / "train.csv", epochs=20, batch_size=16, learning_rate=1e-3, output=output
+    )
+    return output
+
+
+@pytest.fixture
+def sflm(capsys):
+    """Runs `sflm` in this process."""
+    from sflm_tf.cli import main
+
+    return lambda *arguments, **flags: helpers.run_main(main, capsys, arguments, flags)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `bert-zoo` in this process, and returns its status, output and errors."""
+    from bert_zoo.cli.commands import main
+
+    return lambda *arguments, **flags: helpers.run_main(main, capsys, arguments, flags)

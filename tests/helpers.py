@@ -1,0 +1,116 @@
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from bert_zoo.training.journal import Journal
+
+ROOT = Path(__file__).parent.parent
+TINY = {
+    "hidden_size": 16,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 24,
+    "max_position_embeddings": 32,
+}
+NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+TOPICS = {"fruit": ["apple", "pear", "plum", "fig", "lime"], "动物": ["cat", "dog", "fox", "owl", "猫"]}
+AWKWARD = ["", " ", "Café déjà vu", "猫和dog，", "fig 😀 plum", "nul\x00after", "[MASK] <mask> [SEP]", "cat " * 700]
+
+
+def write_sample(folder):
+    rng = random.Random(0)
+
+    def sentence(topic):
+        return " ".join(["the", *rng.choices(TOPICS[topic], k=rng.randint(1, 6)), "."])
+
+    words = [*SPECIAL, "the", ".", "it", "is", "##s", "动", "物", "fruit", *TOPICS["fruit"], *TOPICS["动物"]]
+    (folder / "vocab.txt").write_text("\n".join(words) + "\n")
+    documents = ("\n".join(sentence(topic) for _ in range(5)) for topic in [*TOPICS] * 8)
+    (folder / "corpus.txt").write_text("\n\n".join(documents))
+    for name, count in (("train", 32), ("dev", 11)):
+        rows = (f"{sentence(topic)},{topic}\n" for topic in TOPICS for _ in range(count))
+        (folder / f"{name}.csv").write_text("text,label\n" + "".join(rows))
+    rows = (f"{sentence(a)},{sentence(b)},{int(a == b)}\n" for a in TOPICS for b in [*TOPICS] * 4)
+    (folder / "pairs.csv").write_text("text,text_pair,label\n" + "".join(rows))
+
+
+def weights(folder):
+    return safetensors.numpy.load_file(Path(folder) / "model.safetensors")
+
+
+def assert_same_weights(first, second, tolerance=0.0):
+    first, second = weights(first), weights(second)
+    assert first.keys() == second.keys()
+    for name in first:
+        np.testing.assert_allclose(first[name], second[name], rtol=0, atol=tolerance, err_msg=name)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def metrics(folder):
+    return json_lines((Path(folder) / "metrics.jsonl").read_text())
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def randomize(model, scale=0.3):
+    """Large weights and non-zero biases: zero biases would hide a leak from the padding."""
+    rng = np.random.default_rng(0)
+    for weight in model.weights:
+        weight.assign(rng.normal(weight.name == "gamma", scale, weight.shape))
+    return model
+
+
+def stop_after(monkeypatch, last):
+    """Interrupts training, as Ctrl-C would, once step `last` has been logged."""
+    write = Journal.write
+
+    def write_then_stop(self, step, figures):
+        write(self, step, figures)
+        if step == last:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Journal, "write", write_then_stop)
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *phrases):
+        """Checks for status 2 and one message, which holds every phrase."""
+        assert self.status == 2, self.err
+        (message,) = (line for line in self.err.splitlines() if line.startswith("error: "))
+        for phrase in phrases:
+            assert str(phrase) in message
+        assert self.out == ""
+
+
+def run_main(main, capsys, arguments, flags):
+    capsys.readouterr()
+    spelled = [
+        f"--{name}=" + (",".join(f"{k}={v}" for k, v in value.items()) if isinstance(value, dict) else str(value))
+        for name, value in flags.items()
+    ]
+    return Result(main([*arguments, *spelled]), *capsys.readouterr())
+
+
+def serve(requests):
+    """Answers (export folder, inputs) requests in a new process that cannot import this package."""
+    script = Path(__file__).with_name("serve_export.py")
+    payload = json.dumps([[str(folder), inputs] for folder, inputs in requests])
+    done = subprocess.run([sys.executable, script], input=payload, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)

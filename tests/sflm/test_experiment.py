@@ -1,0 +1,125 @@
+"""Experiments: their cells, selection, resuming and report."""
+
+import json
+
+import numpy as np
+import pytest
+
+import bert_zoo
+from bert_zoo import config, page
+from sflm_tf import bins, tables
+from sflm_tf.config import ExperimentSettings
+from sflm_tf.plan import Plan
+from tests import helpers
+
+
+@pytest.fixture
+def flags(toy_tasks, pretrained, tmp_path):
+    own = {"model": pretrained, "tasks": toy_tasks / "one.yaml", "data_dir": toy_tasks, "output": tmp_path / "out"}
+    return own | {"shots": 4, "steps": 12, "learning_rate": 1e-2, "log_steps": 1}
+
+
+def planned(**flags):
+    return Plan(config.resolve(ExperimentSettings, flags))
+
+
+def test_it_selects_on_dev_resumes_and_reports(flags, toy_tasks, classifier, sflm, monkeypatch):
+    flags |= {"methods": "ft,lmbff,sflm", "seeds": 13, "grid": "threshold=1.1/0.5", "keep_models": True}
+    with monkeypatch.context() as patch:
+        helpers.stop_after(patch, 3)
+        assert sflm("experiment", **flags).status == 130
+    assert "| SFLM " in sflm("experiment", **flags).out
+    earlier = json.loads((flags["output"] / "results.json").read_text())["runs"]
+    assert [len(run["dev_scores"]) for run in earlier] == [1, 1, 2]  # only SFLM has a threshold
+    assert earlier[2]["chosen"] == {"threshold": [1.1, 0.5][np.argmax(earlier[2]["dev_scores"])]}
+    (kept,) = flags["output"].glob("models/one-sflm-*/*/zoo.json")
+    scores = bert_zoo.evaluate(model=kept.parent, input=toy_tasks / "one" / "dev.csv")
+    assert earlier[2]["scores"]["dev"] == pytest.approx(scores)
+
+    assert sflm("experiment", **flags | {"methods": "ft", "seeds": "13,21"}).err.count("Run ") == 1
+    assert sflm("experiment", **flags, bins_model=classifier).status == 0
+    results = json.loads((flags["output"] / "results.json").read_text())
+    assert results["runs"][:3] == earlier
+    ft = [run["scores"]["dev"]["accuracy"] for run in results["runs"] if run["method"] == "ft"]
+    (entry,) = (entry for entry in results["summary"] if entry["method"] == "ft")
+    assert (entry["seeds"], entry["mean"], entry["std"]) == (
+        [13, 21],
+        pytest.approx(np.mean(ft)),
+        pytest.approx(np.std(ft)),
+    )
+    mistakes = round(22 * (1 - earlier[1]["scores"]["dev"]["accuracy"]))
+    assert sum(part["mistakes"] for entry in results["bins"] for part in entry["bins"]) == mistakes
+    report = (flags["output"] / "report.html").read_text()
+    assert "<svg" in report
+    assert "1 of 2 seeds" in report
+
+    before = helpers.contents(flags["output"])
+    sflm("experiment", **flags | {"steps": 5}).refused("steps was 12, now 5")
+    assert helpers.contents(flags["output"]) == before
+
+
+def test_transfer_reads_no_target_label_and_no_tested_row(flags, toy_tasks):
+    plan = planned(**flags | {"tasks": f"{toy_tasks}/one.yaml:{toy_tasks}/two.yaml", "methods": "sflm", "mu": 1})
+    for cell in plan.cells:
+        data = plan.data(cell, plan.run_settings(cell, {}, ""))
+        labelled = {row.texts for rows in (data.train, data.dev) for row in rows.examples}
+        assert {text[:3] for (text,) in labelled} == {"the"}
+        assert [text[:3] for (text,) in data.pool] == ["it "] * 8
+        assert not labelled & {row.texts for row in plan.scored(cell)["dev"].examples}
+
+
+def test_held_out_rows_are_in_no_split_of_a_sweep(flags):
+    plan = planned(**flags | {"methods": "sflm,pet", "sweep": "mu=1/3", "score_on": "held_out", "seeds": 1})
+    assert len(plan.cells) == 4
+    (held,) = {tuple(plan.scored(cell)["held_out"].examples) for cell in plan.cells}
+    assert len(held) == 64 - 2 * 4 * (2 + 3)
+    data = plan.data(plan.cells[1], plan.run_settings(plan.cells[1], {}, ""))
+    assert not {*held} & {*data.train.examples, *data.dev.examples}
+
+
+@pytest.mark.parametrize("recipe", [name for name in config.shipped("sflm_recipes") if name.startswith("paper_")])
+def test_the_papers_recipes_find_their_rows(real, recipe):
+    plan = planned(config=recipe, data_dir=[real / "data" / "lm-bff", real / "data" / "glue"], seeds=13, output="x")
+    assert {cell.task for cell in plan.cells} == set(plan.settings.tasks)
+    assert plan.run_settings(plan.cells[0], {}, "").steps == 1000
+
+
+@pytest.mark.parametrize(
+    ("changes", "phrase"),
+    [
+        ({"grid": "lr=1/2"}, "unknown key 'lr'"),
+        ({"sweep": "shots=4/40"}, "too few rows"),
+        ({"tasks": "fewshot/cr"}, "no folder 'cr'"),
+        ({"methods": "sflm,sflm"}, "none twice"),
+        ({"model": "nowhere"}, "no such model"),
+    ],
+    ids=str,
+)
+def test_mistakes_are_found_before_the_first_run(flags, sflm, changes, phrase):
+    sflm("experiment", **flags | changes).refused(phrase)
+    assert not flags["output"].exists()
+
+
+def test_bins_are_equal_and_ordered_by_similarity():
+    similarity = np.random.default_rng(0).permutation(10)
+    assert [tuple(part.values()) for part in bins.corrections(similarity, similarity >= 7)] == [
+        *[(2, 0)] * 3,
+        (2, 1),
+        (2, 2),
+    ]
+
+
+def test_the_papers_figure_stands_only_beside_the_papers_setting():
+    settings = {"model": "hf://distilbert/distilroberta-base", "mu": 4, "score_on": "test"}
+    settings |= {"strong_view": "mask", "mask_rate": 0.15}
+    entry = {"task": "fewshot/cr", "method": "sflm", "variant": {}}
+    assert tables.paper_figure(settings, entry) == (87.9,)
+    assert tables.paper_figure(settings, entry | {"variant": {"shots": 4}}) == ()
+    assert tables.paper_figure(settings | {"model": "roberta"}, entry | {"variant": {"strong_view": "swap"}}) == (89.2,)
+
+
+def test_users_text_stays_text_in_a_page():
+    text = "<script>$x$ 体育</script>"
+    html = page.document(text, [page.table([[text], [text]]), page.plot(lambda axes: axes.set_xlabel(text), text)])
+    assert "<script>" not in html
+    assert html.count("&lt;script&gt;$x$ 体育&lt;/script&gt;") == 6

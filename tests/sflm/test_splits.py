@@ -1,0 +1,58 @@
+import collections
+import csv
+import hashlib
+import json
+
+import pytest
+
+import sflm_tf
+from tests import helpers
+
+FOLDERS = {"sst2": "SST-2", "sst5": "sst-5"} | {name: name for name in ("mr", "cr", "mpqa", "subj", "trec")}
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_the_official_splits_byte_for_byte(real, tmp_path, name):
+    root, folder = real / "data" / "lm-bff", FOLDERS[name]
+    sums = [line.split() for line in (root / "k-shot" / "checksum").read_text().splitlines()]
+    official = {path: md5 for md5, path in sums if path.startswith(f"{folder}/")}
+    for seed in (13, 21, 42, 87, 100):
+        sflm_tf.split(
+            task=f"fewshot/{name}", data_dir=root / folder, seed=seed, output=tmp_path / folder / f"16-{seed}"
+        )
+    assert len(official) == 15
+    assert {path: hashlib.md5((tmp_path / path).read_bytes()).hexdigest() for path in official} == official
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_users_file_keeps_its_form_and_the_pool_loses_its_labels(tmp_path, suffix):
+    rows = [{"id": str(n), "review": f'row "{n}",\nnext', "mood": "ab"[n % 2]} for n in range(30)]
+    source = tmp_path / f"all.{suffix}"
+    with source.open("w", newline="") as file:
+        if suffix == "csv":
+            csv.writer(file).writerows([rows[0].keys(), *(row.values() for row in rows)])
+        else:
+            file.write("\n".join(map(json.dumps, rows)))
+    out = sflm_tf.split(input=source, shots=2, mu=3, output=tmp_path / "out")
+
+    def read(path):
+        with path.open(newline="") as file:
+            return list(csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file))
+
+    train, dev, pool = (read(out / name) for name in (f"train.{suffix}", f"dev.{suffix}", "unlabeled.csv"))
+    assert all(row in rows for row in train + dev)
+    assert collections.Counter(row["mood"] for row in train) == {"a": 2, "b": 2}
+    assert {tuple(row) for row in pool} == {("review",)}
+    assert len({row["review"] for row in train + dev + pool}) == 4 + 4 + 12
+
+
+def test_refusals_lose_nothing(sample, sflm, tmp_path):
+    flags = {"input": sample / "train.csv", "shots": 4, "output": tmp_path / "out"}
+    sflm("split", **flags | {"shots": 8, "mu": 4}).refused("train.csv", "has too few rows: 32", "48 are needed")
+    assert not flags["output"].exists()
+    assert sflm("split", **flags).status == 0
+    (flags["output"] / "train.csv").write_text("text,label\ncorrected by hand,fruit\n")
+    before = helpers.contents(flags["output"])
+    sflm("split", **flags).refused("train.csv", "edited")
+    sflm("split", **flags, seed=1).refused("seed was 0")
+    assert helpers.contents(flags["output"]) == before

@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import bert_zoo
+from tests import helpers
+
+STORED = helpers.ROOT / "tests" / "store" / "version_1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.fixture
+def copy(classifier, tmp_path):
+    return shutil.copytree(classifier, tmp_path / "copy")
+
+
+def drop_tensor(folder, name):
+    tensors = helpers.weights(folder)
+    del tensors[name]
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_stored_models_of_version_1_still_open(name):
+    (answer,) = bert_zoo.load(STORED / name).predict(["the cat is a fig"], ["plums"])
+    assert answer["probabilities"] == pytest.approx(EXPECTED[name], abs=1e-5)
+
+
+def test_stored_data_and_a_stored_run_of_version_1_still_resume(tmp_path, cli):
+    run = shutil.copytree(STORED / "run", tmp_path / "run")
+    result = cli("pretrain", config=STORED / "run.yaml", data=STORED / "records", steps=3, output=run)
+    assert "after step 2" in result.err
+    assert [row["step"] for row in helpers.metrics(run)] == [2, 3]
+
+
+def test_stored_results_of_version_1_can_be_added_to(tmp_path, monkeypatch, sflm):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
+    (earlier,) = json.loads((STORED / "experiment" / "results.json").read_text())["runs"]
+    assert sflm("experiment", config="experiment.yaml", seeds="1,2", output="experiment").status == 0
+    first, second = json.loads((tmp_path / "stored" / "experiment" / "results.json").read_text())["runs"]
+    assert (first, second["seed"]) == (earlier, 2)
+
+
+def test_a_model_needs_only_its_three_files(copy, classifier):
+    shutil.rmtree(copy / "checkpoints")
+    for name in ("run.json", "metrics.jsonl"):
+        (copy / name).unlink()
+    assert bert_zoo.load(copy).predict(["cat"]) == bert_zoo.load(classifier).predict(["cat"])
+
+
+@pytest.mark.parametrize("name", ["encoder/block_1/expand/kernel", "encoder/pooler/bias", "classifier/kernel"])
+def test_a_missing_tensor_is_an_error(copy, name):
+    drop_tensor(copy, name)
+    with pytest.raises(bert_zoo.UserError, match=f"'{name}' is missing"):
+        bert_zoo.load(copy)
+
+
+def test_a_missing_tensor_is_an_error_for_a_variant_too(copy, sample, cli, tmp_path):
+    drop_tensor(copy, "encoder/block_0/expand/kernel")
+    result = cli("finetune", model=copy, encoder="rnn", train=sample / "train.csv", output=tmp_path / "out")
+    result.refused("encoder/block_0/expand/kernel")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("zoo.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 99'), "Upgrade"),
+        ("zoo.json", lambda data: data.replace(b'"labels"', b'"label"'), "damaged"),
+        ("zoo.json", lambda data: data.replace(b'"variant": "origin"', b'"variant": "os"'), "unknown variant"),
+        ("zoo.json", lambda data: data[:50], "not valid JSON"),
+        ("model.safetensors", lambda data: data[:-9], "cut short"),
+        ("vocab.txt", lambda data: data.replace(b"cat\ndog", b"dog\ncat"), "vocabulary has changed"),
+    ],
+)
+def test_damage_is_named(copy, name, damage, message):
+    (copy / name).write_bytes(damage((copy / name).read_bytes()))
+    with pytest.raises(bert_zoo.UserError, match=message):
+        bert_zoo.load(copy)
+
+
+def test_a_variant_starts_from_the_first_layers_at_the_models_widths(pretrained, sample, cli, tmp_path):
+    result = cli("pretrain", model=pretrained, encoder="rnn_in", data=sample / "records", steps=0, output=tmp_path)
+    source, started = helpers.weights(pretrained), helpers.weights(tmp_path)
+    for name, value in source.items():
+        np.testing.assert_array_equal(started[name], value)
+    assert started["encoder/block_2/expand/kernel"].shape == (16, 24)
+    (fresh,) = (line for line in result.err.splitlines() if line.startswith("Fresh: "))
+    assert "encoder/variant/lstm_2/{kernel,recurrent_kernel,bias}" in fresh
+    assert "block_2" in fresh
+    assert "block_1" not in fresh
+
+
+def test_tensors_of_another_shape_start_fresh(pretrained, sample, cli, tmp_path):
+    flags = {"encoder": "convbert", "set": "num_hidden_layers=1", "data": sample / "records", "steps": 0}
+    assert "block_0/attention/query/" in cli("pretrain", model=pretrained, output=tmp_path, **flags).err
+    name = "encoder/block_0/attention_output/kernel"
+    np.testing.assert_array_equal(helpers.weights(tmp_path)[name], helpers.weights(pretrained)[name])
+
+
+def test_a_head_carries_over_only_to_the_same_labels(classifier, sample, cli, tmp_path):
+    same = cli("finetune", model=classifier, train=sample / "dev.csv", epochs=1, output=tmp_path / "same")
+    other = cli("finetune", model=classifier, train=sample / "pairs.csv", epochs=1, output=tmp_path / "other")
+    assert (same.status, other.status) == (0, 0)
+    assert "Fresh" not in same.err
+    assert "Fresh: classifier/" in other.err

@@ -1,0 +1,101 @@
+"""The import rule, the public names, and the built wheel."""
+
+import ast
+import graphlib
+import inspect
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import bert_zoo
+import sflm_tf
+from tests import helpers
+
+LAYERS = {"text": 1, "layers": 1, "encoders": 2, "inputs": 2, "models": 3, "store": 4, "training": 4}
+LAYERS |= {"workflows": 5, "cli": 6, "__init__": 7, "__main__": 7}
+MODULES = {
+    ".".join(path.relative_to(helpers.ROOT).with_suffix("").parts): path
+    for package in ("bert_zoo", "sflm_tf")
+    for path in (helpers.ROOT / package).rglob("*.py")
+}
+
+
+def imports(path):
+    found = set()
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            found |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+        elif isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+    return found & MODULES.keys()
+
+
+def layer(module):
+    """Its height, and its folder ("" for layer 0)."""
+    package, part = module.split(".")[:2]
+    return (8, package) if package == "sflm_tf" else (LAYERS[part], part) if part in LAYERS else (0, "")
+
+
+def test_imports_go_only_within_a_folder_or_downward():
+    graph = {module: imports(path) for module, path in MODULES.items()}
+    wrong = [(a, b) for a in graph for b in graph[a] if layer(a) != layer(b) and layer(a)[0] <= layer(b)[0]]
+    assert wrong == []
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == MODULES.keys()  # raises on a cycle
+
+
+def test_help_list_and_typos_load_no_tensorflow():
+    bottom = [module for module in MODULES if layer(module)[0] == 0]
+    script = f"""
+import sys, {", ".join(bottom)}, sflm_tf.cli
+from bert_zoo.cli.commands import COMMANDS, main
+lines = [["--help"], ["list"], *([command.name, "--help"] for command in COMMANDS)]
+assert {{main(line) for line in lines}} == {{sflm_tf.cli.main(["train", "--help"])}} == {{0}}
+assert main(["pretrain", "--data=x", "--output=y", "--encoder=rnn", "--set=typo=1"]) == 2
+assert not {{"tensorflow", "keras", "numpy"}} & set(sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "rnn_in" in done.stdout
+    assert "--learning_rate" in done.stdout
+
+
+def test_released_names_and_keywords_are_kept():
+    released = json.loads((helpers.ROOT / "tests" / "released_api.json").read_text())
+    for name, keywords in released.items():
+        module, *path = name.split(".")
+        value = __import__(module)
+        assert path[0] in value.__all__
+        for part in path:
+            value = getattr(value, part)
+        if keywords:
+            assert set(keywords) <= set(inspect.signature(value).parameters), name
+    assert {f"{package.__name__}.{name}" for package in (bert_zoo, sflm_tf) for name in package.__all__} <= {*released}
+
+
+def test_quickstart_runs_offline_from_the_built_wheel(tmp_path):
+    pytest.importorskip("build")
+    source, site = tmp_path / "source", tmp_path / "site"
+    ignored = shutil.ignore_patterns(".*", "tests", "runs", "serving", "build", "dist", "*.egg-info", "__pycache__")
+    shutil.copytree(helpers.ROOT, source, ignore=ignored)
+    subprocess.run([sys.executable, "-m", "build", "-nw", "-o", tmp_path, source], check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    configs = {path.relative_to(source) for path in (source / "configs").rglob("*.yaml")}
+    assert configs == {path.relative_to(site / "bert_zoo") for path in site.rglob("*.yaml")}
+    assert {path.relative_to(helpers.ROOT) for path in MODULES.values()} <= {
+        path.relative_to(site) for path in site.rglob("*.py")
+    }
+    env = os.environ | {"PYTHONPATH": str(site), "HF_HUB_OFFLINE": "1"}
+    del env["TF_CPP_MIN_LOG_LEVEL"]
+    line = [sys.executable, "-m", "bert_zoo", "quickstart"]
+    done = subprocess.run(line, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert [row.split()[0] for row in done.stdout.splitlines()[2:5]] == ["cooking", "sport", "weather"]
+    assert "tensorflow" not in done.stderr.lower()
+    assert "WARNING" not in done.stderr
+    assert (tmp_path / "runs" / "quickstart" / "serving" / "1" / "saved_model.pb").is_file()

@@ -1,0 +1,147 @@
+import json
+import re
+import unicodedata
+
+import hypothesis
+import pytest
+import tensorflow as tf
+import tokenizers
+from hypothesis import strategies as st
+
+import bert_zoo
+from bert_zoo.text import vocabulary
+from bert_zoo.text.bpe import BytePair
+from bert_zoo.text.wordpiece import WordPiece, split_words
+from tests import helpers
+
+# Characters whose category is the same in Python's, RE2's and Rust's Unicode tables.
+CHARACTERS = st.characters(codec="utf-8").filter(
+    lambda c: unicodedata.ucd_3_2_0.category(c) == unicodedata.category(c) != "Cn"
+)
+HARD = st.sampled_from([*" \t\n\r\x00\x85\xa0\u2028\u3000\u200b\u0301\ue000'.#aaasΣİß६猫😀", "'ll", "  ", "\n\n"])
+TEXTS = st.lists(st.lists(HARD | CHARACTERS, max_size=25).map("".join), min_size=1, max_size=20)
+
+
+def words(text, lower_case=True):
+    return [word.decode() for word in split_words(tf.constant([text]), lower_case, lower_case).to_list()[0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Héllo, WORLD!", "hello , world !"),
+        ("don't 3.14", "don ' t 3 . 14"),
+        ("a$b^c", "a $ b ^ c"),
+        ("€5 ±2 a©b", "€5 ±2 a©b"),
+        ("BERT模型2024年", "bert 模 型 2024 年"),
+        ("你好，世界。", "你 好 ， 世 界 。"),
+        ("ＡＢ１２", "ａｂ１２"),
+        ("[MASK] ##ing", "[ mask ] # # ing"),
+        ("hi😀!", "hi😀 !"),
+        ("a\u200bb\u00adc\ufffdd\x00e", "abcde"),
+        ("a\u00a0b\u3000c\u2028d", "a b c d"),
+        ("a\x0bb\x0cc\x85d", "abcd"),
+        ("がぎ カナ", "かき カナ"),
+        ("한글", "\u1112\u1161\u11ab\u1100\u1173\u11af"),
+        ("İß ΟΔΟΣ", "iß οδο\u03c2"),
+        ("a≠b", "a = b"),
+        ("\uf900", "\u8c48"),
+        ("a\u0301 \u0301", "a"),
+        ("a\ue000b", "a\ue000b"),
+    ],
+)
+def test_words_are_googles(text, expected):
+    assert words(text) == expected.split(" ")
+
+
+def test_cased_words():
+    assert words("Héllo, WORLD! a≠b", lower_case=False) == ["Héllo", ",", "WORLD", "!", "a≠b"]
+
+
+def plain_words(text, lower_case):
+    """Google's steps, in Python's own string functions."""
+    text = "".join(c for c in text if c in "\t\n\r" or (unicodedata.category(c) not in ("Cc", "Cf") and c != "\ufffd"))
+    text = re.sub(
+        "([\u4e00-\u9fff\u3400-\u4dbf\U00020000-\U0002a6df\uf900-\ufaff\U0002f800-\U0002fa1f])", r" \1 ", text
+    )
+    if lower_case:
+        text = unicodedata.normalize("NFD", " ".join(word.lower() for word in text.split()))
+        text = "".join(c for c in text if unicodedata.category(c) != "Mn")
+    alone = (unicodedata.category(c)[0] == "P" or (c.isascii() and not c.isalnum()) for c in text)
+    return "".join(f" {c} " if split else c for c, split in zip(text, alone, strict=True)).split()
+
+
+@hypothesis.given(TEXTS, st.booleans())
+def test_words_of_any_text(texts, lower_case):
+    actual = split_words(tf.constant(texts), lower_case, lower_case).to_list()
+    assert [list(map(bytes.decode, row)) for row in actual] == [plain_words(text, lower_case) for text in texts]
+
+
+def test_pieces_are_greedy_and_whole_words_are_unknown():
+    tokens = [*helpers.SPECIAL, "un", "##aff", "##able", "a", "##a", "ab", "abc", "##cd", "я", "##я"]
+    texts = ["unaffable", "unaffablex able abcd", "a" * 200, "a" * 201, "я" * 200, "я" * 201, "[MASK]", b"a\xffb"]
+    assert [[tokens[i] for i in row] for row in WordPiece(tokens, "", True)(texts).to_list()] == [
+        ["un", "##aff", "##able"],
+        ["[UNK]"] * 3,
+        ["a"] + ["##a"] * 199,
+        ["[UNK]"],
+        ["я"] + ["##я"] * 199,
+        ["[UNK]"],
+        ["[UNK]"] * 3,
+        ["ab"],
+    ]
+
+
+@pytest.mark.parametrize(("newline", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")])
+def test_an_id_is_a_line_number(tmp_path, newline, encoding):
+    tokens = [*helpers.SPECIAL, "a", "\u2028", "##\u2028", "b", "a"]
+    (tmp_path / "vocab.txt").write_bytes(newline.join(tokens).encode(encoding))
+    tokenizer = WordPiece.read(tmp_path / "vocab.txt", None)
+    assert tokenizer(["A b"]).to_list() == [[9, 8]]
+    assert tokenizer.tokens == tokens
+
+
+def test_the_real_chinese_vocabulary(real):
+    tokenizer = WordPiece.read(real / "data" / "vocab" / "bert-base-chinese" / "vocab.txt", None)
+    assert (tokenizer.size, tokenizer.lower_case) == (21_128, True)
+    assert tokenizer(["你好，世界。"]).to_list() == [[872, 1962, 8024, 686, 4518, 511]]
+
+
+def test_a_vocabulary_with_capitals_is_cased():
+    assert WordPiece([*helpers.SPECIAL, "a", "A"], "", None)(["A a"]).to_list() == [[6, 5]]
+
+
+def test_a_vocabulary_needs_its_special_tokens():
+    with pytest.raises(bert_zoo.UserError, match=r"words.txt.*\[MASK\]"):
+        WordPiece(helpers.SPECIAL[:4], "words.txt", True)
+
+
+@pytest.fixture(scope="module")
+def byte_pair():
+    peer = tokenizers.ByteLevelBPETokenizer()
+    text = ["aaaa aaa aaaaaaa as sas it's we'll  \n\n\n   猫猫 ßß 😀 ६६ ... ## \x00\x00"] * 5
+    peer.train_from_iterator(text, 400, special_tokens=list(BytePair.SPECIAL.values()), show_progress=False)
+    model = json.loads(peer.to_str())["model"]
+    return BytePair(model["vocab"], model["merges"], ""), peer
+
+
+@hypothesis.given(TEXTS)
+@hypothesis.example(["", "aaaaaaaaa aaaaa", "a  \n\n b ", "x\x00y ६ 's"])
+@hypothesis.example([""])
+def test_byte_pairs_equal_hugging_faces(byte_pair, texts):
+    ours, peer = byte_pair
+    assert ours(texts).to_list() == [row.ids for row in peer.encode_batch(texts)]
+
+
+def test_byte_pairs_never_read_a_special_token(byte_pair):
+    assert not set(byte_pair[0](["<mask> </s>"]).to_list()[0]) & set(byte_pair[0].special.values())
+
+
+def test_a_learned_vocabulary_covers_chinese_and_keeps_to_its_size():
+    chinese = "".join(map(chr, range(0x4E00, 0x4E00 + 1500)))
+    counts = vocabulary.count_words([chinese, "Walking talking walked talked, walking."] * 20, True)
+    tokenizer = WordPiece(vocabulary.learn(counts, 1560), "", True)
+    assert tokenizer.size <= 1560
+    assert tokenizer.special["unk"] not in tokenizer([chinese, "kid, tending"]).values.numpy()
+    assert len(tokenizer(["walking"]).values) == 1
+    assert len(vocabulary.learn(counts, 20)) <= 20

@@ -1,0 +1,65 @@
+"""Writes tiny files in today's formats: `python tools/make_stored_fixtures.py tests/store/version_N`.
+
+Run it once, when a format's version rises. Earlier folders stay as they are, to show that they still open.
+"""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import bert_zoo
+import sflm_tf
+from bert_zoo import files
+
+SIZE = "{hidden_size: 4, num_hidden_layers: 2, num_attention_heads: 2, intermediate_size: 4, initializer_range: 1}"
+WORDS = "[PAD] [UNK] [CLS] [SEP] [MASK] the cat is a fig plum ##s"
+OPTIONS = {"dense": {"dense_mode": "concat"}}  # so that its own tensors are stored too
+TASK = """files: {train: rows.csv, dev: rows.csv}
+header: false
+texts: [0]
+label: 1
+labels: [0, 1]
+prompt: {template: '{text} is {mask}', words: [cat, fig]}
+"""
+EXPERIMENT = "{model: run, tasks: task.yaml, data_dir: ., methods: lmbff, shots: 1, steps: 0}\n"
+
+
+def main(folder: Path) -> None:
+    folder.mkdir(parents=True)
+    os.chdir(folder)  # stored settings hold paths as they were given
+    Path("vocab.txt").write_text(WORDS.replace(" ", "\n") + "\n")
+    Path("corpus.txt").write_text("the cat is a fig\nplums\n\na cat\nthe figs\n")
+    Path("pairs.csv").write_text("text,text_pair,label\nthe cat,a fig,no\nplums,a plum,yes\n")
+    Path("run.yaml").write_text(f"encoder: origin\nbatch_size: 2\nset: {SIZE[:-1]}, max_position_embeddings: 16}}\n")
+    bert_zoo.data(input="corpus.txt", vocab="vocab.txt", max_length=8, output="records")
+    bert_zoo.pretrain(config="run.yaml", data="records", steps=2, output="run")
+    shutil.rmtree("run/tensorboard")
+    models = {
+        name: bert_zoo.finetune(
+            config="run.yaml", encoder=name, set=OPTIONS.get(name), vocab="vocab.txt", train="pairs.csv", output=name
+        )
+        for name in bert_zoo.list()["encoders"]
+    }
+    prompt = {"template": "*sent-_0*_is*mask**+sentl_1*", "label_words": "no:cat,yes:figs", "similarity_filter": "run"}
+    models["prompt"] = sflm_tf.train(
+        model="run", train="pairs.csv", demonstrations=True, steps=0, output="prompt", **prompt
+    )
+    Path("task.yaml").write_text(TASK)
+    Path("rows.csv").write_text("the cat,0\na cat,0\ncats,0\na fig,1\nthe plum,1\nfigs,1\n")
+    Path("experiment.yaml").write_text(EXPERIMENT)
+    sflm_tf.experiment(config="experiment.yaml", seeds=1, output="experiment")
+    for path in Path("experiment").iterdir():
+        if path.name != "results.json":
+            files.remove(path)
+    expected = {}
+    for name, model in models.items():
+        expected[name] = model.predict(["the cat is a fig"], ["plums"])[0]["probabilities"]
+        for extra in ("checkpoints", "tensorboard", "run.json", "metrics.jsonl"):
+            files.remove(Path(name, extra))
+    Path("expected.json").write_text(json.dumps(expected, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
