@@ -1,6 +1,5 @@
 """The rows that a run learns from: labelled, dev and unlabeled."""
 
-import collections
 import dataclasses
 import random
 from collections.abc import Iterable, Sequence
@@ -69,7 +68,8 @@ def read(settings: TrainSettings) -> Data:
     pool_file = settings.unlabeled
     if task and settings.data_dir:
         whole = labelled.read_task(task, settings.data_dir, "train")
-        if set(collections.Counter(whole.targets).values()) == {settings.shots or DEFAULT_SHOTS}:
+        sizes = {len(rows) for rows in splits.by_class(whole, task.score_range, 0)[1].values()}
+        if sizes == {settings.shots or DEFAULT_SHOTS}:
             data = _drawn_already(task, whole, settings.data_dir)
             beside = Path(settings.data_dir).expanduser() / splits.UNLABELED
             pool_file = pool_file or (str(beside) if beside.is_file() and uses_pool(settings) else None)

@@ -6,6 +6,8 @@ import json
 import pytest
 
 import sflm_tf
+from sflm_tf import data
+from sflm_tf.config import TrainSettings
 from tests import helpers
 
 FOLDERS = {"sst2": "SST-2", "sst5": "sst-5"} | {name: name for name in ("mr", "cr", "mpqa", "subj", "trec")}
@@ -22,6 +24,21 @@ def test_the_official_splits_byte_for_byte(real, tmp_path, name):
         )
     assert len(official) == 15
     assert {path: hashlib.md5((tmp_path / path).read_bytes()).hexdigest() for path in official} == official
+
+
+@pytest.mark.parametrize(("name", "folder"), [("cr", "lm-bff/cr"), ("stsb", "glue/STS-B"), ("mnli", "glue/MNLI")])
+def test_train_reads_from_a_written_split_what_it_would_have_drawn(real, tmp_path, name, folder):
+    flags = {"task": f"fewshot/{name}", "seed": 42}
+    sflm_tf.split(data_dir=real / "data" / folder, output=tmp_path, **flags)
+    drawn, written = (
+        data.read(TrainSettings(model="", output="", data_dir=str(path), **flags))
+        for path in (real / "data" / folder, tmp_path)
+    )
+    assert (drawn.train.fingerprint(), drawn.dev.fingerprint()) == (
+        written.train.fingerprint(),
+        written.dev.fingerprint(),
+    )
+    assert sorted(texts for texts in drawn.pool if texts[0].strip()) == sorted(written.pool)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])

@@ -69,6 +69,14 @@ def test_one_device_mirrored_and_keras_fit_agree(flags, tmp_path):
     helpers.assert_same_weights(tmp_path / "one_device", flags["output"], 1e-6)
 
 
+def test_bfloat16_gives_nearly_the_same_losses(flags):
+    flags |= {"set": helpers.NO_DROPOUT, "supervised_share": 0, "threshold": 0}
+    runs = (sflm_tf.prepare(**flags, precision=name) for name in ("float32", "bfloat16"))
+    full, half = (float(run.model.train_step(next(iter(run.batches)))["loss"]) for run in runs)
+    assert half == pytest.approx(full, abs=0.02)
+    assert half != full
+
+
 @pytest.mark.parametrize("encoder", [name for name in bert_zoo.list()["encoders"] if name != "origin"])
 def test_every_encoder_trains_its_top_block(flags, sample, tmp_path, encoder):
     bert_zoo.pretrain(data=sample / "records", encoder=encoder, set=helpers.TINY, steps=0, output=tmp_path / "base")
