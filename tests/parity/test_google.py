@@ -23,6 +23,7 @@ def test_first_batch(reference, tokenizer):
     batch = records.open_google([path], tokenizer, "").parse(next(iter(tf.data.TFRecordDataset(path).batch(8))))
     outputs, expected = (bert_zoo.load(reference / "start").backbone(batch), np.load(reference / "first_batch.npz"))
     real = batch["padding_mask"].numpy()
+    print(f"first batch: {np.abs(outputs['sequence_output'][real] - expected['sequence_output'][real]).max():.1e}")
     np.testing.assert_allclose(outputs["sequence_output"][real], expected["sequence_output"][real], 0, 1e-5)
     np.testing.assert_allclose(outputs["pooled_output"], expected["pooled_output"], 0, 1e-5)
 
