@@ -55,7 +55,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one_and_ignores_the_pools_labels(flag
 
 
 def test_one_device_mirrored_and_keras_fit_agree(flags, tmp_path):
-    flags |= {"set": helpers.NO_DROPOUT, "learning_rate": 1e-3}
+    flags |= {"set": helpers.NO_DROPOUT, "learning_rate": 1e-3, "supervised_share": 0.4}
     for strategy in ("one_device", "mirrored"):
         sflm_tf.train(**flags | {"strategy": strategy, "output": tmp_path / strategy})
     prepared = sflm_tf.prepare(**flags)
