@@ -11,6 +11,11 @@ StrongView = Literal["mask", "dropout", "crop", "swap", "deletion"]
 
 DEFAULT_SHOTS = 16
 DEFAULT_MU = 4
+# The settings of the losses on unlabeled rows.
+SELF_TRAINING = (
+    *("threshold", "self_training_weight", "masked_lm_weight", "supervised_share", "alignment", "strong_view"),
+    *("mask_rate", "pure_masking", "mask_text_only", "separate_masked_lm", "teacher_dropout"),
+)
 
 _MODEL = "A model with its masked-LM head: a model folder, a Hugging Face folder, hf://org/name, or a Google release."
 

@@ -31,6 +31,10 @@ class Data:
     task: tasks.Task | None = None
 
     @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.labels or splits.HALVES
+
+    @property
     def score_range(self) -> tuple[float, ...]:
         return self.task.score_range if self.task else ()
 

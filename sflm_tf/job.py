@@ -25,7 +25,7 @@ from bert_zoo.workflows import fit, heads, scoring
 from bert_zoo.workflows.start import Start
 from sflm_tf import prompts
 from sflm_tf.batches import Batches
-from sflm_tf.config import TrainSettings
+from sflm_tf.config import SELF_TRAINING, TrainSettings
 from sflm_tf.data import Data
 from sflm_tf.model import SFLM
 
@@ -35,11 +35,7 @@ ADAM = functools.partial(BertAdam, decay_rate=0.0, epsilon=1e-8, bias_correction
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 4, 80, 1000
 _TAKEOVER = 0.9  # of all accepted pseudo-labels
 # With the card, the data and what `fit.claim` compares, these decide a run's result.
-_DECISIVE = (
-    *("method", "mu", "train_layers", "eval_steps", "threshold", "self_training_weight", "masked_lm_weight"),
-    *("supervised_share", "alignment", "prior", "strong_view", "mask_rate", "pure_masking", "mask_text_only"),
-    *("separate_masked_lm", "teacher_dropout"),
-)
+_DECISIVE = ("method", "mu", "train_layers", "eval_steps", "prior", *SELF_TRAINING)
 
 
 def open_start(settings: TrainSettings, data: Data) -> Start:
@@ -178,7 +174,7 @@ def _is_roberta(card: ModelCard) -> bool:
 
 
 def _prior(settings: TrainSettings, data: Data) -> dict[str, float]:
-    names = data.labels or ("low", "high")
+    names = data.class_names
     shares = np.array(prompts.by_label(settings.prior, names, "--prior") if settings.prior else [1.0] * len(names))
     if shares.min() <= 0:
         raise UserError(f"--prior: the share of the class '{names[shares.argmin()]}' must be above 0.")

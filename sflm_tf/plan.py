@@ -17,20 +17,16 @@ from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
 from sflm_tf import data as reading
 from sflm_tf import splits
-from sflm_tf.config import DEFAULT_SHOTS, ExperimentSettings, RunSettings, TrainSettings
+from sflm_tf.config import DEFAULT_SHOTS, SELF_TRAINING, ExperimentSettings, RunSettings, TrainSettings
 
 _NOT_VARIED = ("output", "overwrite", "config", "seed", "strategy", "devices", "set", "prior")
 # Settings that change nothing for a method, so that a grid or sweep over them needs only one run of it.
-_SELF_TRAINING = (
-    *("threshold", "self_training_weight", "masked_lm_weight", "supervised_share", "alignment", "strong_view"),
-    *("mask_rate", "pure_masking", "mask_text_only", "separate_masked_lm", "teacher_dropout"),
-)
 _UNUSED = {
     "sflm": (),
-    "pet": _SELF_TRAINING,
-    "pet_full": (*_SELF_TRAINING, "mu"),
-    "lmbff": (*_SELF_TRAINING, "mu"),
-    "ft": (*_SELF_TRAINING, "mu", "demonstrations", "draws", "similarity_filter", "uneven_words"),
+    "pet": SELF_TRAINING,
+    "pet_full": (*SELF_TRAINING, "mu"),
+    "lmbff": (*SELF_TRAINING, "mu"),
+    "ft": (*SELF_TRAINING, "mu", "demonstrations", "draws", "similarity_filter", "uneven_words"),
 }
 
 

@@ -32,7 +32,7 @@ def with_demonstrations(settings: TrainSettings, data: Data) -> bool:
 
 def choose(settings: TrainSettings, data: Data, start: Start, max_length: int) -> tuple[Template, cloze.Prompt]:
     tokenizer, own = start.card.tokenizer, data.task and data.task.prompt
-    names = data.labels or ("low", "high")
+    names = data.class_names
     if len(names) < 2:
         raise UserError("--label_words: two or more classes are needed.")
     if data.train and (absent := set(range(len(names))) - set(data.classes())):

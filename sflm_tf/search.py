@@ -63,7 +63,7 @@ class Search:
     def __init__(self, model: MaskFiller, tokenizer: Tokenizer, data: Data, max_length: int) -> None:
         assert data.train is not None
         self._model, self._tokenizer, self._max_length = model, tokenizer, max_length
-        self._count, classes = len(data.labels) or 2, np.array(data.classes())
+        self._count, classes = len(data.class_names), np.array(data.classes())
         each = max(2, _ROWS // self._count)
         asked = np.concatenate([np.flatnonzero(classes == label)[:each] for label in range(self._count)])
         self._texts = batching.text_columns([data.train.examples[index] for index in asked])

@@ -22,6 +22,7 @@ from bert_zoo.store import run as runs
 from sflm_tf.config import DEFAULT_MU, SplitSettings
 
 UNLABELED = "unlabeled.csv"
+HALVES = ("low", "high")  # stand in for classes where rows carry scores
 
 
 class Split(NamedTuple):
@@ -37,9 +38,9 @@ def by_class(data: Labelled, score_range: Sequence[float], seed: int) -> tuple[l
     order = np.random.RandomState(seed).permutation(len(data.examples))
     groups: dict[str, list[Example]] = {}
     for index in order:
-        half = "low" if data.targets[index] < sum(score_range) / 2 else "high"
+        half = HALVES[data.targets[index] >= sum(score_range) / 2]
         groups.setdefault(half if score_range else str(data.examples[index].label), []).append(data.examples[index])
-    absent: dict[str, list[Example]] = {name: [] for name in data.labels or ("low", "high") if name not in groups}
+    absent: dict[str, list[Example]] = {name: [] for name in data.labels or HALVES if name not in groups}
     return [data.examples[index] for index in order], groups | absent
 
 
