@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import shutil
+import types
 
 import pytest
 import tensorflow as tf
@@ -9,11 +10,18 @@ import bert_zoo
 from bert_zoo import architecture, config, settings
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.training import flops
-from bert_zoo.workflows.compare import command, entrants
+from bert_zoo.workflows.compare import costs, entrants
 from bert_zoo.workflows.compare.trial import Trial
 from tests import helpers
 
 CONTROL = "origin, no pre-training"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _brief_timing():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(costs, "_LEAST_SECONDS", 0)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +89,7 @@ def test_every_encoder_sees_the_same_batches_and_masks(flags, tmp_path):
 def test_the_time_budget_the_control_and_matched_sizes(flags, tmp_path, monkeypatch):
     seconds = iter([0.1, 0.25])
     figures = dict.fromkeys(("parameters", "flops_per_step", "tokens_per_second", "latency_ms"), 1)
-    monkeypatch.setattr(command.costs, "measure", lambda *_: figures | {"seconds_per_step": next(seconds)})
+    monkeypatch.setattr(costs, "measure", lambda *_: figures | {"seconds_per_step": next(seconds)})
     changes = {"budget": "time", "control": True, "parameters": 5300, "seeds": "0", "share": "3/3", "dev": None}
     found = bert_zoo.compare(**flags | changes, output=tmp_path)
     stored = {own["name"]: own for own in (json.loads(path.read_text()) for path in tmp_path.glob("encoders/*"))}
@@ -128,6 +136,19 @@ def test_mistakes_are_found_before_anything_is_written(flags, cli, tmp_path, cha
     given = {name: value for name, value in (flags | changes).items() if value is not None}
     cli("compare", **given, output=tmp_path / "out").refused(cause)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("least", "best"), [(0, [(5, 0), (6, 1)]), (12, [(1, 0), (2, 1)])])
+def test_timing_outlasts_compiling_and_a_slow_moment(monkeypatch, least, best):
+    spent, seconds = [], iter([100, 100, 5, 6, 1, 2])
+
+    def call(number):
+        spent.append(next(seconds))
+        return number
+
+    monkeypatch.setattr(costs, "_LEAST_SECONDS", least)
+    monkeypatch.setattr(costs, "time", types.SimpleNamespace(perf_counter=lambda: sum(spent)))
+    assert costs._timed(call, 2) == best
 
 
 @pytest.mark.parametrize("recipe", ["small_compare", "paper_compare", "paper_tnews", "paper_depth", "tnews_from_bert"])

@@ -1,5 +1,6 @@
 """What an encoder costs to train and to serve, on this machine."""
 
+import dataclasses
 import math
 import statistics
 import time
@@ -16,13 +17,16 @@ from bert_zoo.text import template
 from bert_zoo.training import flops
 from bert_zoo.workflows.fit import Training
 
-_WARM_UP, _STEPS, _REQUESTS = 2, 9, 31
+_STEPS, _REQUESTS = 9, 31
+_LEAST_SECONDS = 3.0  # of timing, so that a moment in which the machine is slow does not decide
 _COUNTED_ROWS = 64  # of a batch; the count is scaled up from them
 
 
 def measure(training: Training, texts: Sequence[Example], max_length: int) -> dict[str, Any]:
     """This spoils the weights. Every encoder is timed on the same batches and the same rows."""
-    backbone, take = training.model.backbone, training.new_loop().trace(training.plan)
+    backbone, plan = training.model.backbone, training.plan
+    again = dataclasses.replace(plan, batches=lambda *where: plan.batches(*where).take(_STEPS).cache().repeat())
+    take = training.new_loop().trace(again)
     steps = _timed(lambda _: take(1, False)["tokens"], _STEPS)
     return {
         "parameters": sum(math.prod(weight.shape) for weight in backbone.trainable_weights),
@@ -53,9 +57,15 @@ def _latency(training: Training, texts: Sequence[Example], max_length: int) -> f
 
 
 def _timed(call: Callable[[int], Any], times: int) -> list[tuple[float, Any]]:
-    found = []
-    for number in range(_WARM_UP + times):
+    """Each input's best of two rounds or more: oneDNN compiles for a new shape, which later encoders would get free."""
+
+    def once(number: int) -> tuple[float, Any]:
         started = time.perf_counter()
         result = call(number)
-        found.append((time.perf_counter() - started, result))
-    return found[_WARM_UP:]
+        return time.perf_counter() - started, result
+
+    rounds, end = list[list[tuple[float, Any]]](), math.inf
+    while len(rounds) < 2 or time.perf_counter() < end:
+        rounds.append([once(number) for number in range(times)])
+        end = min(end, time.perf_counter() + _LEAST_SECONDS)
+    return [min(tries, key=lambda own: own[0]) for tries in zip(*rounds, strict=True)]
