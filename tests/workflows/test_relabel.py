@@ -89,3 +89,8 @@ def test_a_wrong_sheet_is_refused_at_its_line(merge, corrections, cause):
 def test_a_new_label_must_be_asked_for(merge):
     _, output = merge("rows.tsv", TABLE, "1,dull stuff,010,007,0.9,great\n", "new.csv", new_labels=True)
     assert rows_of(output)[2] == ["2", "dull stuff", "great"]
+
+
+def test_a_sheet_may_spell_its_accents_another_way(merge):
+    _, output = merge("rows.tsv", TABLE.replace("dull", "caf\u00e9"), "1,cafe\u0301 stuff,010,007,0.9,007\n", "new.csv")
+    assert rows_of(output)[2] == ["2", "caf\u00e9 stuff", "007"]
