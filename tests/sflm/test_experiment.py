@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 import bert_zoo
+import sflm_tf
 from bert_zoo import config, page
 from sflm_tf import bins, tables
 from sflm_tf.config import ExperimentSettings
 from sflm_tf.plan import Plan
 from tests import helpers
+
+SMALL_BERT = "hf://google/bert_uncased_L-2_H-128_A-2"
 
 
 @pytest.fixture
@@ -82,6 +85,21 @@ def test_the_papers_recipes_find_their_rows(real, recipe):
     plan = planned(config=recipe, data_dir=[real / "data" / "lm-bff", real / "data" / "glue"], seeds=13, output="x")
     assert {cell.task for cell in plan.cells} == set(plan.settings.tasks)
     assert plan.run_settings(plan.cells[0], {}, "").steps == (1000 if recipe.startswith("paper") else None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", [name for name in config.shipped("sflm_recipes") if name.startswith("paper_")])
+def test_the_papers_recipes_run_in_miniature(real, hub, recipe, tmp_path):
+    """The last task and the last point of the sweep, with the last two methods."""
+    flags = {"config": recipe, "data_dir": [real / "data" / "lm-bff", real / "data" / "glue"], "output": tmp_path}
+    own = config.resolve(ExperimentSettings, flags)
+    flags |= {"tasks": own.tasks[-1:], "methods": [name for name in own.methods if name != "pet_full"][-2:]}
+    flags |= {"sweep": {key: values[-1:] for key, values in (own.sweep or {}).items()}}
+    flags |= {"model": SMALL_BERT, "bins_model": own.bins_model and SMALL_BERT}
+    found = sflm_tf.experiment(**flags, seeds=13, steps=1, draws=1, score_rows=20)
+    assert [run["method"] for run in found["runs"]] == flags["methods"]
+    assert all(run["training"]["losses"][0] > 0 for run in found["runs"])
+    assert bool(found["bins"]) == bool(own.bins_model)
 
 
 @pytest.mark.parametrize(
