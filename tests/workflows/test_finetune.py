@@ -100,3 +100,9 @@ def test_scores_of_any_size_are_learned(pretrained, sample, tmp_path):
     model = bert_zoo.finetune(model=pretrained, train=train, regression=True, epochs=20, output=tmp_path / "o", **FAST)
     assert [a["score"] for a in model.predict(["the fig .", "the cat ."])] == pytest.approx([2e5, 3e5], rel=0.05)
     assert model.evaluate(train)["pearson"] > 0.95
+
+
+def test_the_sflm_papers_recipe_for_all_labels_runs_with_no_warm_up(pretrained, sample, tmp_path):
+    rows = {"train": sample / "train.csv", "dev_fraction": 0}
+    bert_zoo.finetune(config="paper_full_data", model=pretrained, **rows, steps=2, log_steps=1, output=tmp_path)
+    assert [step["learning_rate"] for step in helpers.metrics(tmp_path)] == pytest.approx([1e-5, 5e-6])
