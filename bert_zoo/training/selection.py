@@ -10,7 +10,7 @@ import tensorflow as tf
 from bert_zoo.console import log
 from bert_zoo.layers.parts import named_weights
 
-_LOWER_IS_BETTER = ("loss", "mean_absolute_error")
+LOWER_IS_BETTER = ("loss", "mean_absolute_error")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Selection:
 class Best:
     def __init__(self, model: keras.Model, selection: Selection) -> None:
         self._selection = selection
-        self._sign = -1 if selection.metric in _LOWER_IS_BETTER else 1
+        self._sign = -1 if selection.metric in LOWER_IS_BETTER else 1
         self._weights = {name: weight for name, weight in named_weights(model).items() if weight.trainable}
         with tf.device("CPU:0"):
             self._copies = {name: tf.Variable(tf.zeros(weight.shape)) for name, weight in self._weights.items()}

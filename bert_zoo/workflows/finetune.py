@@ -159,8 +159,7 @@ def _selection(
         raise UserError("--keep=best, --metric and --patience need dev rows. Give --dev or a larger --dev_fraction.")
     if not asked and (task or dev is None or settings.keep == "last"):
         return None
-    known = metrics.SETS if card.separator else metrics.CLASSES if card.labels else metrics.NUMBERS
-    allowed = card.metrics if card.reading else known
+    allowed = card.metrics if card.reading else metrics.choices(card.labels, card.separator)
     usual = card.metrics[0] if task else "macro_f1" if settings.class_weights else allowed[0]
     if (metric := settings.metric or usual) not in allowed:
         raise UserError(f"--metric: '{metric}' is not a score of these rows. {suggest(metric, allowed)}")

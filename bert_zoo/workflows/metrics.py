@@ -16,6 +16,10 @@ SETS = ("micro_f1", "macro_f1", "accuracy", "loss")
 NUMBERS = ("loss", "mean_absolute_error", "pearson", "spearman")
 
 
+def choices(labels: Sequence[str] | None, separator: str | None) -> tuple[str, ...]:
+    return SETS if separator else CLASSES if labels else NUMBERS
+
+
 def score(answers: np.ndarray, targets: Any, metrics: Sequence[str], warn: bool = True) -> dict[str, float]:
     """`answers` are probabilities [B, classes], or scores [B, 1]. `targets` are those of `Labelled`."""
     truth = np.asarray(targets)

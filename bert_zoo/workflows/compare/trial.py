@@ -12,6 +12,7 @@ from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.settings import CompareSettings, FinetuneSettings, PretrainSettings
 from bert_zoo.training import checkpoints, journal
 from bert_zoo.training import strategy as strategies
+from bert_zoo.training.selection import LOWER_IS_BETTER
 from bert_zoo.workflows import finetune, fit, metrics, pretrain
 from bert_zoo.workflows.compare import significance
 from bert_zoo.workflows.compare.entrants import Entrant
@@ -33,8 +34,7 @@ class Trial:
         if not isinstance(dev, Labelled) or len(dev.examples) < _FEWEST_DEV_ROWS:
             raise UserError(f"{train.path}: too few rows to compare on. Give --dev, with {_FEWEST_DEV_ROWS} or more.")
         self.train, self.dev = train, dev
-        known = metrics.SETS if train.separator else metrics.CLASSES if train.labels else metrics.NUMBERS
-        rising = [name for name in known if name not in ("loss", "mean_absolute_error")]
+        rising = [name for name in metrics.choices(train.labels, train.separator) if name not in LOWER_IS_BETTER]
         self.metric = settings.metric or (self.task.metrics if self.task else rising)[0]
         if self.metric not in rising:
             raise UserError(f"--metric: '{self.metric}' cannot be compared here. {suggest(self.metric, rising)}")
