@@ -18,7 +18,9 @@ def write(folder: Path, results: Results) -> None:
     parts = []
     for task in dict.fromkeys(entry["task"] for entry in results["summary"]):
         entries = [entry for entry in tables.ordered(results) if entry["task"] == task]
-        caption = f"Each seed (dots), their mean (bar), and the paper's with {tables.paper_model(settings)} (diamond)."
+        caption = "Each seed (dots) and their mean (bar)."
+        if any(tables.paper_figure(settings, entry) for entry in entries):
+            caption += f" A diamond is the paper's, with {tables.paper_model(settings)}."
         parts += [page.tag("h2", task)]
         parts += [page.plot(functools.partial(_seeds, entries, settings), caption, 1 + 0.4 * len(entries))]
         parts += _training(entries, [one for one in results["runs"] if one["task"] == task])

@@ -52,7 +52,8 @@ def table(results: Mapping[str, Any]) -> list[list[str]]:
     seeds = max((len(entry["seeds"]) for entry in results["summary"]), default=0)
     rows: dict[str, dict[str, str]] = {}
     for entry in ordered(results):
-        text = f"{100 * entry['mean']:.1f} ({100 * entry['std']:.1f})"
+        text = f"{100 * entry['mean']:.1f}"
+        text += f" ({100 * entry['std']:.1f})" if len(entry["seeds"]) > 1 else " (one seed)" if seeds == 1 else ""
         text += f", accuracy {100 * entry['accuracy']:.1f}" if "accuracy" in entry else ""
         text += f", {len(entry['seeds'])} of {seeds} seeds" if len(entry["seeds"]) < seeds else ""
         rows.setdefault(row_name(entry), {})[entry["task"]] = text

@@ -1,6 +1,7 @@
 """Experiments: their cells, selection, resuming and report."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ def test_it_selects_on_dev_resumes_and_reports(flags, toy_tasks, classifier, sfl
     with monkeypatch.context() as patch:
         helpers.stop_after(patch, 3)
         assert sflm("experiment", **flags).status == 130
-    assert "| SFLM " in sflm("experiment", **flags).out
+    assert re.search(r"\| SFLM +\| [0-9.]+ \(one seed\)", sflm("experiment", **flags).out)
     earlier = json.loads((flags["output"] / "results.json").read_text())["runs"]
     assert [len(run["dev_scores"]) for run in earlier] == [1, 1, 2]  # only SFLM has a threshold
     assert earlier[2]["chosen"] == {"threshold": [1.1, 0.5][np.argmax(earlier[2]["dev_scores"])]}
@@ -54,7 +55,8 @@ def test_it_selects_on_dev_resumes_and_reports(flags, toy_tasks, classifier, sfl
     assert sum(part["mistakes"] for entry in results["bins"] for part in entry["bins"]) == mistakes
     report = (flags["output"] / "report.html").read_text()
     assert "<svg" in report
-    assert "1 of 2 seeds" in report
+    assert re.search(r"[0-9], 1 of 2 seeds", report)  # with no deviation
+    assert "diamond" not in report  # the paper has no such task
 
     before = helpers.contents(flags["output"])
     sflm("experiment", **flags | {"steps": 5}).refused("steps was 12, now 5")
