@@ -87,11 +87,15 @@ def _legend(axes: Any, marks: Sequence[Any], names: Iterable[str]) -> None:
 
 
 def plot(draw: Callable[[Any], None], caption: str, height: float = 3.5) -> str:
-    """An inline SVG of what `draw` puts on matplotlib axes. Its text stays text, in the browser's own fonts."""
+    return f"<figure>{svg(draw, caption, height)}{tag('figcaption', caption)}</figure>"
+
+
+def svg(draw: Callable[[Any], None], salt: str, height: float) -> str:
+    """What `draw` puts on matplotlib axes. Its text stays text, in the browser's own fonts; `salt` fixes its ids."""
     import matplotlib
     from matplotlib.figure import Figure
 
-    style: Any = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": caption}
+    style: Any = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": salt}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser has it
         figure, text = Figure(figsize=(5, height), layout="constrained"), io.StringIO()
@@ -99,5 +103,5 @@ def plot(draw: Callable[[Any], None], caption: str, height: float = 3.5) -> str:
         axes.spines[["top", "right"]].set_visible(False)
         draw(axes)
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    svg = text.getvalue()
-    return f"<figure>{svg[svg.index('<svg') :]}{tag('figcaption', caption)}</figure>"
+    whole = text.getvalue()
+    return whole[whole.index("<svg") :]

@@ -36,8 +36,16 @@ def notes(results: Results) -> list[str]:
     if single := [name for name, own in results["encoders"].items() if len(own["seeds"]) == 1]:
         found.append(f"With one seed, an interval allows for the rows alone: {some(single, 10)}.")
     if results["missing"]:
-        found.append(f"{len(results['missing'])} runs are still to come. Once they are in, run the command again.")
+        found.append(f"Runs still to come: {len(results['missing'])}. Once they are in, run the command again.")
     return found
+
+
+def points(results: Results, cost: str, unit: float = 1) -> dict[str, tuple[float, float, float]]:
+    """Each encoder's cost, its score and the score's margin."""
+    return {
+        name: (own[cost] / unit, own["mean"], own["interval"][1] - own["mean"])
+        for name, own in results["encoders"].items()
+    }
 
 
 def html(results: Results) -> str:
@@ -46,8 +54,7 @@ def html(results: Results) -> str:
         runs = [(run["encoder"], run[stage]) for name in encoders for run in results["runs"] if run["encoder"] == name]
         parts += page.curves(title, runs)
     for cost, label in {"parameters": "parameters", **_COSTS}.items() if encoders else ():
-        points = {name: (own[cost], own["mean"], own["interval"][1] - own["mean"]) for name, own in encoders.items()}
-        parts += page.against_cost(points, label, results["metric"], "Mean and 95% interval.")
+        parts += page.against_cost(points(results, cost), label, results["metric"], "Mean and 95% interval.")
     seeds = [[name, *(f"{s}: {100 * x:.2f}" for s, x in zip(own["seeds"], own["scores"], strict=True))]
              for name, own in encoders.items()]  # fmt: skip
     parts += [page.tag("h2", "Seeds"), page.table([["Encoder", "Seed: score"], *seeds])]
