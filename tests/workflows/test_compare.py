@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 import shutil
 import types
 
@@ -151,7 +152,9 @@ def test_timing_outlasts_compiling_and_a_slow_moment(monkeypatch, least, best):
     assert costs._timed(call, 2) == best
 
 
-@pytest.mark.parametrize("recipe", ["small_compare", "paper_compare", "paper_tnews", "paper_depth", "tnews_from_bert"])
+@pytest.mark.parametrize(
+    "recipe", [name for name in config.shipped("recipes") if re.search("compare|tnews|depth", name)]
+)
 def test_recipes_take_a_step(recipe, sample, pretrained, tmp_path):
     own = config.resolve(settings.CompareSettings, {"config": recipe, "output": tmp_path, "batch_size": 4})
     files = {"task": None, "train": str(sample / "train.csv"), "max_length": 16}
