@@ -16,6 +16,7 @@ from bert_zoo.workflows.compare.trial import Trial
 from tests import helpers
 
 CONTROL = "origin, no pre-training"
+RECIPES = [name for name in config.shipped("recipes") if re.search("compare|tnews|depth", name)]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -152,9 +153,7 @@ def test_timing_outlasts_compiling_and_a_slow_moment(monkeypatch, least, best):
     assert costs._timed(call, 2) == best
 
 
-@pytest.mark.parametrize(
-    "recipe", [name for name in config.shipped("recipes") if re.search("compare|tnews|depth", name)]
-)
+@pytest.mark.parametrize("recipe", RECIPES)
 def test_recipes_take_a_step(recipe, sample, pretrained, tmp_path):
     own = config.resolve(settings.CompareSettings, {"config": recipe, "output": tmp_path, "batch_size": 4})
     files = {"task": None, "train": str(sample / "train.csv"), "max_length": 16}
@@ -164,3 +163,20 @@ def test_recipes_take_a_step(recipe, sample, pretrained, tmp_path):
     tiny = dataclasses.replace(field[-1], changes=field[-1].changes | helpers.ONE_BLOCK)
     training = trial.first_stage(tiny, 0, own.steps, tmp_path)
     assert training.new_loop().trace(training.plan)(1, False)["gradient_norm"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_recipes_run_in_miniature(recipe, sample, pretrained, real, tmp_path):
+    """Every encoder of the recipe, from its first step to the report."""
+    given = {"config": recipe, "output": tmp_path / "out", "seeds": "0", "set": helpers.TINY, "max_length": 16}
+    own = config.resolve(settings.CompareSettings, given)
+    given |= {"model": pretrained} if own.model else {"data": sample / "records", "steps": 2, "warmup_steps": 1}
+    for name in ("train.json", "dev.json"):
+        rows = (real / "data" / "clue" / "tnews" / name).read_text().splitlines(keepends=True)
+        (tmp_path / name).write_text("".join(rows[:200]))
+    found = bert_zoo.compare(**given, task="clue/tnews", data_dir=tmp_path, batch_size=8, epochs=1)
+    names = [entrant.name for entrant in entrants.listed(own)] + [CONTROL] * own.control
+    assert (list(found["encoders"]), found["missing"], found["examples"]) == (names, [], 200)
+    assert all(0 < loss < 20 for run in found["runs"] for loss in run["finetuning"]["losses"])
+    assert all(name in (tmp_path / "out" / "report.html").read_text() for name in names)
