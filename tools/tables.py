@@ -21,7 +21,7 @@ _MAKERS: dict[str, Callable[[Any], list[list[str]]]] = {
     "speed": speed.headlines,
     "contenders": speed.contenders,
 }
-_TABLE = re.compile(r"^(<!-- (\w+): (\S+) -->\n)\n?(?:\|.*\n)*", re.MULTILINE)
+_TABLE = re.compile(r"^(<!-- (\w+): (\S+) -->\n)(?:\n?(?:\|.*\n)+)?", re.MULTILINE)
 
 
 def refreshed(page: str) -> str:
