@@ -8,10 +8,11 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import bert_zoo
 import sflm_tf
-from bert_zoo import files
+from bert_zoo.fileio import files, paths
 
 SIZE = "{hidden_size: 4, num_hidden_layers: 2, num_attention_heads: 2, intermediate_size: 4, initializer_range: 1}"
 DEPTH = "{num_hidden_layers: 1}"
@@ -47,7 +48,11 @@ def main(folder: Path) -> None:
         )
         for name in bert_zoo.list()["encoders"]
     }
-    prompt = {"template": "*sent-_0*_is*mask**+sentl_1*", "label_words": "no:cat,yes:figs", "similarity_filter": "run"}
+    prompt: dict[str, Any] = {
+        "template": "*sent-_0*_is*mask**+sentl_1*",
+        "label_words": "no:cat,yes:figs",
+        "similarity_filter": "run",
+    }
     models["prompt"] = sflm_tf.train(
         model="run", train="pairs.csv", demonstrations=True, steps=0, output="prompt", **prompt
     )
@@ -57,12 +62,12 @@ def main(folder: Path) -> None:
     sflm_tf.experiment(config="experiment.yaml", seeds=1, output="experiment")
     for path in Path("experiment").iterdir():
         if path.name != "results.json":
-            files.remove(path)
+            paths.delete(path)
     expected = {}
     for name, model in models.items():
         expected[name] = model.predict(["the cat is a fig"], ["plums"])[0]["probabilities"]
         for extra in ("checkpoints", "tensorboard", "run.json", "metrics.jsonl"):
-            files.remove(Path(name, extra))
+            paths.delete(Path(name, extra))
     Path("expected.json").write_text(json.dumps(expected, indent=2) + "\n")
     _later_kinds()
     _comparison()
@@ -73,7 +78,7 @@ def _later_kinds() -> None:
     bert_zoo.data(input="corpus.txt", vocab="vocab.txt", max_length=8, whole_word_masking=True, output="words")
     for name, content in READING.items():
         Path(name).write_text(json.dumps(content))
-    small = {"model": "run", "steps": 1, "batch_size": 2}
+    small: dict[str, Any] = {"model": "run", "steps": 1, "batch_size": 2}
     models = {"multi_label": bert_zoo.finetune(**small, train="pairs.csv", multi_label=True, output="multi_label")}
     for style, file in (("span", "span.json"), ("question", "c3.json")):
         Path("reading.yaml").write_text(f"{{files: {{train: {file}, dev: {file}}}, reading: {{style: {style}}}}}")
@@ -83,20 +88,20 @@ def _later_kinds() -> None:
     for name, model in models.items():
         (answers[name],) = model.predict(["the"], ["a fig"], choices=[["cat", "plums"]] if name == "question" else None)
         for extra in ("checkpoints", "tensorboard", "run.json", "metrics.jsonl"):
-            files.remove(Path(name, extra))
+            paths.delete(Path(name, extra))
     Path("answers.json").write_text(json.dumps(answers, indent=2) + "\n")
     Path("suite.yaml").write_text("{format: glue, settings: {steps: 1, batch_size: 2}, tasks: {task.yaml: {}}}\n")
     files.write_text(Path("task", "rows.csv"), Path("rows.csv").read_text())
     bert_zoo.benchmark(suite="suite.yaml", model="run", data_dir=".", output="benchmark")
     for name in ("benchmark/models", "reading.yaml", *READING):
-        files.remove(Path(name))
+        paths.delete(Path(name))
 
 
 def _comparison() -> None:
     Path("compare.yaml").write_text(f"{{encoders: origin, model: run, train: rows.csv, dev: rows.csv, set: {DEPTH}}}\n")
     bert_zoo.compare(config="compare.yaml", seeds=1, output="comparison")
     for name in ("models", "report.html"):
-        files.remove(Path("comparison", name))
+        paths.delete(Path("comparison", name))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
+import dataclasses
 import json
+import re
 import shutil
 
 import numpy as np
@@ -6,8 +8,11 @@ import pytest
 import safetensors.numpy
 
 import bert_zoo
-from bert_zoo.inputs import records
-from bert_zoo.inputs.stream import Stream
+from bert_zoo.corpus import records
+from bert_zoo.corpus.batches import Stream
+from bert_zoo.store import load_report, loading, model_folder
+from bert_zoo.store.foreign.hf_tokenizer_json import PairFormat
+from bert_zoo.store.sentence_pipeline import SentencePipeline
 from tests import helpers
 
 STORED = helpers.ROOT / "tests" / "store" / "version_1"
@@ -74,6 +79,12 @@ def test_a_missing_tensor_is_an_error_for_a_variant_too(copy, sample, cli, tmp_p
         ("zoo.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 99'), "Upgrade"),
         ("zoo.json", lambda data: data.replace(b'"labels"', b'"label"'), "damaged"),
         ("zoo.json", lambda data: data.replace(b'"variant": "origin"', b'"variant": "os"'), "unknown variant"),
+        ("zoo.json", lambda data: data.replace(b'"family": "bert"', b'"family": "bart"'), "no family 'bart'"),
+        ("zoo.json", lambda data: data.replace(b'"hidden_size": 16', b'"hidden_size": 8192'), "file has only"),
+        ("zoo.json", lambda data: data.replace(b'"hidden_size": 16', b'"hidden_size": 1e12'), "hidden_size"),
+        ("zoo.json", lambda data: data.replace(b'"max_length": ', b'"max_length": 999999999', 1), "max_length"),
+        ("zoo.json", lambda data: data.replace(b'"kind": "text"', b'"kind": "text", "index": 99999'), "template"),
+        ("zoo.json", lambda data: b"[" * 100_000, "zoo.json"),
         ("zoo.json", lambda data: data[:50], "not valid JSON"),
         ("model.safetensors", lambda data: data[:-9], "cut short"),
         ("vocab.txt", lambda data: data.replace(b"cat\ndog", b"dog\ncat"), "vocabulary has changed"),
@@ -85,33 +96,66 @@ def test_damage_is_named(copy, name, damage, message):
         bert_zoo.load(copy)
 
 
+def test_opening_a_model_logs_one_calm_line(pretrained, classifier, sample, cli):
+    for command, model, parts in (
+        ("embed", pretrained, "the encoder"),
+        ("predict", classifier, "the encoder and the classifier"),
+    ):
+        (line,) = (
+            line for line in cli(command, model=model, input=sample / "dev.csv").err.splitlines() if "loaded" in line
+        )
+        assert re.fullmatch(rf".*: loaded {parts} \(\d+ tensors\)\.", line)
+
+
+def test_many_fresh_tensors_make_a_short_line():
+    fresh = [f"encoder/block_{index}/{name}" for index in range(1, 24) for name in ("expand/kernel", "expand/bias")]
+    loaded = ["encoder/embeddings/words", "encoder/block_1/contract/bias"]
+    assert load_report.describe("m", loaded, [*fresh, "classifier/bias"], ["masked_lm/bias", "next_sentence/bias"]) == (
+        "m: loaded the encoder (2 tensors). Starting fresh: parts of block 1, blocks 2 to 23 and the classifier. "
+        "Not needed here: the masked-LM head and the next-sentence head."
+    )
+
+
+def test_a_model_keeps_version_1_unless_its_readers_would_get_it_wrong():
+    card = loading.open_model(str(STORED / "origin")).card
+    assert (card.family.name, model_folder.format_version(card)) == ("bert", 1)
+    for changes in (
+        {"family_name": "electra"},
+        {"pair_format": PairFormat(2, 0)},
+        {"score_activation": "sigmoid"},
+        {"sentence": SentencePipeline(max_length=8)},
+        {"encoder": dataclasses.replace(card.encoder, pooler_act="relu")},
+    ):
+        assert model_folder.format_version(dataclasses.replace(card, **changes)) == 2
+
+
 def test_a_variant_starts_from_the_first_layers_at_the_models_widths(pretrained, sample, cli, tmp_path):
     result = cli("pretrain", model=pretrained, encoder="rnn_in", data=sample / "records", steps=0, output=tmp_path)
     source, started = helpers.weights(pretrained), helpers.weights(tmp_path)
     for name, value in source.items():
         np.testing.assert_array_equal(started[name], value)
     assert started["encoder/block_2/expand/kernel"].shape == (16, 24)
-    (fresh,) = (line for line in result.err.splitlines() if line.startswith("Fresh: "))
-    assert "encoder/variant/lstm_2/{kernel,recurrent_kernel,bias}" in fresh
-    assert "block_2" in fresh
-    assert "block_1" not in fresh
+    assert "Starting fresh: block 2 and the variant's own layers." in result.err
 
 
 def test_tensors_of_another_shape_start_fresh(pretrained, sample, cli, tmp_path):
     flags = {"encoder": "convbert", "set": "num_hidden_layers=1", "data": sample / "records", "steps": 0}
-    assert "block_0/attention/query/" in cli("pretrain", model=pretrained, output=tmp_path, **flags).err
+    log = cli("pretrain", model=pretrained, output=tmp_path, **flags).err
+    assert "Starting fresh: parts of block 0. Not needed here: block 1." in log
     name = "encoder/block_0/attention_output/kernel"
     np.testing.assert_array_equal(helpers.weights(tmp_path)[name], helpers.weights(pretrained)[name])
 
 
+@pytest.mark.slow
 def test_a_head_carries_over_only_to_the_same_labels(classifier, sample, cli, tmp_path):
     same = cli("finetune", model=classifier, train=sample / "dev.csv", epochs=1, output=tmp_path / "same")
     other = cli("finetune", model=classifier, train=sample / "pairs.csv", epochs=1, output=tmp_path / "other")
     assert (same.status, other.status) == (0, 0)
-    assert "Fresh" not in same.err
-    assert "Fresh: classifier/" in other.err
+    assert "fresh" not in same.err
+    assert "Starting fresh: the classifier." in other.err
 
 
+@pytest.mark.slow
 def test_a_fine_tuning_run_with_no_dev_split_goes_on_without_one(tmp_path, cli):
     run = shutil.copytree(STORED / "finetuned", tmp_path / "run")
     for epochs, done, total in ((2, 2, 4), (3, 4, 6)):
