@@ -7,6 +7,7 @@ import fnmatch
 import io
 import os
 import re
+import shutil
 import sys
 import types
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]+://")
+_BUFFER_BYTES = 1 << 20
 _CAUSES = {
     "NotFoundError": errno.ENOENT,
     "PermissionDeniedError": errno.EACCES,
@@ -25,13 +27,67 @@ _CAUSES = {
 def locate(path: str | os.PathLike[str]) -> Path:
     """Use this in place of `Path(...)` for whatever a user names."""
     text = os.fspath(path).removeprefix("file://")
-    if scheme := _SCHEME.match(text):
+    scheme = _SCHEME.match(text)
+    if scheme:
         return cast(Path, RemotePath(scheme[0], PurePosixPath(text[scheme.end() :])))
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))  # unlike Path.expanduser, it leaves a name such as ~$notes.xlsx alone
 
 
 def is_remote(path: Path) -> bool:
     return not isinstance(path, Path)
+
+
+def is_taken(path: Path) -> bool:
+    """Whether anything bears this name, be it only a link that leads nowhere."""
+    return path.exists() or path.is_symlink()
+
+
+def children(folder: Path) -> list[Path]:
+    """What a folder holds, in order; nothing if there is no such folder."""
+    try:
+        return sorted(folder.iterdir()) if folder.is_dir() else []
+    except FileNotFoundError:  # another process has just removed it
+        return []
+
+
+def files_under(folder: Path, hidden: bool = True) -> Iterator[Path]:
+    """Every file at any depth, in order. Links to folders are followed, but never round in a circle.
+
+    Args:
+        folder: Where to look.
+        hidden: Whether to include files and folders whose names begin with a dot.
+    """
+
+    def walk(current: Path, above: frozenset[Path]) -> Iterator[Path]:
+        for child in children(current):
+            if child.name.startswith(".") and not hidden:
+                continue
+            if not child.is_dir():
+                yield child
+            elif child.resolve() not in above:
+                yield from walk(child, above | {child.resolve()})
+
+    return walk(folder, frozenset([folder.resolve()]))
+
+
+def relative_name(path: Path, folder: Path) -> str | None:
+    """`path` as seen from `folder`: "" for the folder itself, and None if it lies outside. Links are not followed."""
+    inner, outer = (str(each) if is_remote(each) else each.absolute().as_posix() for each in (path, folder))
+    if inner == outer:
+        return ""
+    prefix = outer.rstrip("/") + "/"
+    return inner.removeprefix(prefix) if inner.startswith(prefix) else None
+
+
+def delete(path: Path) -> None:
+    """Deletes a file or a whole folder, whoever wrote it. Commands use `files.remove`, which spares users' files."""
+    if path.is_dir() and not path.is_symlink() and not is_remote(path):
+        shutil.rmtree(path)
+        return
+    if is_remote(path):
+        for child in children(path):
+            delete(child)
+    path.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -40,9 +96,11 @@ def file_errors(path: object) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not isinstance(error, getattr(getattr(sys.modules.get("tensorflow"), "errors", None), "OpError", ())):
+        errors = getattr(sys.modules.get("tensorflow"), "errors", None)  # this must not load TensorFlow
+        if errors is None or not isinstance(error, errors.OpError):
             raise
-        cause = re.sub(r"^\{\{.*?\}\} | \[Op:.*", "", getattr(error, "message", "").partition("\n")[0])
+        first_line = error.message.partition("\n")[0]
+        cause = re.sub(r"^\{\{.*?\}\} | \[Op:.*", "", first_line)
         raise OSError(_CAUSES.get(type(error).__name__, errno.EIO), cause.rstrip("."), str(path)) from None
 
 
@@ -59,11 +117,15 @@ class RemotePath:
     __fspath__ = __str__
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("name", "stem", "suffix", "parts"):
-            return getattr(self.rest, name)
-        if name in ("with_name", "with_suffix"):
-            return lambda part: RemotePath(self.scheme, getattr(self.rest, name)(part))
-        raise AttributeError(name)
+        if name not in ("name", "stem", "suffix", "suffixes", "parts"):
+            raise AttributeError(name)
+        return getattr(self.rest, name)
+
+    def with_name(self, name: str) -> "RemotePath":
+        return RemotePath(self.scheme, self.rest.with_name(name))
+
+    def with_suffix(self, suffix: str) -> "RemotePath":
+        return RemotePath(self.scheme, self.rest.with_suffix(suffix))
 
     def __truediv__(self, part: str) -> "RemotePath":
         return RemotePath(self.scheme, PurePosixPath(os.path.normpath(self.rest / part)))
@@ -92,17 +154,27 @@ class RemotePath:
     def is_file(self) -> bool:
         return self.exists() and not self.is_dir()
 
+    def is_symlink(self) -> bool:
+        return False
+
     def stat(self) -> Any:
-        return types.SimpleNamespace(st_size=self._gfile("stat").length)
+        found = self._gfile("stat")
+        return types.SimpleNamespace(st_size=found.length, st_mtime=found.mtime_nsec / 1e9)
 
     def iterdir(self) -> Iterator["RemotePath"]:
         names = {name.strip("/").partition("/")[0] for name in self._gfile("listdir")}
         return (self / name for name in sorted(names - {""}))
 
     def glob(self, pattern: str) -> Iterator["RemotePath"]:
+        """As in the shell, `**` stands for any number of folders, and at the end for every file below."""
         first, _, rest = pattern.partition("/")
+        if first == "**":
+            yield from self.glob(rest or "*")
         for child in self.iterdir() if self.is_dir() else ():
-            if fnmatch.fnmatchcase(child.name, first):
+            if first == "**":
+                if not child.name.startswith("."):
+                    yield from child.glob(pattern)
+            elif fnmatch.fnmatchcase(child.name, first):
                 yield from child.glob(rest) if rest else [child]
 
     def mkdir(self, parents: bool = True, exist_ok: bool = True) -> None:
@@ -110,18 +182,19 @@ class RemotePath:
             self.parent.mkdir()
             self._gfile("makedirs")
 
-    def remove(self) -> None:
-        for child in self.glob("*"):
-            child.remove()
+    def unlink(self, missing_ok: bool = True) -> None:
         with contextlib.suppress(FileNotFoundError):
             self._gfile("remove")
+
+    def rmdir(self) -> None:
+        self.unlink()
 
     def replace(self, target: "RemotePath") -> None:
         self._gfile("rename", str(target), True)
 
     def open(self, mode: str = "r", **options: Any) -> Any:
         raw = _Stream(self, self._gfile("GFile", f"{mode[0]}b"))
-        file = io.BufferedReader(raw, 1 << 20) if mode[0] == "r" else io.BufferedWriter(raw, 1 << 20)
+        file = io.BufferedReader(raw, _BUFFER_BYTES) if raw.readable() else io.BufferedWriter(raw, _BUFFER_BYTES)
         return file if "b" in mode else io.TextIOWrapper(file, **options)
 
     def read_bytes(self) -> bytes:
@@ -133,16 +206,29 @@ class RemotePath:
 
 
 class _Stream(io.RawIOBase):
+    """A `tf.io.gfile.GFile` as a raw Python stream, which the usual buffers and decoders can wrap."""
+
     def __init__(self, path: RemotePath, file: Any) -> None:
         self._path, self._file = path, file
         if self.writable():
-            self.write(b"")  # it makes the file at the first write
+            self.write(b"")  # GFile makes the file only at the first write
 
     def readable(self) -> bool:
         return self._file.mode.startswith("r")
 
     def writable(self) -> bool:
         return not self.readable()
+
+    def seekable(self) -> bool:
+        return self.readable()
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with file_errors(self._path):
+            self._file.seek(offset, whence)
+        return self.tell()
 
     def readinto(self, buffer: Any) -> int:
         with file_errors(self._path):

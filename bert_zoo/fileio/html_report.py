@@ -1,13 +1,17 @@
-"""The self-contained HTML report of `compare` and `sflm experiment`. Whatever comes from a user is escaped."""
+"""The self-contained HTML report of `compare`, `evaluate` and `sflm experiment`. Users' text is escaped."""
 
 import html
 import io
+import itertools
 import json
 import statistics
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from bert_zoo.fileio.memory_table import MemoryTable
+
+_MARKERS = "osD^v<>PX*"
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 80rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
 .wide { overflow-x: auto } svg { width: 100%; max-width: 36rem; height: auto } figure { margin: 1rem 0 }
@@ -24,11 +28,16 @@ def report(
     more: Iterable[str],
     settings: Mapping[str, Any],
 ) -> str:
-    shown = [
-        (key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-        for key, value in settings.items()
-        if value not in (None, [], "{}")
-    ]
+    """A whole page.
+
+    Args:
+        title: The page's title, as plain text.
+        notes: Paragraphs of plain text to stand below the scores.
+        scores: The main table, with its header as the first row.
+        more: Further sections, as HTML that the other functions here have made.
+        settings: Shown in a table at the end, except those that are empty.
+    """
+    shown = [(key, _spelled(value)) for key, value in settings.items() if value not in (None, [], "{}")]
     parts = [table(scores), *(tag("p", note) for note in notes), *more]
     parts += [tag("h2", "Settings"), table([("Setting", "Value"), *shown])]
     return (
@@ -38,48 +47,75 @@ def report(
     )
 
 
+def _spelled(value: Any) -> str:
+    if isinstance(value, str | MemoryTable):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False)
+
+
 def tag(name: str, text: object) -> str:
+    """An element that holds `text`, escaped."""
     return f"<{name}>{html.escape(str(text))}</{name}>"
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    """The first row is the header."""
-    lines = ("".join(tag("td" if index else "th", cell) for cell in row) for index, row in enumerate(rows))
+    """A table whose first row is its header."""
+    header, *body = rows
+    lines = ["".join(tag("th", cell) for cell in header)]
+    lines += ["".join(tag("td", cell) for cell in row) for row in body]
     return '<div class="wide"><table>\n' + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table></div>"
 
 
 def curves(title: str, runs: Iterable[tuple[str, Mapping[str, Any] | None]]) -> list[str]:
-    """For each name, the mean of its runs' `losses` at their `steps`. Nothing, if no run has any."""
+    """A section with a loss curve for each name, averaged over its runs. It is empty if no run has any losses.
+
+    Args:
+        title: The section's heading.
+        runs: Each run's name, and its `steps` and `losses` as `metrics_log.summary` gives them.
+    """
     losses: dict[str, dict[int, list[float]]] = {}
     for name, run in runs:
-        for step, loss in zip(run["steps"], run["losses"], strict=True) if run else ():
+        if not run:
+            continue
+        for step, loss in zip(run["steps"], run["losses"], strict=True):
             losses.setdefault(name, {}).setdefault(step, []).append(loss)
+    if not losses:
+        return []
 
     def draw(axes: Any) -> None:
         lines = []
-        for own in losses.values():
-            points = sorted((step, statistics.fmean(values)) for step, values in own.items())
-            lines += axes.plot(*zip(*points, strict=True), marker=".", markersize=3, linewidth=1)
+        for by_step in losses.values():
+            steps = sorted(by_step)
+            means = [statistics.fmean(by_step[step]) for step in steps]
+            lines += axes.plot(steps, means, marker=".", markersize=3, linewidth=1)
         axes.set(xlabel="step", ylabel="loss")
         _legend(axes, lines, losses)
 
-    return [tag("h2", title), plot(draw, "The training batches' loss, averaged over seeds.", 4)] if losses else []
+    return [tag("h2", title), plot(draw, "The training batches' loss, averaged over seeds.", height=4)]
 
 
 def against_cost(points: Mapping[str, tuple[float, float, float]], cost: str, metric: str, caption: str) -> list[str]:
-    """Each point is a cost, a score and the score's margin."""
-    figure = plot(lambda axes: draw_against_cost(axes, points, cost, metric), caption, 4)
+    """A section that plots score against cost.
+
+    Args:
+        points: By name: a cost, a score between 0 and 1, and the half-width of the score's error bar.
+        cost: The label of the x axis.
+        metric: The label of the y axis.
+        caption: The figure's caption.
+    """
+    figure = plot(lambda axes: draw_against_cost(axes, points, cost, metric), caption, height=4)
     return [tag("h2", f"Score against {cost}"), figure]
 
 
 def draw_against_cost(axes: Any, points: Mapping[str, tuple[float, float, float]], cost: str, metric: str) -> None:
-    marks = [
-        axes.errorbar(x, 100 * score, 100 * margin, marker="osD^v<>PX*"[at % 10], linestyle="", elinewidth=0.8)
-        for at, (x, score, margin) in enumerate(points.values())
-    ]
+    """Draws the figure of `against_cost` on matplotlib axes."""
+    marks = []
+    for (x, score, margin), marker in zip(points.values(), itertools.cycle(_MARKERS)):
+        mark, _, _ = axes.errorbar(x, 100 * score, 100 * margin, marker=marker, linestyle="", elinewidth=0.8)
+        marks.append(mark)
     axes.set(xlabel=cost, ylabel=metric)
     axes.locator_params(axis="x", nbins=5)
-    _legend(axes, [mark[0] for mark in marks], points)
+    _legend(axes, marks, points)
 
 
 def _legend(axes: Any, marks: Sequence[Any], names: Iterable[str]) -> None:
@@ -87,6 +123,7 @@ def _legend(axes: Any, marks: Sequence[Any], names: Iterable[str]) -> None:
 
 
 def plot(draw: Callable[[Any], None], caption: str, height: float = 3.5) -> str:
+    """A figure with its caption. `draw` is given matplotlib axes, and `height` is in inches."""
     return f"<figure>{svg(draw, caption, height)}{tag('figcaption', caption)}</figure>"
 
 

@@ -1,0 +1,1 @@
+"""Paths, atomic writes, text decoding, output folders and reports. Nothing here loads TensorFlow."""

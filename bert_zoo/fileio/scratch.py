@@ -1,0 +1,100 @@
+"""Hidden folders in which files are written before they get their names, and the clearing of abandoned ones."""
+
+import contextlib
+import os
+import re
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from bert_zoo.fileio import paths
+
+_NAME = re.compile(r"\.(?P<target>.+)\.[0-9a-f]{8}\.partial")
+_LONGEST_STEM = 50  # characters, so that the hidden name fits wherever the target's does
+# Where there are no locks to tell a live writer from a dead one, as in a bucket, age tells.
+_SECONDS_UNTIL_ABANDONED = 24 * 3600
+
+
+def is_scratch(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
+def hidden_name(target: Path) -> Path:
+    """A new name beside `target` that marks what bears it as half-written."""
+    return target.with_name(f".{target.name[:_LONGEST_STEM]}.{uuid.uuid4().hex[:8]}.partial")
+
+
+@contextlib.contextmanager
+def lock(path: Path, shared: bool = False) -> Iterator[bool]:
+    """Locks a file or folder until the block or the process ends.
+
+    Yields:
+        Whether a lock is held. Buckets, Windows and some network file systems have none.
+
+    Raises:
+        BlockingIOError: Somebody else holds the lock.
+    """
+    if paths.is_remote(path) or os.name != "posix":
+        yield False
+        return
+    import fcntl
+
+    handle = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        try:
+            fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            is_locked = True
+        except BlockingIOError:
+            raise
+        except OSError:
+            is_locked = False
+        yield is_locked
+    finally:
+        os.close(handle)
+
+
+@contextlib.contextmanager
+def folder_for(target: Path) -> Iterator[Path]:
+    """Yields an empty local folder, on the disk of `target` if that is local, and removes it afterwards."""
+    beside = Path(tempfile.gettempdir(), target.name) if paths.is_remote(target) else target
+    with contextlib.ExitStack() as stack:
+        try:
+            folder = _new_locked_folder(beside, stack)
+        except OSError as error:
+            error.filename = str(target)  # the hidden name would mean nothing to the user
+            raise
+        stack.callback(paths.delete, folder)
+        try:
+            with paths.file_errors(target):
+                yield folder
+        except OSError as error:
+            if error.strerror and not error.filename:  # a failed write names no file
+                error.filename = str(target)
+            raise
+
+
+def _new_locked_folder(beside: Path, stack: contextlib.ExitStack) -> Path:
+    while True:
+        folder = hidden_name(beside)
+        folder.mkdir()
+        # Until it is locked, another process may take it for abandoned and remove it.
+        with contextlib.suppress(BlockingIOError, FileNotFoundError):
+            stack.enter_context(lock(folder))
+            if folder.exists():
+                return folder
+
+
+def clear_abandoned(folder: Path, target: str | None = None) -> None:
+    """Removes what killed runs left half-written in `folder`, or only their attempts at the file named `target`."""
+    for path in paths.children(folder):
+        found = _NAME.fullmatch(path.name)
+        if found is None or path.is_symlink():
+            continue
+        if target is not None and found["target"] not in (target, target[:_LONGEST_STEM]):
+            continue
+        # Its writer is alive, or has just finished, or is another user.
+        with contextlib.suppress(BlockingIOError, FileNotFoundError, PermissionError), lock(path) as is_locked:
+            if is_locked or time.time() - path.stat().st_mtime > _SECONDS_UNTIL_ABANDONED:
+                paths.delete(path)
