@@ -1,6 +1,7 @@
 """Logs and progress bars, all on standard error."""
 
 import contextlib
+import datetime
 import io
 import logging
 import sys
@@ -33,19 +34,34 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = (Column(Text(name), justify="right" if index else "left") for index, name in enumerate(rows[0]))
-    grid, text = Table(*columns, box=None, pad_edge=False), io.StringIO()
-    for row in rows[1:]:
+    (first_name, *other_names), *body = rows
+    columns = [Column(Text(first_name)), *(Column(Text(name), justify="right") for name in other_names)]
+    grid = Table(*columns, box=None, pad_edge=False)
+    for row in body:
         grid.add_row(*map(Text, row))
+    text = io.StringIO()
     Console(file=text, width=1000, color_system=None).print(grid)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
 @contextlib.contextmanager
-def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
-    """Yields `update(done, note)`. A terminal gets a bar; a log file gets a line now and then."""
+def progress(
+    title: str, total: int, done: int = 0, work: Callable[[int], float] = float
+) -> Iterator[Callable[[int, str], None]]:
+    """Shows progress: a terminal gets a bar, and a log file gets a line now and then.
+
+    Args:
+        title: What is being counted.
+        total: The count at the end.
+        done: The count at the start, for a run that resumes.
+        work: Takes a count, and says how much work it takes to get there. By default each item is the same work.
+
+    Yields:
+        A function to call with the count so far, and with a short note to show beside it.
+    """
+    time_left = _time_left(total, done, work)
     if not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
-        yield _line_reporter(title, total, done)
+        yield _line_reporter(title, total, time_left)
         return
     from rich import progress as rich
     from rich.console import Console
@@ -55,12 +71,10 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
         rich.BarColumn(),
         rich.MofNCompleteColumn(),
         rich.TextColumn("{task.description}", markup=False),
-        rich.TimeRemainingColumn(),
-        rich.TextColumn("left"),
     )
     with rich.Progress(*columns, console=Console(file=sys.stderr), redirect_stdout=False) as bar:
         task = bar.add_task("", total=total, completed=done)
-        yield lambda count, note: bar.update(task, completed=count, description=note)
+        yield lambda count, note: bar.update(task, completed=count, description=f"{note}  {time_left(count)}")
 
 
 def counting(title: str, items: Iterable[T], total: int) -> Iterator[T]:
@@ -71,16 +85,28 @@ def counting(title: str, items: Iterable[T], total: int) -> Iterator[T]:
             show(done, "")
 
 
-def _line_reporter(title: str, total: int, first: int) -> Callable[[int, str], None]:
-    started = reported = time.monotonic()
+def _time_left(total: int, first: int, work: Callable[[int], float]) -> Callable[[int], str]:
+    """Starts a clock. The function that it returns takes the count so far, and gives words like "0:02:10 left"."""
+    started = time.monotonic()
+
+    def describe(done: int) -> str:
+        if not first < done < total:
+            return ""
+        seconds = (time.monotonic() - started) * (work(total) - work(done)) / (work(done) - work(first))
+        return f"{datetime.timedelta(seconds=round(seconds))} left"
+
+    return describe
+
+
+def _line_reporter(title: str, total: int, time_left: Callable[[int], str]) -> Callable[[int, str], None]:
+    reported = time.monotonic()
 
     def update(done: int, note: str) -> None:
         nonlocal reported
         now = time.monotonic()
         if done == total or now - reported >= _SECONDS_BETWEEN_LINES:
             reported = now
-            left = round((now - started) / max(1, done - first) * (total - done))
-            clock = f"{left // 3600}:{left // 60 % 60:02}:{left % 60:02}"
-            log.info("%s %d/%d  %s  %s left", title, done, total, note, clock)
+            parts = [f"{title} {done}/{total}", note, time_left(done)]
+            log.info("%s", "  ".join(part for part in parts if part))
 
     return update

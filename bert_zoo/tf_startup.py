@@ -14,13 +14,15 @@ import tempfile
 from collections.abc import Iterator
 
 _NOISE = re.compile(rb"^(WARNING: All log messages before|[IW]\d{4} ).*\n", re.MULTILINE)
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # the options of mallopt, from glibc's malloc.h
 
 
 @contextlib.contextmanager
 def starting() -> Iterator[None]:
-    """Wraps the import of TensorFlow."""
+    """Import TensorFlow inside this block, and it starts sooner, says less and runs faster on a CPU."""
     _keep_freed_memory()
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or the process takes all of a GPU's memory at once
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -28,16 +30,22 @@ def starting() -> Iterator[None]:
         yield
 
 
+def hide_gpus() -> None:
+    """Leaves the GPUs' memory to other processes. Call it before TensorFlow starts."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def start_helper() -> None:
-    """Its parent answers Ctrl-C for it."""
+    """Loads TensorFlow in a worker process of `data`. The worker ignores Ctrl-C, since its parent stops it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    hide_gpus()
     with _quiet(), _without_extras(), _no_collection():
         importlib.import_module("tensorflow_text")
 
 
 @contextlib.contextmanager
 def _without_extras() -> Iterator[None]:
-    """Keras imports these if it can, for features that we never use. They can still be imported afterwards."""
+    """Hides some slow packages that Keras imports if it can. They can still be imported afterwards."""
     hidden = [name for name in ("sklearn", "matplotlib", "pandas") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
@@ -49,7 +57,7 @@ def _without_extras() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _no_collection() -> Iterator[None]:
-    """What is imported stays for good, so the garbage collector need not go through it again and again."""
+    """Pauses the garbage collector. What is imported stays for good, so going through it would only waste time."""
     if "tensorflow" in sys.modules or not gc.isenabled():
         yield
         return
@@ -62,25 +70,32 @@ def _no_collection() -> Iterator[None]:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, which then has to zero it again on the next step."""
-    if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+    """Stops glibc from handing each large tensor back to the kernel, which would zero it again on the next step."""
+    library, _ = platform.libc_ver()
+    if library != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_ARENA_MAX, 1)
 
 
 @contextlib.contextmanager
 def _fast_matrix_multiply() -> Iterator[None]:
-    """TensorFlow leaves oneDNN off without AVX-512, though its plain multiply is faster on AVX2 too.
+    """Switches oneDNN on, and its fused kernels off.
 
-    Its multiply fused with a bias runs at half that speed, so fusing is switched off.
+    TensorFlow leaves oneDNN off without AVX-512, though its matrix multiply is faster on AVX2 too. The kernel that
+    fuses the multiply with a bias runs at half that speed.
     """
-    ours = (sys.platform, platform.machine()) == ("linux", "x86_64")
-    ours &= "TF_ENABLE_ONEDNN_OPTS" not in os.environ and "tensorflow" not in sys.modules
-    if ours:
-        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
+    is_x86_linux = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    is_decided = "TF_ENABLE_ONEDNN_OPTS" in os.environ or "tensorflow" in sys.modules
+    if is_decided or not is_x86_linux:
+        yield
+        return
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
     yield
-    if ours and (tf := sys.modules.get("tensorflow")) and not tf.config.list_physical_devices("GPU"):
+    tf = sys.modules.get("tensorflow")
+    if tf is not None and not tf.config.list_physical_devices("GPU"):
         tf.config.optimizer.set_experimental_options({"remapping": False})
 
 
@@ -94,11 +109,11 @@ def _quiet() -> Iterator[None]:
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
     # Some notes are written before that level is read, straight to the file descriptor.
-    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as real:
-        os.dup2(held.fileno(), 2)
+    with tempfile.TemporaryFile() as captured, open(os.dup(2), "wb") as stderr:
+        os.dup2(captured.fileno(), 2)
         try:
             yield
         finally:
-            os.dup2(real.fileno(), 2)
-            held.seek(0)
-            real.write(_NOISE.sub(b"", held.read()))
+            os.dup2(stderr.fileno(), 2)
+            captured.seek(0)
+            stderr.write(_NOISE.sub(b"", captured.read()))

@@ -1,0 +1,1 @@
+"""Every flag and config schema. Nothing here loads TensorFlow."""

@@ -1,0 +1,55 @@
+"""The types, help texts and groups of settings that many commands share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from bert_zoo.settings.schema import setting
+
+# Settings hold these as text. The notes say what else the Python functions accept for them.
+PathName = Annotated[str, "path"]
+ModelName = Annotated[str, "model"]
+ColumnName = Annotated[str, "column"]
+
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
+LongText = Literal["start", "end", "both_ends", "windows"]
+
+MODEL = "A model folder, a Hugging Face folder, hf://org/name, a KerasHub preset or a Google release."
+LABELLED = "CSV, TSV, JSON, Parquet, Arrow, Excel, fastText lines, or a folder for each class."
+UNLABELLED = "A table (CSV, TSV, JSON, Parquet, Arrow, Excel), text with one example a line, or a folder of text files."
+ENCODING = "The encoding of the text files, such as gbk or latin-1. Default: detected."
+OVERWRITE = "Start afresh, and remove the files that an earlier run wrote in --output. All other files stay."
+OVERWRITE_FILE = "Replace the file at --output."
+PRECISION = "The type of number to compute in. auto is float32."
+LONG_TEXT = "What is read of a text that is longer than --max_length. windows reads all of it, in up to 32 windows."
+LOWER_CASE = "Whether to lower-case the text, for a checkpoint from another library. Default: as the checkpoint says."
+LOWER_CASE_TO_TRAIN = (
+    "Whether to lower-case the text, for a vocab.txt or a checkpoint from another library. "
+    "Default: as the checkpoint says, but yes if its vocabulary has no capitals."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileSettings:
+    """How to read a user's table."""
+
+    text_column: ColumnName | None = setting(None, "The text column's name, or its number from 0. Default: detected.")
+    pair_column: ColumnName | None = setting(None, "The column of the second text, for pairs. Default: detected.")
+    label_column: ColumnName | None = setting(None, "The column of the labels. Default: detected.")
+    header: bool | None = setting(None, "Whether the first row names the columns. Default: detected.")
+    delimiter: str | None = setting(
+        None, "The character between columns, 'tab', or 'none' to read whole lines. Default: detected."
+    )
+    encoding: str | None = setting(None, ENCODING)
+    literal_labels: bool | None = setting(
+        None, "Take every label as it is spelled, so that NA, -1, and 1.0 beside 1 are classes of their own."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSettings(FileSettings):
+    """Rows that come either from a user's table or from a benchmark task."""
+
+    task: PathName | None = setting(None, "A shipped task such as glue/sst2, or a task's YAML file.")
+    data_dir: PathName | None = setting(
+        None, "The folder that holds the task's files. Default: fetch them with tensorflow-datasets."
+    )

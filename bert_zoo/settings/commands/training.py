@@ -1,0 +1,189 @@
+"""The settings of `pretrain`, `finetune` and `distill`, and those that every training run has."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from bert_zoo.fileio.memory_table import TableSource
+from bert_zoo.settings import limits
+from bert_zoo.settings.commands.shared import (
+    LABELLED,
+    LONG_TEXT,
+    LOWER_CASE_TO_TRAIN,
+    MODEL,
+    OVERWRITE,
+    PRECISION,
+    UNLABELLED,
+    FileSettings,
+    LongText,
+    ModelName,
+    PathName,
+    Precision,
+    TaskSettings,
+)
+from bert_zoo.settings.schema import REQUIRED, setting
+
+Strategy = Literal["auto", "one_device", "mirrored", "multi_worker", "tpu"]
+
+PEAK_RATE = "The peak learning rate."
+MULTI_LABEL = "A row has any number of labels, written as a|b, as a JSON list, or in columns like --label_column=a,b."
+REGRESSION = "The labels are numbers to predict, not classes."
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    """What every command that trains has."""
+
+    output: PathName = setting(REQUIRED, "The model folder to write. The same command resumes a run there.")
+    overwrite: bool = setting(False, OVERWRITE)
+    config: PathName | None = setting(
+        None, "A shipped recipe (see `bert-zoo list`), or a YAML file of these settings. Flags take precedence."
+    )
+    seed: int = setting(0, "Fixes the initial weights, the order of the data, the masks and dropout.", **limits.SEED)
+    batch_size: int = setting(32, "Examples in a step, over all devices together.", **limits.BATCH_SIZE)
+    learning_rate: float = setting(5e-5, PEAK_RATE, **limits.LEARNING_RATE)
+    max_length: int | None = setting(
+        None, "The most tokens in an example. Default: the task's, or 128.", least=3, most=limits.MAX_LENGTH
+    )
+    log_steps: int = setting(50, "Steps between lines of metrics.jsonl.", **limits.INTERVAL)
+    checkpoint_steps: int = setting(1000, "Steps between checkpoints.", **limits.INTERVAL)
+    strategy: Strategy = setting(
+        "auto", "How to spread the work. auto joins the workers in TF_CONFIG, or uses all GPUs, or else one device."
+    )
+    devices: int | None = setting(
+        None, "How many devices the mirrored strategy uses. Default: all GPUs, or 2 CPUs.", **limits.DEVICES
+    )
+    precision: Precision = setting("auto", PRECISION)
+    accumulation: int = setting(
+        1, "Split each step into so many micro-batches, to save memory. The result is the same.", **limits.BATCH_SIZE
+    )
+    xla: bool = setting(False, "Compile the step with XLA, for a few fixed shapes. A TPU always does.")
+    steps_per_call: int | None = setting(
+        None, "The most steps to run in one call into TensorFlow. Default: 1, or 100 on a TPU.", **limits.INTERVAL
+    )
+    tpu: str | None = setting(None, "With --strategy=tpu: the TPU's name or address. Default: this machine's.")
+    tpu_zone: str | None = setting(None, "The zone of the TPU that --tpu names.")
+    gcp_project: str | None = setting(None, "The Google Cloud project of the TPU that --tpu names.")
+
+    @property
+    def static_shapes(self) -> bool:
+        return self.xla or self.strategy == "tpu"
+
+
+@dataclass(frozen=True, kw_only=True)
+class StartSettings(TrainingSettings):
+    """A run that starts from a model's weights, from a new encoder, or from a mix of both."""
+
+    model: ModelName | None = setting(None, f"The weights to start from. {MODEL}")
+    encoder: PathName | None = setting(
+        None, "The encoder to build, by name or YAML file. With --model, it sets only the variant and the depth."
+    )
+    set: dict[str, Any] | None = setting(None, "Changes to the encoder, like hidden_size=128,hidden_act=relu.")
+    vocab: ModelName | None = setting(
+        None, "A vocab.txt, or a model whose tokenizer to use. With --model, it must extend that model's vocabulary."
+    )
+    lower_case: bool | None = setting(None, LOWER_CASE_TO_TRAIN)
+    warmup_steps: int | None = setting(
+        None, "Steps over which the learning rate rises. Default: a tenth of all.", least=0, most=limits.MAX_STEPS
+    )
+    shuffle: bool = setting(True, "Visit the examples in a new order in each epoch.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainSettings(StartSettings):
+    data: PathName = setting(
+        REQUIRED, "Folders that `data` wrote, or globs of Google's TFRecords, separated by commas."
+    )
+    weights: tuple[float, ...] = setting(
+        (),
+        "Each folder's share of the examples, like 3,1. Default: in proportion to their sizes.",
+        most=10**15,
+        longest=limits.MAX_LIST,
+    )
+    next_sentence: bool | None = setting(
+        None, "Whether to train on next-sentence prediction. Default: yes, if the records are pairs."
+    )
+    eval_data: PathName | None = setting(None, "The records to evaluate on. Default: the held-out part of --data.")
+    steps: int = setting(
+        100_000, "Steps in all. A larger number extends an earlier run.", least=0, most=limits.MAX_STEPS
+    )
+    learning_rate: float = setting(1e-4, PEAK_RATE, **limits.LEARNING_RATE)
+    max_length: int | None = setting(
+        None, "The records carry their own length. If this is given, it must agree.", least=3, most=limits.MAX_LENGTH
+    )
+    masked_lm_prob: float | None = setting(None, "The share of tokens to predict. Default: 0.15.", above=0, below=1)
+    max_eval_steps: int = setting(100, "The most batches to evaluate on at each checkpoint.", **limits.INTERVAL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinetuneSettings(TaskSettings, StartSettings):
+    train: TableSource | None = setting(None, f"The labelled rows to train on, in place of --task. {LABELLED}")
+    dev: TableSource | None = setting(
+        None, "Labelled rows to score during training. Default: rows held out of --train."
+    )
+    dev_fraction: float | None = setting(
+        None,
+        "The share of --train to hold out. Default: a tenth if there are 50 rows or more, but at most 5,000 rows.",
+        least=0,
+        below=1,
+    )
+    learning_rate: float = setting(
+        None,
+        f"{PEAK_RATE} Default: 5e-5 for a task or a hidden size of 768, and more for a narrower model.",
+        **limits.LEARNING_RATE,
+    )
+    epochs: float | None = setting(
+        None,
+        "Passes over the training rows. A larger number extends an earlier run. Default: 3, or up to 60 for a small "
+        "file.",
+        **limits.EPOCHS,
+    )
+    steps: int | None = setting(None, "Steps in all, in place of --epochs.", least=1, most=limits.MAX_STEPS)
+    eval_steps: int | None = setting(
+        None, "Steps between scores on the dev rows. Default: an epoch.", **limits.INTERVAL
+    )
+    keep: Literal["auto", "best", "last"] = setting(
+        "auto",
+        "Which checkpoint becomes the model. auto keeps the best on the dev rows; but with --task it keeps the last, "
+        "since the dev score is the one reported.",
+    )
+    metric: str | None = setting(None, "The score that picks the best checkpoint. Default: one that suits the rows.")
+    patience: int | None = setting(
+        None, "Stop after so many dev scores in a row with no gain. Default: never stop early.", **limits.INTERVAL
+    )
+    class_weights: Annotated[Any, "weights"] = setting(
+        None, "Loss weights for the classes: balanced, or a list like rare:5,common:1. Default: equal."
+    )
+    long_text: LongText = setting("start", LONG_TEXT)
+    calibrate: bool = setting(True, "Fit a temperature on the dev rows, so that confidence matches accuracy.")
+    multi_label: bool = setting(False, MULTI_LABEL)
+    regression: bool = setting(False, REGRESSION)
+    tagging: bool = setting(
+        False, "Find entities in each text. --train has CoNLL's columns, or JSON with tags or spans."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistillSettings(FileSettings, TrainingSettings):
+    model: ModelName = setting(REQUIRED, "The teacher: a model that gives classes or one score, few-shot or not.")
+    input: TableSource = setting(REQUIRED, f"Texts like those that the student will answer. {UNLABELLED}")
+    student: ModelName | None = setting(
+        None,
+        "The model that the student starts from, or an encoder by name or YAML file. "
+        "Default: one for the texts' language, with about a third of the teacher's parameters or fewer.",
+    )
+    set: dict[str, Any] | None = setting(None, "Changes to the student's encoder, like num_hidden_layers=3.")
+    max_length: int | None = setting(
+        None, "The most tokens in an example. Default: the teacher's.", least=3, most=limits.MAX_LENGTH
+    )
+    learning_rate: float = setting(
+        None, f"{PEAK_RATE} Default: 5e-5 for a hidden size of 768, and more for less.", **limits.LEARNING_RATE
+    )
+    epochs: float | None = setting(
+        None,
+        "Passes over the texts. A larger number extends an earlier run. Default: 3, or up to 60 for a small file.",
+        **limits.EPOCHS,
+    )
+    steps: int | None = setting(None, "Steps in all, in place of --epochs.", least=1, most=limits.MAX_STEPS)
+    warmup_steps: int | None = setting(
+        None, "Steps over which the learning rate rises. Default: a tenth of all.", least=0, most=limits.MAX_STEPS
+    )

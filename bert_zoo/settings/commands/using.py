@@ -1,0 +1,125 @@
+"""The settings of the commands that use a finished model: `evaluate`, `predict`, `export` and others."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bert_zoo.fileio.memory_table import TableSource
+from bert_zoo.settings import limits
+from bert_zoo.settings.commands.shared import (
+    LABELLED,
+    LONG_TEXT,
+    LOWER_CASE,
+    MODEL,
+    OVERWRITE,
+    OVERWRITE_FILE,
+    PRECISION,
+    UNLABELLED,
+    FileSettings,
+    LongText,
+    ModelName,
+    PathName,
+    Precision,
+    TaskSettings,
+)
+from bert_zoo.settings.schema import REQUIRED, setting
+
+Signature = Literal["text", "token_ids", "examples", "embedding", "tokenize"]
+
+_THRESHOLD = "Mark a row as `abstained` if its confidence is below this. Default: no row is marked."
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadSettings:
+    model: ModelName = setting(REQUIRED, MODEL)
+    max_length: int | None = setting(
+        None, "The most tokens in an example. Default: the model's own.", least=3, most=limits.MAX_LENGTH
+    )
+    long_text: LongText | None = setting(None, f"{LONG_TEXT} Default: as the model was trained, or else start.")
+    precision: Precision = setting("auto", PRECISION)
+    lower_case: bool | None = setting(None, LOWER_CASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceSettings(LoadSettings):
+    batch_size: int = setting(64, "Rows in one call of the model.", least=1, most=10**9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(TaskSettings, InferenceSettings):
+    input: TableSource | None = setting(None, f"The labelled rows to score, in place of --task. {LABELLED}")
+    split: str | None = setting(None, "Which of the task's files to score. Default: the one whose score is reported.")
+    per_class: bool = setting(False, "Add each class's precision, recall and F1, and the confusion matrix.")
+    errors: PathName | None = setting(None, "A CSV or TSV file to write the wrong rows to, the most confident first.")
+    report: PathName | None = setting(None, "An HTML page to write: confusions, thresholds, reliability and mistakes.")
+    overwrite: bool = setting(False, "Replace the files at --errors and --report.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerSettings(FileSettings, InferenceSettings):
+    """Where and how `predict`, `embed` and `fill_mask` write an answer for each row."""
+
+    output: PathName | None = setting(None, "The file to write. Default: standard output.")
+    format: Literal["auto", "jsonl", "csv", "tsv"] = setting(
+        "auto", "csv and tsv repeat the input's columns. auto goes by the ending of --output, and is otherwise jsonl."
+    )
+    overwrite: bool = setting(False, OVERWRITE_FILE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(TaskSettings, AnswerSettings):
+    input: TableSource | None = setting(None, f"The rows to answer, in place of --task. {UNLABELLED}")
+    split: str | None = setting(None, "Which of the task's files to answer. Default: test.")
+    threshold: float | None = setting(None, _THRESHOLD, least=0, most=1)
+    top_k: int | None = setting(
+        None, "Give only so many of the highest probabilities. Default: all.", least=1, most=10**9
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedSettings(AnswerSettings):
+    input: TableSource = setting(REQUIRED, f"The rows to embed. {UNLABELLED}")
+    pooling: Literal["cls", "mean"] | None = setting(
+        None,
+        "Take the last layer's first token, or its mean over all tokens. "
+        "Default: a sentence-transformers model's own pipeline, and otherwise mean.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FillMaskSettings(AnswerSettings):
+    input: TableSource = setting(REQUIRED, f"The texts, with {{mask}} wherever a token is missing. {UNLABELLED}")
+    top_k: int = setting(5, "How many tokens to give for each mask.", least=1, most=1000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(FileSettings, LoadSettings):
+    output: PathName = setting(REQUIRED, "The folder to serve from. Each export adds the next numbered version to it.")
+    overwrite: bool = setting(False, "Add the version even if the folder holds other things. Nothing is removed.")
+    signatures: tuple[Signature, ...] = setting(
+        (), "The signatures to export. The first becomes serving_default. Default: all.", longest=limits.MAX_LIST
+    )
+    quantize: Literal["int8"] | None = setting(
+        None, "int8 makes the export about a quarter of the size, and faster on a CPU. Default: no rounding."
+    )
+    threshold: float | None = setting(None, _THRESHOLD, least=0, most=1)
+    input: TableSource | None = setting(
+        None, f"With --quantize: rows on which to count the answers that rounding changes. {UNLABELLED}"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertSettings:
+    model: ModelName = setting(REQUIRED, f"{MODEL} It may also be a Model Garden checkpoint.")
+    to: Literal["zoo", "hf", "tf1", "keras_hub", "garden"] = setting(
+        REQUIRED, "The format to write: ours, Hugging Face's, Google's TF1, KerasHub's or the Model Garden's."
+    )
+    output: PathName = setting(REQUIRED, "The folder to write.")
+    heads: bool = setting(True, "Convert the heads too, and not just the encoder.")
+    labels: tuple[str, ...] = setting(
+        (), "For a classifier or tagger that was trained elsewhere: its classes, in order."
+    )
+    pair: bool | None = setting(
+        None, "For a classifier that was trained elsewhere: whether it takes pairs of texts. Default: either."
+    )
+    lower_case: bool | None = setting(None, LOWER_CASE)
+    overwrite: bool = setting(False, OVERWRITE)
