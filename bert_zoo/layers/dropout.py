@@ -6,17 +6,22 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo.layers.derived import WithGradient, after, with_gradient
-from bert_zoo.layers.layout import under_xla
+from bert_zoo.layers.custom_gradients import WithGradient, call_with_gradient, once_ready
 
-_RUN, _DRAWS = 8, 2**16
-_RATES = (0.02, 0.98)  # outside them, 16 bits cannot give the rate of every place in a run to within 1%
+# Random numbers are most of dropout's cost, so one draw of 16 bits decides a run of eight values.
+_RUN_LENGTH = 8
+_POSSIBLE_DRAWS = 2**16
+# Outside these rates, 16 bits cannot give every place in a run its rate to within 1%.
+_LOWEST_RATE, _HIGHEST_RATE = 0.02, 0.98
 
 
 class Dropout:
-    """Draws every mask of one forward pass from one seed; with no generator it changes nothing.
+    """The dropout of one forward pass. Each call, `drop(values, rate)`, draws a new mask from the pass's one seed.
 
     Keras's own layer draws the same mask on every replica, and keeps a seed state for each use.
+
+    Args:
+        generator: Gives the seed. With None, as in inference, values pass through unchanged.
     """
 
     def __init__(self, generator: keras.random.SeedGenerator | None) -> None:
@@ -29,31 +34,47 @@ class Dropout:
             return values
         self._uses += 1
         seed = tf.random.fold_in(self._seed, self._uses)
-        if under_xla() or not _RATES[0] <= rate <= _RATES[1]:
+        # Dropping in runs gathers from a table, which a TPU does slowly.
+        on_tpu = isinstance(tf.distribute.get_strategy(), tf.distribute.TPUStrategy)
+        if on_tpu or not _LOWEST_RATE <= rate <= _HIGHEST_RATE:
             return tf.nn.experimental.stateless_dropout(values, rate, seed)
-        if (key := (rate, values.dtype)) not in self._tables:
-            patterns, chosen = _runs(rate)
-            self._tables[key] = tf.gather(tf.constant(patterns / (1 - rate), values.dtype), chosen)
-        table = self._tables[key]
-        # Random numbers are most of dropout's cost, so 16 bits decide a run of eight values.
-        words = tf.random.stateless_uniform([tf.size(values) // (2 * _RUN) + 1], seed, None, None, tf.int32)
-        draws = tf.cast(tf.bitcast(words, tf.uint16), tf.int32)
+        return _drop_in_runs(values, self._table(rate, values.dtype), seed)
 
-        def scaled(values: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
-            return values * tf.reshape(tf.reshape(tf.gather(table, draws), [-1])[: tf.size(values)], tf.shape(values))
+    def _table(self, rate: float, dtype: tf.DType) -> tf.Tensor:
+        """For each possible draw, the factors of a run of values: 0 where dropped, and 1 / (1 - rate) where kept."""
+        if (rate, dtype) not in self._tables:
+            patterns, pattern_of_draw = run_patterns(rate)
+            self._tables[rate, dtype] = tf.gather(tf.constant(patterns / (1 - rate), dtype), pattern_of_draw)
+        return self._tables[rate, dtype]
 
-        def drop(values: tf.Tensor) -> WithGradient:
-            return scaled(values, draws), lambda above: scaled(above, after(above, draws))
 
-        return with_gradient(drop)(values)
+def _drop_in_runs(values: tf.Tensor, table: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Multiplies each run of values by a random row of `table`. The backward pass stores the draws, not the mask."""
+    word_count = tf.size(values) // (2 * _RUN_LENGTH) + 1  # a word of 32 bits holds two draws
+    words = tf.random.stateless_uniform([word_count], seed, minval=None, maxval=None, dtype=tf.int32)
+    draws = tf.cast(tf.bitcast(words, tf.uint16), tf.int32)
+
+    def masked(values: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
+        factors = tf.reshape(tf.gather(table, draws), [-1])[: tf.size(values)]
+        return values * tf.reshape(factors, tf.shape(values))
+
+    def forward(values: tf.Tensor) -> WithGradient:
+        return masked(values, draws), lambda upstream: masked(upstream, once_ready(upstream, draws))
+
+    return call_with_gradient(forward, values)
 
 
 @functools.cache
-def _runs(rate: float) -> tuple[np.ndarray, np.ndarray]:
-    """Every pattern of kept values, and the one that each draw gives. A pattern comes as often as its probability."""
-    patterns = (np.arange(2**_RUN)[:, None] >> np.arange(_RUN)) & 1
-    chances = np.where(patterns, 1 - rate, rate).prod(axis=1)
-    return patterns, np.searchsorted(np.cumsum(chances), (np.arange(_DRAWS) + 0.5) / _DRAWS).astype(np.int32)
+def run_patterns(rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Shares out the possible draws among the patterns of a run, in proportion to each pattern's probability.
+
+    Returns:
+        Every pattern, [256, 8], with 1 where a value is kept; and the index of the pattern for each draw, [65536].
+    """
+    patterns = (np.arange(2**_RUN_LENGTH)[:, None] >> np.arange(_RUN_LENGTH)) & 1
+    probabilities = np.where(patterns, 1 - rate, rate).prod(axis=1)
+    quantiles = (np.arange(_POSSIBLE_DRAWS) + 0.5) / _POSSIBLE_DRAWS
+    return patterns, np.searchsorted(np.cumsum(probabilities), quantiles).astype(np.int32)
 
 
 def replica_seed(generator: keras.random.SeedGenerator) -> tf.Tensor:

@@ -1,60 +1,92 @@
-"""Token, segment and optional absolute position embeddings."""
-
-from typing import Any
+"""Token, segment and absolute position embeddings."""
 
 import keras
 import tensorflow as tf
 
-from bert_zoo.architecture import EncoderConfig
-from bert_zoo.layers.derived import with_gradient
+from bert_zoo.layers.base import ConfiguredLayer, dense, initializer, norm
+from bert_zoo.layers.custom_gradients import WithGradient, call_with_gradient
 from bert_zoo.layers.dropout import Dropout
-from bert_zoo.layers.layout import Layout
-from bert_zoo.layers.parts import Part, initializer, norm
+from bert_zoo.layers.packing import Packing
+from bert_zoo.settings.encoder import EncoderConfig
 
 
 class WordVectors:
-    """The word table in a pass that reads it `whole`, after taking some `rows`.
+    """The word embedding table, for a pass that first looks up some `rows` and then reads it `whole`.
 
-    The rows' gradients are added into the whole table's, where TensorFlow would make a table for each.
+    A masked-LM head does that. TensorFlow would make a gradient of the table's full size for each use, and sum them.
+    Here the rows' gradients are added into the whole table's.
+
+    Args:
+        words: The table, [V, E].
     """
 
     def __init__(self, words: keras.Variable) -> None:
         self.whole = tf.convert_to_tensor(words)
 
     def rows(self, ids: tf.Tensor) -> tf.Tensor:
-        def both(table: tf.Tensor) -> Any:
-            def gradient(whole: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-                return tf.tensor_scatter_nd_add(whole, ids[:, None], rows)
+        """Ids [T] to their vectors [T, E]."""
 
-            return (tf.identity(table), tf.gather(table, ids)), gradient
+        def gradient(grad_whole: tf.Tensor, grad_rows: tf.Tensor) -> tf.Tensor:
+            return tf.tensor_scatter_nd_add(grad_whole, ids[:, None], grad_rows)
 
-        self.whole, found = with_gradient(both)(self.whole)
-        return found
+        def forward(table: tf.Tensor) -> WithGradient:
+            return (table, tf.gather(table, ids)), gradient
+
+        self.whole, rows = call_with_gradient(forward, self.whole)
+        return rows
 
 
-class Embeddings(Part):
+class Embeddings(ConfiguredLayer):
+    """The normalized sum of a token's word, segment and position vectors.
+
+    If the config's `embedding_size` differs from its hidden size, as in ELECTRA-small, a projection follows.
+
+    Args:
+        config: The encoder's sizes and options.
+        absolute_positions: Whether there are position vectors.
+    """
+
     def __init__(self, config: EncoderConfig, absolute_positions: bool) -> None:
         super().__init__(config, "embeddings")
         self.words = self._table("words", config.vocab_size)
         self.segments = self._table("segments", config.type_vocab_size) if config.use_token_type else None
         self.positions = self._table("positions", config.max_position_embeddings) if absolute_positions else None
-        self.norm = norm(config, "norm")
+        self.norm = norm(config, "norm", config.embedding_width)
+        self.projection = None
+        if config.embedding_width != config.hidden_size:
+            self.projection = dense(config, config.embedding_width, config.hidden_size, "projection")
 
     def _table(self, name: str, rows: int) -> keras.Variable:
         # Without autocast, mixed precision converts the rows that are read and not the whole table.
-        return self.add_weight((rows, self.config.hidden_size), initializer(self.config), name=name, autocast=False)
+        shape = (rows, self.config.embedding_width)
+        return self.add_weight(shape, initializer(self.config), name=name, autocast=False)
 
     def call(
-        self, token_ids: tf.Tensor, segment_ids: tf.Tensor, layout: Layout, drop: Dropout, words: WordVectors | None
+        self, token_ids: tf.Tensor, segment_ids: tf.Tensor, packing: Packing, drop: Dropout, words: WordVectors | None
     ) -> tf.Tensor:
-        """Ids [B, L] to packed states [T, N]."""
-        # A variable that has once been gathered from is copied whenever it is read whole, so gather from its value.
-        ids = layout.pack(token_ids)
-        states = words.rows(ids) if words else tf.gather(tf.convert_to_tensor(self.words), ids)
+        """Ids [B, L] to packed states [T, N]. Word vectors are looked up through `words`, if it is given."""
+        states = self._word_vectors(packing.pack(token_ids), words)
         if self.segments is not None:
-            # RoBERTa has one segment, which serves both texts of a pair.
-            single = self.config.type_vocab_size == 1
-            states += self.segments.value if single else tf.gather(self.segments.value, layout.pack(segment_ids))
+            states += self._segment_vectors(packing.pack(segment_ids))
         if self.positions is not None:
-            states += tf.gather(self.positions.value, layout.coordinates[:, 1])
-        return drop(self.norm(states), self.config.hidden_dropout_prob)
+            states += tf.gather(self.positions.value, packing.coordinates[:, 1])
+        states = drop(self.norm(states), self.config.hidden_dropout_prob)
+        if self.projection is not None:
+            states = self.projection(states)
+        return states
+
+    def word_table(self) -> WordVectors:
+        """The word vectors, for a head that scores words by them."""
+        return WordVectors(self.words)
+
+    def _word_vectors(self, ids: tf.Tensor, words: WordVectors | None) -> tf.Tensor:
+        if words is not None:
+            return words.rows(ids)
+        # A variable that has once been gathered from is copied whenever it is read whole, so gather from its value.
+        return tf.gather(tf.convert_to_tensor(self.words), ids)
+
+    def _segment_vectors(self, ids: tf.Tensor) -> tf.Tensor:
+        assert self.segments is not None
+        if self.config.type_vocab_size == 1:  # as in RoBERTa, where one segment serves both texts of a pair
+            return self.segments.value
+        return tf.gather(self.segments.value, ids)

@@ -1,87 +1,194 @@
-"""The recurrence of an LSTM, with both directions in one loop. Inputs come projected, as gates i, f, g, o."""
+"""The recurrence of an LSTM with U units, with both directions in one loop.
 
-from typing import Any
+Inputs come already projected, as the four gates in Keras's order: input, forget, candidate, output.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from bert_zoo.layers.derived import WithGradient, with_gradient
+from bert_zoo.layers.custom_gradients import WithGradient, call_with_gradient
 
 
-def _cell(projected: tf.Tensor, before: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
-    """The hidden state, the cell, and what their gradient needs."""
-    enter, forget, candidate, leave = tf.split(projected, 4, axis=-1)
-    enter, forget, candidate, leave = tf.sigmoid(enter), tf.sigmoid(forget), tf.tanh(candidate), tf.sigmoid(leave)
-    cell = forget * before + enter * candidate
-    squashed = tf.tanh(cell)
-    return leave * squashed, cell, [enter, forget, candidate, leave, before, squashed]
+class _State(NamedTuple):
+    """What one time step hands to the next, or the gradients of those values."""
+
+    hidden: tf.Tensor
+    cell: tf.Tensor
 
 
-def _cell_gradient(hidden: tf.Tensor, cell: tf.Tensor, saved: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-    """From the gradients of `_cell`'s results to those of its arguments."""
-    enter, forget, candidate, leave, before, squashed = saved
-    sigmoid, tanh = tf.raw_ops.SigmoidGrad, tf.raw_ops.TanhGrad
-    cell += tanh(y=squashed, dy=hidden * leave)
-    gates = [sigmoid(y=enter, dy=cell * candidate), sigmoid(y=forget, dy=cell * before)]
-    gates += [tanh(y=candidate, dy=cell * enter), sigmoid(y=leave, dy=hidden * squashed)]
-    return tf.concat(gates, axis=-1), cell * forget
+class _Activations(NamedTuple):
+    """What the gradient of one time step needs: as tensors, or as a `tf.TensorArray` of each over all steps."""
+
+    input_gate: Any
+    forget_gate: Any
+    candidate: Any
+    output_gate: Any
+    previous_cell: Any
+    squashed_cell: Any
+
+
+class _History(NamedTuple):
+    """What the packed recurrence records at every time step."""
+
+    outputs: tf.TensorArray
+    previous_hidden: list[tf.TensorArray]  # one for each direction
+    activations: _Activations
+
+
+def _cell(gates: tf.Tensor, previous_cell: tf.Tensor) -> tuple[_State, _Activations]:
+    """One time step, from the gates before their activations, [..., 4U], and the previous cell, [..., U]."""
+    input_gate, forget_gate, candidate, output_gate = tf.split(gates, 4, axis=-1)
+    input_gate = tf.sigmoid(input_gate)
+    forget_gate = tf.sigmoid(forget_gate)
+    candidate = tf.tanh(candidate)
+    output_gate = tf.sigmoid(output_gate)
+    cell = forget_gate * previous_cell + input_gate * candidate
+    squashed_cell = tf.tanh(cell)
+    activations = _Activations(input_gate, forget_gate, candidate, output_gate, previous_cell, squashed_cell)
+    return _State(output_gate * squashed_cell, cell), activations
+
+
+def _cell_gradient(upstream: _State, saved: _Activations) -> tuple[tf.Tensor, tf.Tensor]:
+    """From the gradient of the state that `_cell` returned to the gradients of its gates and its previous cell."""
+    through_sigmoid, through_tanh = tf.raw_ops.SigmoidGrad, tf.raw_ops.TanhGrad
+    grad_cell = upstream.cell + through_tanh(y=saved.squashed_cell, dy=upstream.hidden * saved.output_gate)
+    grad_gates = [
+        through_sigmoid(y=saved.input_gate, dy=grad_cell * saved.candidate),
+        through_sigmoid(y=saved.forget_gate, dy=grad_cell * saved.previous_cell),
+        through_tanh(y=saved.candidate, dy=grad_cell * saved.input_gate),
+        through_sigmoid(y=saved.output_gate, dy=upstream.hidden * saved.squashed_cell),
+    ]
+    return tf.concat(grad_gates, axis=-1), grad_cell * saved.forget_gate
 
 
 def padded(gates: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """At the fixed shapes that XLA needs: [L, 2, B, 4U] and [2, U, 4U] to [L, 2, B, U]."""
+    """The recurrence at the fixed shapes that XLA needs.
+
+    Args:
+        gates: [L, 2, B, 4U], the projected inputs by time and direction.
+        kernel: [2, U, 4U], each direction's recurrent kernel.
+
+    Returns:
+        The hidden states, [L, 2, B, U].
+    """
+
+    def step(state: _State, inputs: tf.Tensor) -> _State:
+        state, _ = _cell(inputs + state.hidden @ kernel, state.cell)
+        return state
+
     zeros = tf.zeros([2, tf.shape(gates)[2], kernel.shape[1]], gates.dtype)
-    return tf.scan(lambda state, own: _cell(own + state[0] @ kernel, state[1])[:2], gates, (zeros, zeros))[0]
+    return tf.scan(step, gates, _State(zeros, zeros)).hidden
 
 
 def packed(gates: list[tf.Tensor], kernel: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
-    """Real tokens only: each direction's [T, 4U] to [T, 2, U].
+    """The recurrence over real tokens only.
 
-    Rows are by time, and then from the longest example down; `counts` [L] says how many examples each time has.
+    Rows are ordered by time step, and within a step from the longest example to the shortest. So the examples that
+    are still running at any step are the first ones of the step before.
+
+    Args:
+        gates: Each direction's projected inputs, [T, 4U].
+        kernel: [2, U, 4U], each direction's recurrent kernel.
+        counts: [L], the number of examples that are still running at each time step.
+
+    Returns:
+        The hidden states, [T, 2, U].
     """
-    times, starts, units = tf.size(counts), tf.cumsum(counts, exclusive=True), kernel.shape[1]
 
-    def array(*shape: int) -> tf.TensorArray:
-        return tf.TensorArray(kernel.dtype, times, element_shape=[None, *shape], infer_shape=False)
+    def forward(forward_gates: tf.Tensor, backward_gates: tf.Tensor, kernel: tf.Tensor) -> WithGradient:
+        recurrence = _PackedRecurrence(kernel, counts)
+        history = recurrence.run([forward_gates, backward_gates])
+        return history.outputs.concat(), lambda upstream: recurrence.gradient(upstream, history)
 
-    def loop(step: Any, rows: int | tf.Tensor, arrays: Any) -> Any:
-        """`step(index, hidden, cell, arrays)` gives the next three."""
-        zeros, shape = tf.zeros([rows, 2, units], kernel.dtype), tf.TensorShape([None, 2, units])
-        shapes = [tf.TensorShape([]), shape, shape, tf.nest.map_structure(lambda _: tf.TensorShape(None), arrays)]
-        start = [0, zeros, zeros, arrays]
-        return tf.while_loop(lambda at, *_: at < times, lambda at, *rest: [at + 1, *step(at, *rest)], start, shapes)[3]
+    return call_with_gradient(forward, *gates, kernel)
 
-    def recur(forward: tf.Tensor, backward: tf.Tensor, kernel: tf.Tensor) -> WithGradient:
-        kernels = tf.unstack(kernel)
-        flipped = [tf.transpose(own) for own in kernels]  # a few rows times a transposed matrix is the fastest form
 
-        def step(time: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor, arrays: list[tf.TensorArray]) -> Any:
-            start, count = starts[time], counts[time]
-            earlier = tf.unstack(hidden[:count], 2, axis=1)
-            projected = [
-                own[start : start + count] + tf.matmul(state, matrix, transpose_b=True)
-                for own, state, matrix in zip((forward, backward), earlier, flipped, strict=True)
+class _PackedRecurrence:
+    """The forward and backward passes of `packed`. A state is [running examples, 2, U]."""
+
+    def __init__(self, kernel: tf.Tensor, counts: tf.Tensor) -> None:
+        self._kernels = tf.unstack(kernel)
+        self._units = kernel.shape[1]
+        self._dtype = kernel.dtype
+        self._counts = counts
+        self._starts = tf.cumsum(counts, exclusive=True)
+        self._steps = tf.size(counts)
+
+    def run(self, gates: list[tf.Tensor]) -> _History:
+        """Runs both directions over their projected inputs, each [T, 4U]."""
+        # With only a few rows on the left, a product is fastest if the matrix on the right is stored transposed.
+        transposed_kernels = [tf.transpose(kernel) for kernel in self._kernels]
+
+        def step(time: tf.Tensor, state: _State, history: _History) -> tuple[_State, _History]:
+            running = self._counts[time]
+            previous_hidden = tf.unstack(state.hidden[:running], 2, axis=1)
+            step_gates = [
+                self._rows_at(time, inputs) + tf.matmul(hidden, kernel, transpose_b=True)
+                for inputs, hidden, kernel in zip(gates, previous_hidden, transposed_kernels, strict=True)
             ]
-            hidden, cell, saved = _cell(tf.stack(projected, axis=1), cell[:count])
-            return hidden, cell, [own.write(time, x) for own, x in zip(arrays, [*earlier, hidden, *saved], strict=True)]
+            state, activations = _cell(tf.stack(step_gates, axis=1), state.cell[:running])
+            return state, _write(history, time, _History(state.hidden, previous_hidden, activations))
 
-        arrays = loop(step, counts[0], [array(units), array(units), *(array(2, units) for _ in range(7))])
-        earlier, (outputs, *saved) = arrays[:2], arrays[2:]
+        empty = _History(
+            outputs=self._array(2, self._units),
+            previous_hidden=[self._array(self._units), self._array(self._units)],
+            activations=_Activations(*(self._array(2, self._units) for _ in _Activations._fields)),
+        )
+        return self._loop(step, first_rows=self._counts[0], arrays=empty)
 
-        def gradient(above: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            def back(done: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor, arrays: list[tf.TensorArray]) -> Any:
-                time = times - 1 - done
-                start, count = starts[time], counts[time]
-                grown = [[0, count - tf.shape(cell)[0]], [0, 0], [0, 0]]
-                hidden = tf.pad(hidden, grown) + above[start : start + count]
-                both, cell = _cell_gradient(hidden, tf.pad(cell, grown), [own.read(time) for own in saved])
-                each = tf.unstack(both, 2, axis=1)
-                hidden = [tf.matmul(own, matrix, transpose_b=True) for own, matrix in zip(each, kernels, strict=True)]
-                return tf.stack(hidden, axis=1), cell, [own.write(time, x) for own, x in zip(arrays, each, strict=True)]
+    def gradient(self, upstream: tf.Tensor, history: _History) -> tuple[tf.Tensor, ...]:
+        """From the outputs' gradient, [T, 2, U], to those of each direction's inputs and of the kernel."""
 
-            # The kernel's gradient is one large product, and not a small one at every time.
-            below = [own.concat() for own in loop(back, 0, [array(4 * units), array(4 * units)])]
-            kernels_own = [tf.matmul(a.concat(), b, transpose_a=True) for a, b in zip(earlier, below, strict=True)]
-            return *below, tf.stack(kernels_own)
+        def step(done: tf.Tensor, grad_state: _State, arrays: list[tf.TensorArray]) -> tuple[_State, Any]:
+            time = self._steps - 1 - done
+            # The examples that end at this step join the loop here, with no gradient from a later step.
+            joining = [[0, self._counts[time] - tf.shape(grad_state.cell)[0]], [0, 0], [0, 0]]
+            grad_state = _State(
+                hidden=tf.pad(grad_state.hidden, joining) + self._rows_at(time, upstream),
+                cell=tf.pad(grad_state.cell, joining),
+            )
+            saved = _Activations(*(array.read(time) for array in history.activations))
+            grad_gates, grad_cell = _cell_gradient(grad_state, saved)
+            by_direction = tf.unstack(grad_gates, 2, axis=1)
+            grad_hidden = [
+                tf.matmul(grad, kernel, transpose_b=True)
+                for grad, kernel in zip(by_direction, self._kernels, strict=True)
+            ]
+            return _State(tf.stack(grad_hidden, axis=1), grad_cell), _write(arrays, time, by_direction)
 
-        return outputs.concat(), gradient
+        empty = [self._array(4 * self._units), self._array(4 * self._units)]
+        grad_inputs = [array.concat() for array in self._loop(step, first_rows=0, arrays=empty)]
+        # The kernel's gradient is one large product, which is faster than a small one at every step.
+        grad_kernels = [
+            tf.matmul(hidden.concat(), grad_input, transpose_a=True)
+            for hidden, grad_input in zip(history.previous_hidden, grad_inputs, strict=True)
+        ]
+        return *grad_inputs, tf.stack(grad_kernels)
 
-    return with_gradient(recur)(*gates, kernel)
+    def _rows_at(self, time: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        start = self._starts[time]
+        return rows[start : start + self._counts[time]]
+
+    def _array(self, *row_shape: int) -> tf.TensorArray:
+        """An array with room for any number of rows at each time step."""
+        return tf.TensorArray(self._dtype, self._steps, element_shape=[None, *row_shape], infer_shape=False)
+
+    def _loop(self, step: Callable[..., tuple[_State, Any]], first_rows: int | tf.Tensor, arrays: Any) -> Any:
+        """Repeats `state, arrays = step(index, state, arrays)` from a state of zeros, and returns the last arrays."""
+        zeros = tf.zeros([first_rows, 2, self._units], self._dtype)
+        state_shape = tf.TensorShape([None, 2, self._units])
+        array_shapes = tf.nest.map_structure(lambda _: tf.TensorShape(None), arrays)
+        _, _, arrays = tf.while_loop(
+            cond=lambda index, state, arrays: index < self._steps,
+            body=lambda index, state, arrays: (index + 1, *step(index, state, arrays)),
+            loop_vars=(0, _State(zeros, zeros), arrays),
+            shape_invariants=(tf.TensorShape([]), _State(state_shape, state_shape), array_shapes),
+        )
+        return arrays
+
+
+def _write(arrays: Any, time: tf.Tensor, values: Any) -> Any:
+    """Writes each of `values` into the array at the same place in the structure `arrays`."""
+    return tf.nest.map_structure(lambda array, value: array.write(time, value), arrays, values)

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from bert_zoo import architecture
+from bert_zoo.encoders.modern import LocalAttention
 from bert_zoo.encoders.rnn import BiLSTM
-from bert_zoo.layers import derived, dropout
+from bert_zoo.layers import custom_gradients, dropout
 from bert_zoo.layers.dropout import Dropout
 from bert_zoo.layers.embeddings import WordVectors
-from bert_zoo.layers.layout import Layout
+from bert_zoo.layers.packing import Packing, Queries
+from bert_zoo.layers.rotary import Rotation
+from bert_zoo.settings import encoder as encoder_settings
 from tests import helpers
 
 MASK = tf.sequence_mask([3, 6, 1, 6, 0], 7)
@@ -26,8 +28,8 @@ def with_gradients(compute, *inputs):
     with tf.GradientTape() as tape:
         tape.watch(inputs)
         output = compute(*inputs)
-    above = tf.sin(tf.reshape(tf.range(tf.size(output), dtype=tf.float32), tf.shape(output)))
-    return [output, *map(tf.convert_to_tensor, tape.gradient(output, list(inputs), above))]
+    upstream = tf.sin(tf.reshape(tf.range(tf.size(output), dtype=tf.float32), tf.shape(output)))
+    return [output, *map(tf.convert_to_tensor, tape.gradient(output, list(inputs), upstream))]
 
 
 def assert_alike(ours, theirs, *inputs):
@@ -40,16 +42,55 @@ def assert_alike(ours, theirs, *inputs):
 @pytest.mark.parametrize("approximate", [True, False])
 def test_gelu(approximate):
     inputs = tf.concat([normal(200), [0, 60, -60]], 0)
-    ours = functools.partial(derived.gelu, exact=not approximate)
+    ours = functools.partial(custom_gradients.gelu, exact=not approximate)
     assert_alike(ours, lambda x: tf.nn.gelu(x, approximate), inputs)
-    assert_alike(ours, lambda x, kernel: tf.nn.gelu(x, approximate) @ kernel, normal(5, 8), normal(8, 3))
+
+
+@pytest.mark.parametrize("approximate", [True, False])
+def test_gelu_with_the_product_that_follows_it(approximate):
+    x, gate, kernel = normal(5, 8), tf.cos(normal(5, 8)), normal(8, 3)
+    plain = functools.partial(custom_gradients.gelu_matmul, exact=not approximate)
+    assert_alike(plain, lambda x, kernel: tf.nn.gelu(x, approximate) @ kernel, x, kernel)
+    gated = functools.partial(custom_gradients.gated_gelu_matmul, exact=not approximate)
+    assert_alike(gated, lambda x, gate, kernel: (tf.nn.gelu(x, approximate) * gate) @ kernel, x, gate, kernel)
 
 
 def test_layer_norm():
     def plain(x, gamma, beta):
         return tf.nn.batch_normalization(x, *tf.nn.moments(x, 1, keepdims=True), beta, gamma, 1e-3)
 
-    assert_alike(lambda *inputs: derived.layer_norm(*inputs, 1e-3), plain, normal(5, 8), normal(8), normal(8) ** 2)
+    assert_alike(
+        lambda *inputs: custom_gradients.layer_norm(*inputs, 1e-3), plain, normal(5, 8), normal(8), normal(8) ** 2
+    )
+    assert_alike(
+        lambda x, gamma: custom_gradients.layer_norm(x, gamma, None, 1e-3),
+        lambda x, gamma: plain(x, gamma, None),
+        normal(5, 8),
+        normal(8),
+    )
+
+
+def test_rotation_is_a_product_of_complex_numbers():
+    positions = tf.constant([0, 1, 2, 0, 7])
+    angles = tf.cast(positions, tf.float32)[:, None, None] * [1.0, 0.1, 0.01]
+
+    def plain(vectors):
+        real, imaginary = tf.split(tf.reshape(vectors, [5, 2, 6]), 2, axis=2)
+        turned = tf.complex(real, imaginary) * tf.complex(tf.cos(angles), tf.sin(angles))
+        return tf.reshape(tf.concat([tf.math.real(turned), tf.math.imag(turned)], axis=2), [5, 12])
+
+    assert_alike(Rotation(positions, 2, 6, 1000.0, "float32"), plain, normal(5, 12))
+
+
+def test_local_attention_in_chunks_equals_masking_the_whole():
+    layer = helpers.randomize(LocalAttention(encoder_settings.resolve("modern", helpers.TINY), 100.0, reach=2))
+    mask = tf.sequence_mask([11, 3, 0, 8], 11)
+    every_position = tf.broadcast_to(tf.range(11), mask.shape)  # queries that are named are never cut into chunks
+
+    def attend(*named_queries):
+        return lambda states: layer(states, queries=Queries(Packing(mask), *named_queries), drop=Dropout(None))
+
+    assert_alike(attend(), attend(every_position, Packing(mask)), normal(22, 16) / 4)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +100,9 @@ def test_rows_beside_their_table(use):
     ids = tf.constant([4, 1, 4])
 
     def ours(table):
-        return use((words := WordVectors(table)).rows(ids), words.whole)
+        words = WordVectors(table)
+        rows = words.rows(ids)
+        return use(rows, words.whole)
 
     assert_alike(ours, lambda table: use(tf.gather(table, ids), table), normal(6, 3))
 
@@ -71,13 +114,13 @@ def test_heads_move_as_a_scatter_and_a_transpose_would():
     def join(padded):
         return tf.reshape(tf.transpose(padded, [0, 2, 1, 3])[MASK], [-1, 6])
 
-    assert_alike(lambda packed: Layout(MASK).split_heads(packed, 2), split, normal(16, 6))
-    assert_alike(lambda padded: Layout(MASK).join_heads(padded, 2, 3), join, normal(5, 2, 7, 3))
+    assert_alike(lambda packed: Packing(MASK).split_heads(packed, 2), split, normal(16, 6))
+    assert_alike(lambda padded: Packing(MASK).join_heads(padded, 2, 3), join, normal(5, 2, 7, 3))
 
 
 @pytest.mark.smoke
 def test_the_lstm_equals_keras():
-    ours = helpers.randomize(BiLSTM(architecture.resolve("rnn", helpers.TINY), "lstm"))
+    ours = helpers.randomize(BiLSTM(encoder_settings.resolve("rnn", helpers.TINY), "lstm"))
     weights = [ours.kernel.value, ours.recurrent_kernel.value, ours.bias.value]
     ways = [keras.layers.LSTM(8, return_sequences=True) for _ in range(2)]
     lengths = tf.reduce_sum(tf.cast(MASK, tf.int32), 1)
@@ -87,16 +130,16 @@ def test_the_lstm_equals_keras():
         for way, layer in enumerate(ways):
             turned = (lambda x: tf.reverse_sequence(x, lengths, 1)) if way else tf.identity
             layer.build(padded.shape)
-            with keras.StatelessScope(list(zip(layer.weights, (own[way] for own in weights), strict=True))):
+            with keras.StatelessScope(list(zip(layer.weights, (weight[way] for weight in weights), strict=True))):
                 outputs.append(turned(layer(turned(padded))))
         return tf.concat(outputs, -1)[MASK]
 
-    assert_alike(lambda x, *_: ours(x, layout=Layout(MASK), drop=Dropout(None)), theirs, normal(16, 16), *weights)
+    assert_alike(lambda x, *_: ours(x, packing=Packing(MASK), drop=Dropout(None)), theirs, normal(16, 16), *weights)
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.1, 0.25, 0.5, 0.9, 0.98])
 def test_every_place_of_a_run_drops_at_the_rate_and_independently(rate):
-    patterns, chosen = dropout._runs(rate)
+    patterns, chosen = dropout.run_patterns(rate)
     dropped = 1 - patterns[chosen]
     np.testing.assert_allclose(dropped.mean(0), rate, rtol=0.01)
     np.testing.assert_allclose(np.corrcoef(dropped.T), np.eye(8), atol=0.01)
