@@ -3,10 +3,10 @@
 import keras
 import tensorflow as tf
 
-from bert_zoo.architecture import EncoderConfig
 from bert_zoo.encoders.variant import Variant
 from bert_zoo.layers.attention import Attention
-from bert_zoo.layers.layout import Queries
+from bert_zoo.layers.packing import Queries
+from bert_zoo.settings.encoder import EncoderConfig
 
 
 class Relative(Variant):
@@ -24,6 +24,8 @@ class Relative(Variant):
 class RelativeAttention(Attention):
     """Adds a vector for the clipped distance to each key and value. The heads share the C = 2c + 1 vectors."""
 
+    single_query_shortcut = False
+
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
         self.reach = config.options["max_relative_position"]
@@ -33,15 +35,14 @@ class RelativeAttention(Attention):
 
     def scores(self, query: tf.Tensor, key: tf.Tensor, queries: Queries) -> tf.Tensor:
         by_distance = tf.einsum("bhpd,cd->bphc", query, self.relative_keys)
-        by_key = tf.matmul(by_distance, self._distances(queries), transpose_b=True)
+        by_key = tf.matmul(by_distance, self._one_hot_distances(queries), transpose_b=True)  # [B, P, H, L]
         return super().scores(query, key, queries) + tf.transpose(by_key, [0, 2, 1, 3])
 
     def mix(self, weights: tf.Tensor, value: tf.Tensor, queries: Queries) -> tf.Tensor:
-        by_distance = tf.matmul(tf.transpose(weights, [0, 2, 1, 3]), self._distances(queries))
+        by_distance = tf.matmul(tf.transpose(weights, [0, 2, 1, 3]), self._one_hot_distances(queries))  # [B, P, H, C]
         return super().mix(weights, value, queries) + tf.einsum("bphc,cd->bhpd", by_distance, self.relative_values)
 
-    def _distances(self, queries: Queries) -> tf.Tensor:
-        """One-hot clipped distances from query to key, [B or 1, P, L, C]."""
-        distance = tf.range(queries.keys.length) - queries.positions[..., None]
-        clipped = tf.clip_by_value(distance, -self.reach, self.reach) + self.reach
-        return tf.one_hot(clipped, 2 * self.reach + 1, dtype=self.compute_dtype)
+    def _one_hot_distances(self, queries: Queries) -> tf.Tensor:
+        """The distance from each query to each key, clipped to the reach c and one-hot, [B or 1, P, L, C]."""
+        clipped = tf.clip_by_value(queries.distances(), -self.reach, self.reach)
+        return tf.one_hot(clipped + self.reach, 2 * self.reach + 1, dtype=self.compute_dtype)

@@ -8,12 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo.architecture import EncoderConfig
 from bert_zoo.encoders.variant import Variant
 from bert_zoo.layers import lstm
+from bert_zoo.layers.base import ConfiguredLayer
+from bert_zoo.layers.custom_gradients import linear_map
 from bert_zoo.layers.dropout import Dropout
-from bert_zoo.layers.layout import Layout, moved
-from bert_zoo.layers.parts import Part
+from bert_zoo.layers.packing import Packing
+from bert_zoo.settings.encoder import EncoderConfig
 
 
 class RNN(Variant):
@@ -28,66 +29,90 @@ class RNN(Variant):
         self.require(0 <= (config.options["rnn_dropout"] or 0) < 1, "an rnn_dropout from 0 to below 1")
         self.first = BiLSTM(config, "lstm_0")
 
-    def after_embeddings(self, states: tf.Tensor, layout: Layout, drop: Dropout) -> tuple[tf.Tensor, Layout]:
-        return states + self.first(states, layout=layout, drop=drop), layout
+    def after_embeddings(self, states: tf.Tensor, packing: Packing, drop: Dropout) -> tuple[tf.Tensor, Packing]:
+        return states + self.first(states, packing=packing, drop=drop), packing
 
 
-class BiLSTM(Part):
-    """Keras's `Bidirectional(LSTM)` with a mask, on packed tokens.
+class BiLSTM(ConfiguredLayer):
+    """Keras's `Bidirectional(LSTM)` with a mask, on packed tokens, with U = N / 2 units each way.
 
-    That layer would project padding too, one time step and one direction at a time. Here real tokens are
-    projected in one product and both directions share a loop. Each weight is Keras's (gates i, f, g, o)
-    with a leading axis: forward, then backward.
+    Keras's layer would project padding too, one time step and one direction at a time. Here real tokens are
+    projected in one product, and both directions share a loop. Each weight is Keras's with a leading axis for the
+    direction: forward, then backward.
     """
 
     def __init__(self, config: EncoderConfig, name: str) -> None:
         super().__init__(config, name)
-        width, units = config.hidden_size, config.hidden_size // 2
-        limit = math.sqrt(6 / (3.5 * width))  # Glorot on the joint input and recurrent matrix
+        width = config.hidden_size
+        units = width // 2
+        limit = math.sqrt(6 / (3.5 * width))  # Glorot's, for the input and recurrent kernels as one [N + U, 4U] matrix
 
         def kernel(inputs: int, name: str) -> keras.Variable:
             return self.add_weight((2, inputs, 4 * units), keras.initializers.RandomUniform(-limit, limit), name=name)
 
+        def open_forget_gate(shape: Sequence[int], dtype: str) -> tf.Tensor:
+            one_direction = np.repeat([0.0, 1.0, 0.0, 0.0], units)
+            return tf.constant(np.stack([one_direction, one_direction]), dtype)
+
         self.kernel = kernel(width, "kernel")
         self.recurrent_kernel = kernel(units, "recurrent_kernel")
-        unit_forget_bias = np.tile(np.repeat([0.0, 1.0, 0.0, 0.0], units), (2, 1))
-        self.bias = self.add_weight(
-            (2, 4 * units), lambda shape, dtype: tf.constant(unit_forget_bias, dtype), name="bias"
-        )
+        self.bias = self.add_weight((2, 4 * units), open_forget_gate, name="bias")
 
-    def call(self, states: tf.Tensor, layout: Layout, drop: Dropout) -> tf.Tensor:
-        """[T, N] to [T, N]."""
+    def call(self, states: tf.Tensor, packing: Packing, drop: Dropout) -> tf.Tensor:
+        """[T, N] to [T, N]: the forward direction's output, then the backward one's."""
         rate = self.config.options["rnn_dropout"]
-        rate = self.config.hidden_dropout_prob if rate is None else rate
-        recur = self._padded if layout.static else self._packed
-        return drop(tf.concat(recur(drop(states, rate), layout), axis=-1), rate)
+        if rate is None:
+            rate = self.config.hidden_dropout_prob
+        run = self._run_padded if packing.static else self._run_packed
+        by_direction = run(drop(states, rate), packing)
+        return drop(tf.concat(by_direction, axis=-1), rate)
 
     def _project(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        kernels, biases = (tf.unstack(tf.convert_to_tensor(weight)) for weight in (self.kernel, self.bias))
-        return [tf.nn.bias_add(own @ kernel, bias) for own, kernel, bias in zip(inputs, kernels, biases, strict=True)]
+        """Each direction's inputs [T, N] to its gates [T, 4U]."""
+        kernels = tf.unstack(tf.convert_to_tensor(self.kernel))
+        biases = tf.unstack(tf.convert_to_tensor(self.bias))
+        return [tf.nn.bias_add(inputs[direction] @ kernels[direction], biases[direction]) for direction in (0, 1)]
 
-    def _packed(self, states: tf.Tensor, layout: Layout) -> list[tf.Tensor]:
-        lengths = tf.reduce_sum(tf.cast(layout.mask, tf.int32), axis=1)
-        order = tf.argsort(lengths, direction="DESCENDING", stable=True)
-        live = tf.cast(tf.transpose(tf.sequence_mask(tf.gather(lengths, order))), tf.int32)  # [L, B]
-        time, rank = tf.unstack(tf.cast(tf.where(live), tf.int32), 2, axis=1)
-        ends = tf.gather(tf.gather(tf.cumsum(lengths), order), rank)
-        sources = ends - tf.gather(tf.gather(lengths, order), rank) + time, ends - 1 - time
-        moves = [
-            [functools.partial(tf.gather, indices=index) for index in (own, tf.math.invert_permutation(own))]
-            for own in sources
-        ]
-        gates = self._project([moved(states, there, back) for there, back in moves])
-        outputs = lstm.packed(gates, tf.convert_to_tensor(self.recurrent_kernel), tf.reduce_sum(live, axis=1))
-        return [moved(own, back, there) for own, (there, back) in zip(tf.unstack(outputs, 2, 1), moves, strict=True)]
+    def _run_packed(self, states: tf.Tensor, packing: Packing) -> list[tf.Tensor]:
+        """Each direction's output [T, U], with the tokens put in the order that `lstm.packed` needs, and back."""
+        lengths = packing.lengths()
+        longest_first = tf.argsort(lengths, direction="DESCENDING", stable=True)
+        running = tf.cast(tf.transpose(tf.sequence_mask(tf.gather(lengths, longest_first))), tf.int32)  # [L, B]
+        time, rank = tf.unstack(tf.cast(tf.where(running), tf.int32), 2, axis=1)  # each [T]
+        example = tf.gather(longest_first, rank)
+        end_row = tf.gather(tf.cumsum(lengths), example)
+        start_row = end_row - tf.gather(lengths, example)
+        orders = [_Permutation(start_row + time), _Permutation(end_row - 1 - time)]
 
-    def _padded(self, states: tf.Tensor, layout: Layout) -> list[tf.Tensor]:
-        # Each token's place in each direction's time-major loop. Padding comes last in both, so it
-        # never reaches a real token and the loop needs no mask.
-        example, position = tf.unstack(layout.coordinates, 2, axis=1)
-        length = tf.gather(tf.reduce_sum(tf.cast(layout.mask, tf.int32), axis=1), example)
-        times = (position, tf.where(position < length, length - 1 - position, position))
-        places = tf.stack([tf.stack([times[way], tf.fill(tf.shape(example), way), example], 1) for way in (0, 1)])
+        gates = self._project([order.apply(states) for order in orders])
+        outputs = lstm.packed(gates, tf.convert_to_tensor(self.recurrent_kernel), tf.reduce_sum(running, axis=1))
+        return [order.undo(output) for order, output in zip(orders, tf.unstack(outputs, 2, axis=1), strict=True)]
+
+    def _run_padded(self, states: tf.Tensor, packing: Packing) -> list[tf.Tensor]:
+        """Each direction's output [T, U], at the fixed shapes that XLA needs."""
+        example, position = tf.unstack(packing.coordinates, 2, axis=1)
+        length = tf.gather(packing.lengths(), example)
+        # Padding comes last in both directions, so it never reaches a real token, and the loop needs no mask.
+        backward_time = tf.where(position < length, length - 1 - position, position)
+        forward_places = tf.stack([position, tf.zeros_like(example), example], axis=1)
+        backward_places = tf.stack([backward_time, tf.ones_like(example), example], axis=1)
+        places = tf.stack([forward_places, backward_places])  # [2, T, 3]: time, direction and example
+
         gates = tf.stack(self._project([states, states]))
-        gates = tf.scatter_nd(places, gates, [layout.length, 2, layout.batch, gates.shape[-1]])
-        return tf.unstack(tf.gather_nd(lstm.padded(gates, tf.convert_to_tensor(self.recurrent_kernel)), places), 2)
+        by_time = tf.scatter_nd(places, gates, [packing.length, 2, packing.batch, gates.shape[-1]])
+        outputs = lstm.padded(by_time, tf.convert_to_tensor(self.recurrent_kernel))
+        return tf.unstack(tf.gather_nd(outputs, places), 2)
+
+
+class _Permutation:
+    """Puts the rows of a matrix in the given `order`, [T], and back. The gradients are gathers too."""
+
+    def __init__(self, order: tf.Tensor) -> None:
+        self._reorder = functools.partial(tf.gather, indices=order)
+        self._restore = functools.partial(tf.gather, indices=tf.math.invert_permutation(order))
+
+    def apply(self, rows: tf.Tensor) -> tf.Tensor:
+        return linear_map(rows, forward=self._reorder, adjoint=self._restore)
+
+    def undo(self, rows: tf.Tensor) -> tf.Tensor:
+        return linear_map(rows, forward=self._restore, adjoint=self._reorder)

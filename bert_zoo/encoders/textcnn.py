@@ -2,11 +2,11 @@
 
 import tensorflow as tf
 
-from bert_zoo.architecture import EncoderConfig
 from bert_zoo.encoders.variant import Variant
+from bert_zoo.layers.base import dense
 from bert_zoo.layers.dropout import Dropout
-from bert_zoo.layers.layout import Layout
-from bert_zoo.layers.parts import dense
+from bert_zoo.layers.packing import Packing
+from bert_zoo.settings.encoder import EncoderConfig
 
 
 class TextCNN(Variant):
@@ -25,12 +25,15 @@ class TextCNN(Variant):
 
     @property
     def window(self) -> int:
+        """The number of tokens, k, from which each appended vector is made."""
         return self.config.options["textcnn_kernel_size"]
 
-    def after_embeddings(self, states: tf.Tensor, layout: Layout, drop: Dropout) -> tuple[tf.Tensor, Layout]:
-        padded = layout.unpack(states)
+    def after_embeddings(self, states: tf.Tensor, packing: Packing, drop: Dropout) -> tuple[tf.Tensor, Packing]:
+        padded = packing.unpack(states)
         extended = tf.pad(padded, [[0, 0], [0, self.window - 1], [0, 0]])
-        windows = [layout.pack(extended[:, shift : shift + layout.length]) for shift in range(self.window)]
-        extra = layout.unpack(self.convolution(tf.concat(windows, axis=-1)))
-        doubled = Layout(tf.concat([layout.mask, layout.mask], axis=1))
-        return doubled.pack(tf.concat([padded, extra], axis=1)), doubled
+        shifted = [packing.pack(extended[:, shift : shift + packing.length]) for shift in range(self.window)]
+        windows = tf.concat(shifted, axis=-1)  # [T, k * N]
+        appended = packing.unpack(self.convolution(windows))
+        capacity = None if packing.capacity is None else 2 * packing.capacity
+        doubled = Packing(tf.concat([packing.mask, packing.mask], axis=1), capacity)
+        return doubled.pack(tf.concat([padded, appended], axis=1)), doubled
