@@ -6,17 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bert_zoo.text.template import Piece, Template
+from bert_zoo.text.template import Piece, Template, slot_count
 
 
 @dataclasses.dataclass(frozen=True)
 class Demonstration:
+    """A labelled example that is shown to the model after the one to classify."""
+
     texts: tuple[str, ...]
     label: int
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Prompt:
+    """The label words that stand for a prompt model's classes, and the demonstrations that it may be shown."""
+
     words: tuple[str, ...]  # in class order
     word_ids: tuple[tuple[int, ...], ...]
     score_range: tuple[float, ...] = ()  # for regression, the scores that the two words stand for
@@ -27,7 +31,10 @@ class Prompt:
 
 
 class WordScores(NamedTuple):
-    """Class c's logit is the sum over j of `weights[c, j]` times the score of `tokens[c, j]` at `slots[c, j]`."""
+    """Class c's logit is the sum over j of `weights[c, j]` times the score of `tokens[c, j]` at `slots[c, j]`.
+
+    The arrays are [classes, pieces of the longest word].
+    """
 
     slots: np.ndarray
     tokens: np.ndarray
@@ -37,27 +44,38 @@ class WordScores(NamedTuple):
 
 
 def word_scores(word_ids: Sequence[Sequence[int]], slots: int) -> WordScores:
-    """A word scores the mean of its own pieces, times the number of slots, so that no length is favoured.
+    """How to score the label words `word_ids` in a template with `slots` masks.
 
-    With one slot all pieces are read there; with more, piece j is read at slot j. For words that fill all slots
-    this is the sum of their pieces' logits.
+    A word scores the mean of its pieces, times the number of slots, so that no length is favoured. With one slot all
+    pieces are read there; with more, piece j is read at slot j. For words that fill all slots this is the sum of
+    their pieces' logits.
     """
     longest = max(map(len, word_ids))
-    tokens = np.array([[*ids] + [ids[0]] * (longest - len(ids)) for ids in word_ids], np.int32)
+    padded_ids = [[*ids] + [ids[0]] * (longest - len(ids)) for ids in word_ids]  # the padding gets weight 0
+    tokens = np.array(padded_ids, np.int32)
     lengths = np.array([[len(ids)] for ids in word_ids])
     weights = np.where(np.arange(longest) < lengths, slots / lengths, 0).astype(np.float32)
-    positions = np.broadcast_to(np.minimum(np.arange(longest), slots - 1), tokens.shape)
-    return WordScores(positions, tokens, weights, normalised=slots > 1 and len(set(lengths.flat)) > 1)
+    slot_of_piece = np.broadcast_to(np.minimum(np.arange(longest), slots - 1), tokens.shape)
+    lengths_differ = len(set(lengths.flat)) > 1
+    return WordScores(slot_of_piece, tokens, weights, normalised=slots > 1 and lengths_differ)
 
 
 def answered(template: Template, word: Sequence[int], limit: int | None) -> Template:
-    """A demonstration's template: no [CLS], and the label word in place of the masks."""
-    masks = [index for index, piece in enumerate(template) if piece.kind == "mask"]
+    """A demonstration's template: no [CLS], the label `word` in place of the masks, and texts cut to `limit`.
+
+    Each mask takes one piece of the word, and the last mask takes all that are left.
+    """
+    masks_left = slot_count(template)
+    ids_left = tuple(word)
     pieces = []
-    for index, piece in enumerate(template):
+    for piece in template:
         if piece.kind == "mask":
-            at = masks.index(index)
-            pieces.append(Piece("literal", ids=tuple(word[at:] if index == masks[-1] else word[at : at + 1])))
+            masks_left -= 1
+            taken = 1 if masks_left else len(ids_left)
+            pieces.append(Piece("literal", ids=ids_left[:taken]))
+            ids_left = ids_left[taken:]
+        elif piece.kind == "text":
+            pieces.append(dataclasses.replace(piece, limit=limit))
         elif piece.kind != "cls":
-            pieces.append(dataclasses.replace(piece, limit=limit) if piece.kind == "text" else piece)
+            pieces.append(piece)
     return tuple(piece for piece in pieces if piece.kind != "literal" or piece.ids)

@@ -6,9 +6,10 @@ from typing import Literal
 
 import tensorflow as tf
 
-from bert_zoo.config import REQUIRED, setting
-from bert_zoo.text.template import Formatter, Rows, head, plain
-from bert_zoo.text.tokenizer import Tokenizer, valid_utf8
+from bert_zoo.settings.schema import REQUIRED, setting
+from bert_zoo.text.strings import valid_utf8
+from bert_zoo.text.template import Formatter, Rows, Template, take_prefix
+from bert_zoo.text.tokenizer import Tokenizer
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,41 +23,77 @@ class Reading:
 
 
 class WindowFormatter(Formatter):
-    """Gives one row for each question; `windows` then makes the model's inputs."""
+    """Gives one row for each question, from which `windows` then makes the model's inputs.
 
-    def __init__(self, tokenizer: Tokenizer, reading: Reading, max_length: int) -> None:
-        super().__init__(tokenizer, plain(tokenizer, pair=True), max_length)
+    Args:
+        tokenizer: Turns the texts into ids.
+        reading: The stride, and the limit of a question.
+        max_length: The most tokens of a window, the question and the special tokens included.
+        template: The model's plain template for two texts.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, reading: Reading, max_length: int, template: Template) -> None:
+        super().__init__(tokenizer, template, max_length)
         self.reading = reading
         self._room = max_length - sum(piece.kind != "text" for piece in self.template)
 
     def __call__(self, texts: Sequence[tf.Tensor]) -> Rows:
-        """`token_ids` are the whole passage's, and `starts` and `ends` their byte ranges in `passage`."""
-        question, passage = self.tokenizer(texts[0]), valid_utf8(texts[1])
-        kept = tf.minimum(question.row_lengths(), min(self.reading.question_limit, self._room // 2))
-        token_ids, starts, ends = self.tokenizer.spans(passage)
-        rows = {"token_ids": token_ids, "starts": starts, "ends": ends, "passage": passage}
-        return rows | {"question_ids": head(question, kept), "truncated": kept < question.row_lengths()}
+        """Tokenizes questions [B] and their passages [B].
+
+        Returns:
+            `question_ids`, and whether the question was `truncated`; the whole passage's `token_ids`; and the bytes of
+            `passage` at which each of those tokens `starts` and `ends`.
+        """
+        questions, passages = texts
+        question_ids = self.tokenizer(questions)
+        question_limit = min(self.reading.question_limit, self._room // 2)
+        kept = tf.minimum(question_ids.row_lengths(), question_limit)
+        passages = valid_utf8(passages)
+        spans = self.tokenizer.spans(passages)
+        return {
+            "token_ids": spans.ids,
+            "starts": spans.starts,
+            "ends": spans.ends,
+            "passage": passages,
+            "question_ids": take_prefix(question_ids, kept),
+            "truncated": kept < question_ids.row_lengths(),
+        }
 
     def windows(self, rows: Rows) -> Rows:
-        """One row for each window. It holds `size` tokens of passage `owner`, from its token `first`, at `offset`."""
-        tokens, room = rows["token_ids"].row_lengths(), self._room - rows["question_ids"].row_lengths()
+        """One row for each of W windows.
+
+        Returns:
+            What `assemble` gives, and four tensors [W]: a window holds `size` tokens of the passage `owner`, from
+            that passage's token `first`, and they start at the window's position `offset`.
+        """
+        passage_ids = rows["token_ids"]
+        passage_lengths = passage_ids.row_lengths()
+        room = self._room - rows["question_ids"].row_lengths()
         stride = tf.minimum(room, self.reading.stride)
-        firsts = tf.ragged.range(tf.zeros_like(tokens), tf.maximum(tokens - room, 0) + stride, stride)
+        firsts = tf.ragged.range(tf.zeros_like(passage_lengths), tf.maximum(passage_lengths - room, 0) + stride, stride)
         owner, first = firsts.value_rowids(), firsts.values
-        size = tf.minimum(tf.gather(tokens, owner) - first, tf.gather(room, owner))
-        index = tf.ragged.range(first, first + size)
-        index += tf.gather(rows["token_ids"].row_starts(), owner)[:, None]
-        passage = index.with_values(tf.gather(rows["token_ids"].values, index.values))
-        windows = self.assemble([tf.gather(rows["question_ids"], owner), passage])
+        size = tf.minimum(tf.gather(passage_lengths, owner) - first, tf.gather(room, owner))
+
+        flat_first = first + tf.gather(passage_ids.row_starts(), owner)
+        index = tf.ragged.range(flat_first, flat_first + size)
+        window_ids = index.with_values(tf.gather(passage_ids.values, index.values))
+        windows = self.assemble([tf.gather(rows["question_ids"], owner), window_ids])
         offset = windows["token_ids"].row_lengths() - 1 - size
         return windows | {"owner": owner, "first": first, "size": size, "offset": offset}
 
     def with_targets(self, rows: Rows, start: tf.Tensor, end: tf.Tensor) -> Rows:
-        """The windows, with `labels` [W, 2]: where the answer at these bytes starts and ends, or 0 if not within."""
-        first = tf.reduce_sum(tf.cast(rows["ends"] <= start[:, None], tf.int64), axis=1)
-        last = tf.reduce_sum(tf.cast(rows["starts"] < end[:, None], tf.int64), axis=1) - 1
+        """The windows to train on, for answers that run from the byte `start` [B] to the byte `end` [B].
+
+        Returns:
+            `token_ids`, `segment_ids`, and `labels` [W, 2]: the positions of the answer's first and last tokens, or
+            0 in a window that does not hold all of it.
+        """
+        first_token = tf.reduce_sum(tf.cast(rows["ends"] <= start[:, None], tf.int64), axis=1)
+        last_token = tf.reduce_sum(tf.cast(rows["starts"] < end[:, None], tf.int64), axis=1) - 1
         windows = self.windows(rows)
-        span = tf.gather(tf.stack([first, last], axis=1), windows["owner"]) - windows["first"][:, None]
-        inside = (span[:, 0] >= 0) & (span[:, 0] <= span[:, 1]) & (span[:, 1] < windows["size"])
-        labels = tf.where(inside[:, None], span + windows["offset"][:, None], 0)
-        return {key: windows[key] for key in ("token_ids", "segment_ids")} | {"labels": labels}
+        first_in_window = tf.gather(first_token, windows["owner"]) - windows["first"]
+        last_in_window = tf.gather(last_token, windows["owner"]) - windows["first"]
+        is_inside = (first_in_window >= 0) & (first_in_window <= last_in_window) & (last_in_window < windows["size"])
+        positions = tf.stack([first_in_window, last_in_window], axis=1) + windows["offset"][:, None]
+        labels = tf.where(is_inside[:, None], positions, 0)
+        return {"token_ids": windows["token_ids"], "segment_ids": windows["segment_ids"], "labels": labels}

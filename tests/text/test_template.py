@@ -12,7 +12,7 @@ TOKENIZER = WordPiece([*helpers.SPECIAL, *"abcdefghi"], "", True)
 
 
 def formatter(pair, max_length):
-    return template.Formatter(TOKENIZER, template.plain(TOKENIZER, pair), max_length)
+    return template.Formatter(TOKENIZER, template.plain_template(pair), max_length)
 
 
 @pytest.mark.parametrize("max_length", [5, 8, 9])
@@ -39,3 +39,11 @@ def test_a_single_text_keeps_its_start():
 def test_a_length_with_no_room_for_text_is_refused():
     with pytest.raises(bert_zoo.UserError, match="no room"):
         formatter(True, 4)
+
+
+@pytest.mark.parametrize("segment", [0, 1])
+def test_a_pair_with_two_separators(segment):
+    pieces = template.plain_template(pair=True, separators=2, second_segment=segment)
+    rows = template.Formatter(TOKENIZER, pieces, 9)([tf.constant(["a", "a"]), tf.constant(["b", ""])])
+    assert rows["token_ids"].to_list() == [[2, 5, 3, 3, 6, 3], [2, 5, 3]]
+    assert rows["segment_ids"].to_list() == [[0, 0, 0, segment, segment, segment], [0, 0, 0]]

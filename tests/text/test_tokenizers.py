@@ -1,3 +1,4 @@
+import itertools
 import re
 import unicodedata
 
@@ -7,8 +8,8 @@ import tensorflow as tf
 from hypothesis import strategies as st
 
 import bert_zoo
-from bert_zoo.text import vocabulary
-from bert_zoo.text.bpe import byte_symbols
+from bert_zoo.text import template, tokenizer_files
+from bert_zoo.text.bpe import EXACT_WORD_BYTES, BytePair, byte_symbols
 from bert_zoo.text.wordpiece import WordPiece, split_words
 from tests import helpers
 
@@ -118,7 +119,8 @@ def test_the_real_chinese_vocabulary(real):
 
 
 def test_a_vocabulary_with_capitals_is_cased():
-    assert WordPiece([*helpers.SPECIAL, "a", "A"], "", None)(["A a"]).to_list() == [[6, 5]]
+    for small, capital in ("aA", "яЯ"):
+        assert WordPiece([*helpers.SPECIAL, small, capital], "", None)([f"{capital} {small}"]).to_list() == [[6, 5]]
 
 
 def test_a_vocabulary_needs_its_special_tokens():
@@ -138,14 +140,84 @@ def test_byte_pairs_never_read_a_special_token(byte_pair):
     assert not set(byte_pair[0](["<mask> </s>"]).to_list()[0]) & set(byte_pair[0].special.values())
 
 
-def test_a_learned_vocabulary_covers_chinese_and_keeps_to_its_size():
-    chinese = "".join(map(chr, range(0x4E00, 0x4E00 + 1500)))
-    counts = vocabulary.count_words([chinese, "Walking talking walked talked, walking."] * 20, True)
-    tokenizer = WordPiece(vocabulary.learn(counts, 1560), "", True)
-    assert tokenizer.size <= 1560
-    assert tokenizer.special["unk"] not in tokenizer([chinese, "kid, tending"]).values.numpy()
-    assert len(tokenizer(["walking"]).values) == 1
-    assert len(vocabulary.learn(counts, 20)) <= 20
+def test_a_very_long_word_starts_exactly_and_loses_no_byte(byte_pair):
+    ours, peer = byte_pair
+    exact, long = "as" * (EXACT_WORD_BYTES // 2), "aaas猫" * 3000
+    rows = ours([exact, f"it {long} we'll {long}a", ""]).to_list()
+    assert rows[0] == peer.encode(exact).ids
+    assert rows[1][:200] == peer.encode(f"it {long}").ids[:200]
+    assert [peer.decode(row) for row in rows[1:]] == [f"it {long} we'll {long}a", ""]
+
+
+def test_only_the_start_of_a_huge_text_is_tokenized_for_a_template(byte_pair):
+    ours, _ = byte_pair
+    texts = ["as", "it's 猫猫 sas " * 9000, " 😀" * 60_000, "", "a" * 99_999]
+    whole = ours(texts).to_list()
+    leading = ours.leading_ids(tf.constant(texts), 50).to_list()
+    assert [row[:50] for row in leading] == [row[:50] for row in whole]
+    assert len(leading[1]) < len(whole[1]) / 4
+    rows = template.Formatter(ours, template.plain_template(pair=False), 50)([tf.constant(texts)])
+    assert [row[1:-1] for row in rows["token_ids"].to_list()] == [row[:48] for row in whole]
+    assert rows["truncated"].numpy().tolist() == [False, True, True, False, True]
+
+
+def test_a_prefix_grows_until_it_has_enough_tokens():
+    runs = ["a" * 2**power for power in range(7)]
+    tokens = [*BytePair.SPECIAL.values(), "Ġ", *runs]
+    tokenizer = BytePair({token: index for index, token in enumerate(tokens)}, [(run, run) for run in runs[:-1]], "")
+    texts = tf.constant([f" {runs[-1]}" * 9000, " a" * 50_000])
+    leading = tokenizer.leading_ids(texts, 500).to_list()
+    assert [row[:500] for row in leading] == [row[:500] for row in tokenizer(texts).to_list()]
+    assert len(leading[0]) < 4000
+    assert len(leading[1]) < 13_000  # its first prefix was enough
+
+
+def test_the_rounds_of_merging_do_not_grow_with_a_word(monkeypatch):
+    """Each pair of this word has a rule of its own, so that merging it whole would take a round for each."""
+    letters = [chr(code) for code in (*range(65, 91), *range(97, 123))]
+    merges = list(itertools.product(letters[:26], letters[26:])) + list(itertools.product(letters[26:], letters[26:]))
+    tokens = [*BytePair.SPECIAL.values(), *letters, *map("".join, merges)]
+    tokenizer = BytePair({token: index for index, token in enumerate(tokens)}, merges, "")
+    rounds, merge_once = tf.Variable(0), tokenizer._merge_once
+
+    def counting(*arguments):
+        rounds.assign_add(1)
+        return merge_once(*arguments)
+
+    monkeypatch.setattr(tokenizer, "_merge_once", counting)
+    tokenizer(["".join(map("".join, merges))])
+    assert 400 < int(rounds) <= EXACT_WORD_BYTES // 2 + 20 < len(merges) / 2
+
+
+def test_tokenizers_that_are_alike_share_their_tables():
+    first, same, other = (WordPiece([*helpers.SPECIAL, word], "", True) for word in ("a", "a", "b"))
+    assert first.tables[0] is same.tables[0] is not other.tables[0]
+
+
+def test_stored_files_that_cannot_be_used_are_refused_with_the_cause(lettered, tmp_path):
+    description = tokenizer_files.write(lettered[0], tmp_path)
+    assert description.keys() == {"type", "lower_case", "strip_accents", "size", "sha256"}
+    for change in ({"type": "morse"}, {"normalizer": ["morse"]}):
+        with pytest.raises(bert_zoo.UserError, match="'morse', which needs a newer release"):
+            tokenizer_files.read(tmp_path, description | change)
+    for content, cause in ((b"\xff", "damaged"), ("\n".join(helpers.SPECIAL).encode(), "has changed")):
+        (tmp_path / "vocab.txt").write_bytes(content)
+        with pytest.raises(bert_zoo.UserError, match=cause):
+            tokenizer_files.read(tmp_path, description)
+
+
+def test_data_of_another_casing_is_refused(lettered):
+    with pytest.raises(bert_zoo.UserError, match=r"casing \(cased, accents kept\) is not that of the model \(lower"):
+        tokenizer_files.check_same(lettered[0], "the data", lettered[1], "the model")
+
+
+def test_tokens_are_spelled_without_their_marks(byte_pair, lettered):
+    ours, _ = byte_pair
+    assert "".join(map(ours.spelling, ours.word_ids("猫猫"))) == "猫猫"
+    assert ours.word_starts[ours.ids["Ġaaa"]] == "aaa"
+    assert ours.ids["a"] not in ours.word_starts
+    assert lettered[0].spelling(lettered[0].ids["##aa"]) == "aa"
+    assert set(lettered[0].word_starts.values()) == {"a", "aa", "s", "i", "ß", "e", "x", "猫", "."}
 
 
 @hypothesis.given(TEXTS, st.sampled_from(["lower", "cased", "bpe"]))
@@ -173,3 +245,9 @@ def lettered():
         *(prefix + piece for piece in ("a", "aa", "s", "i", "ß", "e", "x") for prefix in ("", "##")),
     ]
     return [WordPiece([*tokens, "猫", "."], "", lower_case) for lower_case in (False, True)]
+
+
+def test_many_tokenizers_do_not_look_like_retracing(caplog):
+    for _ in range(6):
+        assert WordPiece([*helpers.SPECIAL, "a"], "", True).lists(["a"]) == [[5]]
+    assert "retracing" not in caplog.text
