@@ -1,1 +1,1 @@
-"""Users' files, corpora and records, as batches."""
+"""Reads users' tables and benchmark tasks into examples, and makes batches of them."""

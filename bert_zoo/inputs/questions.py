@@ -2,70 +2,104 @@
 
 import contextlib
 import dataclasses
-import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bert_zoo import files
 from bert_zoo.console import log
-from bert_zoo.decoding import TextFile
 from bert_zoo.errors import UserError, some
-from bert_zoo.inputs import table
+from bert_zoo.fileio import files
+from bert_zoo.fileio.compression import binary_format
+from bert_zoo.fileio.memory_table import MemoryTable, TableSource
+from bert_zoo.fileio.paths import locate
+from bert_zoo.fileio.text_file import TextFile
+from bert_zoo.inputs import json_rows
 from bert_zoo.inputs.examples import whole_characters
 from bert_zoo.text.choices import BLANK
 
 
 class Question(NamedTuple):
-    # A question and its passage; a document and its question; or the text before a blank and after it.
+    """One question of a reading task.
+
+    Attributes:
+        texts: A question and its passage; a document and its question; or the text before a blank and after it.
+        id: The benchmark's name for it.
+        answers: For a span, all the answers that count as right.
+        choices: The answers to choose from, if the task has any.
+        target: The index of the right choice, or the character at which the first answer starts.
+        group: The same for blanks that share their choices and use none twice, and otherwise None.
+    """
+
     texts: tuple[str, ...]
     id: str | int = ""
-    answers: tuple[str, ...] = ()  # all that count as right, for a span
+    answers: tuple[str, ...] = ()
     choices: tuple[str, ...] = ()
-    target: int | None = None  # the right choice, or the character at which the first answer starts
-    group: tuple[str, int] | None = None  # blanks that share their choices, and use none twice
+    target: int | None = None
+    group: tuple[str, int] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Questions:
+    """The questions of one split, and their name in messages."""
+
     path: str
     examples: Sequence[Question]
 
     def fingerprint(self) -> str:
-        return files.digest_json([row[:5] for row in self.examples])
+        """A hash that runs store. It leaves out `group`, which holds a path."""
+        rows = [(each.texts, each.id, each.answers, each.choices, each.target) for each in self.examples]
+        return files.digest_json(rows)
 
 
 def read(style: str, paths: Sequence[Path], labelled: bool, encoding: str | None = None) -> Questions:
     """The questions of all `paths`, in order. `style` is that of `Reading`."""
-    examples = [question for path in paths for question in _READERS[style](TextFile(path, encoding))]
+    reader = _READERS[style]
+    examples = [question for path in paths for question in reader(TextFile(path, encoding))]
     source = some(paths)
     if not examples:
         raise UserError(f"{source}: it has no questions.")
-    for question in examples if labelled else ():
-        if not question.answers and question.target is None:
-            hint = " ChID's answers lie beside the file, as in train_answer.json." if question.group else ""
-            raise UserError(f"{source}: question {question.id} has no answer.{hint}")
+    if labelled:
+        _check_answers(examples, source)
     log.info("%s: %s questions.", source, f"{len(examples):,}")
     return Questions(source, examples)
 
 
-def is_document(path: str, encoding: str | None) -> bool:
-    """Whether the file is one JSON value in a span task's layout, and not a table of questions and passages."""
-    start = "".join(line[:4096] for line in itertools.islice(TextFile(path, encoding).lines(), 50))
-    return start.lstrip()[:1] in ("{", "[") and bool(re.search(r'"(paragraphs|context_text|qas|data)"\s*:', start))
+def read_file(style: str, source: TableSource, labelled: bool, encoding: str | None = None) -> Questions:
+    """The questions of a file that the user named."""
+    if isinstance(source, MemoryTable):
+        raise UserError(f"{source}: this needs a JSON file in the reading task's own layout. Pass the file's path.")
+    return read(style, [locate(source)], labelled, encoding)
+
+
+def is_document(source: TableSource, encoding: str | None) -> bool:
+    """Whether `source` is one JSON value in a span task's layout, and not a table of questions and passages."""
+    if isinstance(source, MemoryTable) or locate(source).is_dir() or binary_format(files.existing_file(source)):
+        return False
+    first_lines = TextFile(source, encoding).start.split("\n", 50)[:50]
+    start = "".join(line[:4096] for line in first_lines).lstrip()
+    return start.startswith(("{", "[")) and re.search(r'"(paragraphs|context_text|qas|data)"\s*:', start) is not None
+
+
+def _check_answers(examples: Sequence[Question], source: str) -> None:
+    for question in examples:
+        if not question.answers and question.target is None:
+            hint = " ChID's answers lie beside the file, as in train_answer.json." if question.group else ""
+            raise UserError(f"{source}: question {question.id} has no answer.{hint}")
 
 
 @contextlib.contextmanager
 def _expecting(place: str, layout: str) -> Iterator[None]:
+    """Reports a missing key or a wrong type inside the block as a file that does not have `layout`."""
     try:
         yield
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        if isinstance(error, UserError):
-            raise
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
-        raise UserError(f"{place}: expected {layout} ({cause}).") from None
+    except UserError:
+        raise
+    except KeyError as error:
+        raise UserError(f"{place}: expected {layout} (it has no {error}).") from None
+    except (IndexError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise UserError(f"{place}: expected {layout} ({error}).") from None
 
 
 def _text(value: Any) -> str:
@@ -77,73 +111,97 @@ def _text(value: Any) -> str:
 def _choices(values: Any) -> tuple[str, ...]:
     if not isinstance(values, list) or len(values) < 2:
         raise TypeError("there must be a list of two or more choices")
-    return tuple(_text(value) or " " for value in values)  # an empty string is a model's padding
+    return tuple(_text(value) or " " for value in values)  # to a model, an empty string is padding
 
 
-def _spans(file: TextFile) -> Iterator[Question]:
-    document = table.json_document(file)
-    with _expecting(str(file.path), "SQuAD's layout"):
-        passages = document if isinstance(document, list) else [p for a in document["data"] for p in a["paragraphs"]]
+def _read_spans(file: TextFile) -> Iterator[Question]:
+    """SQuAD's layout, or that of CMRC's authors, which is a list of passages with other names for the keys."""
+    document = json_rows.json_document(file)
+    if isinstance(document, list):
+        passages = document
+    else:
+        with _expecting(str(file.path), "SQuAD's layout"):
+            passages = [passage for article in document["data"] for passage in article["paragraphs"]]
     for number, passage in enumerate(passages, 1):
         with _expecting(f"{file.path}, passage {number}", "SQuAD's layout"):
             text = _text(passage.get("context_text") or passage["context"])
             for entry in passage["qas"]:
-                answers = [each if isinstance(each, dict) else {"text": each} for each in entry.get("answers", ())]
-                spelled = tuple(_text(answer["text"]) for answer in answers)
-                start = _locate(text, spelled[0], int(answers[0].get("answer_start", 0))) if answers else None
-                question = _text(entry.get("query_text") or entry["question"])
-                yield Question((question, text), entry.get("query_id") or entry["id"], spelled, target=start)
+                yield _span_question(entry, text)
 
 
-def _locate(passage: str, answer: str, claimed: int) -> int | None:
-    """Some offsets in CMRC are a few characters out, so the occurrence nearest to the claimed one is taken."""
-    starts = [found.start() for found in re.finditer(f"(?={re.escape(answer)})", passage)] if answer.strip() else []
-    return min(starts, key=lambda start: abs(start - claimed), default=None)
+def _span_question(entry: dict[str, Any], passage: str) -> Question:
+    answers = [answer if isinstance(answer, dict) else {"text": answer} for answer in entry.get("answers", ())]
+    answer_texts = tuple(_text(answer["text"]) for answer in answers)
+    start = None
+    if answers:
+        start = _find_answer(passage, answer_texts[0], stated_start=int(answers[0].get("answer_start", 0)))
+    question = _text(entry.get("query_text") or entry["question"])
+    question_id = entry.get("query_id") or entry["id"]
+    return Question((question, passage), question_id, answer_texts, target=start)
 
 
-def _questions(file: TextFile) -> Iterator[Question]:
-    document, layout = table.json_document(file), "C3's layout, a list of [lines, questions, id]"
-    if not isinstance(document, list):
+def _find_answer(passage: str, answer: str, stated_start: int) -> int | None:
+    """Some offsets in CMRC are a few characters out, so the occurrence nearest to the stated one is taken."""
+    if not answer.strip():
+        return None
+    starts = [found.start() for found in re.finditer(f"(?={re.escape(answer)})", passage)]
+    return min(starts, key=lambda start: abs(start - stated_start), default=None)
+
+
+def _read_choice_questions(file: TextFile) -> Iterator[Question]:
+    layout = "C3's layout, a list of [lines, questions, id]"
+    documents = json_rows.json_document(file)
+    if not isinstance(documents, list):
         raise UserError(f"{file.path}: expected {layout}.")
-    numbers = itertools.count()
-    for number, entry in enumerate(document, 1):
+    question_count = 0
+    for number, document in enumerate(documents, 1):
         with _expecting(f"{file.path}, document {number}", layout):
-            text = "\n".join(map(_text, entry[0]))
-            for own in entry[1]:
-                choices = _choices(own["choice"])
-                if "answer" in own and own["answer"] not in own["choice"]:
-                    raise ValueError(f"the answer '{own['answer']}' is not one of its choices")
-                target = own["choice"].index(own["answer"]) if "answer" in own else None
-                yield Question((text, _text(own["question"])), own.get("id", next(numbers)), (), choices, target)
+            lines, entries = document[0], document[1]
+            text = "\n".join(map(_text, lines))
+            for entry in entries:
+                choices = _choices(entry["choice"])
+                target = None
+                if "answer" in entry:
+                    if entry["answer"] not in entry["choice"]:
+                        raise ValueError(f"the answer '{entry['answer']}' is not one of its choices")
+                    target = entry["choice"].index(entry["answer"])
+                texts = (text, _text(entry["question"]))
+                yield Question(texts, entry.get("id", question_count), choices=choices, target=target)
+                question_count += 1
 
 
-def _blanks(file: TextFile) -> Iterator[Question]:
-    """CLUE's layout has several passages and tagged blanks on a line; FewCLUE's has one of each."""
-    beside = file.path.with_name(f"{file.path.stem}_answer.json")
-    known = files.read_json(beside) if beside.is_file() else {}
-    for line, row in table.json_lines(file):
+def _read_blanks(file: TextFile) -> Iterator[Question]:
+    """ChID. A line of CLUE's has several passages and tagged blanks, and a line of FewCLUE's has one of each."""
+    answer_file = file.path.with_name(f"{file.path.stem}_answer.json")
+    answer_by_tag = files.read_json(answer_file) if answer_file.is_file() else {}
+    for line, record in json_rows.json_objects(file):
         with _expecting(f"{file.path}, line {line}", "ChID's layout"):
-            choices, shared = _choices(row["candidates"]), isinstance(row["content"], list)
-            passages = map(_text, row["content"] if shared else [row["content"]])
-            blanks = [blank for passage in passages for blank in re.finditer(BLANK, passage)]
-            if not blanks or (len(blanks) > 1 and not shared):
+            choices = _choices(record["candidates"])
+            is_clue = isinstance(record["content"], list)
+            passages = record["content"] if is_clue else [record["content"]]
+            blanks = [blank for passage in passages for blank in re.finditer(BLANK, _text(passage))]
+            if not blanks or (len(blanks) > 1 and not is_clue):
                 raise ValueError(f"it has {len(blanks)} blanks such as #idiom#")
             for blank in blanks:
-                name = blank[0] if shared else str(row.get("id", line))
-                answer = known.get(name) if shared else row.get("answer")
-                if answer is not None and float(answer) not in range(len(choices)):
-                    raise ValueError(f"the answer {answer} is not one of its candidates")
-                yield Question(
-                    (blank.string[: blank.start()], blank.string[blank.end() :]),
-                    int(name) if name.isdecimal() else name,
-                    choices=choices,
-                    target=None if answer is None else int(float(answer)),
-                    group=(str(file.path), line) if shared else None,
-                )
+                if is_clue:
+                    name, answer, group = blank[0], answer_by_tag.get(blank[0]), (str(file.path), line)
+                else:
+                    name, answer, group = str(record.get("id", line)), record.get("answer"), None
+                texts = (blank.string[: blank.start()], blank.string[blank.end() :])
+                question_id = int(name) if name.isdecimal() else name
+                yield Question(texts, question_id, choices=choices, target=_choice_index(answer, choices), group=group)
+
+
+def _choice_index(answer: Any, choices: tuple[str, ...]) -> int | None:
+    if answer is None:
+        return None
+    if float(answer) not in range(len(choices)):
+        raise ValueError(f"the answer {answer} is not one of its candidates")
+    return int(float(answer))
 
 
 _READERS: dict[str, Callable[[TextFile], Iterator[Question]]] = {
-    "span": _spans,
-    "question": _questions,
-    "blank": _blanks,
+    "span": _read_spans,
+    "question": _read_choice_questions,
+    "blank": _read_blanks,
 }

@@ -1,180 +1,111 @@
-"""Splits a user's CSV, TSV, JSON Lines or plain text file into rows of cells."""
+"""Works out the format of whatever a user names as a table, and opens it."""
 
-import collections
-import csv
-import dataclasses
-import itertools
-import json
+import functools
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from pathlib import Path
 
-from bert_zoo.decoding import MAX_LINE_CHARACTERS, TextFile
 from bert_zoo.errors import UserError
+from bert_zoo.fileio.compression import binary_format
+from bert_zoo.fileio.files import existing_file
+from bert_zoo.fileio.memory_table import MemoryTable, TableSource
+from bert_zoo.fileio.paths import locate
+from bert_zoo.fileio.text_file import TextFile
+from bert_zoo.inputs import class_folders, delimited, excel, json_rows, line_formats, typed_tables
+from bert_zoo.inputs.rows import Table, take_sample
 
-SAMPLE_ROWS = 2000
-MAX_DOCUMENT_CHARACTERS = 10**9  # SQuAD is one line of 30 million
-
-Row = tuple[int, list[Any]]  # the line it starts on, and its cells
-
-_DELIMITERS = (",", "\t", ";", "|")
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
-_BETWEEN_ITEMS = re.compile(r"[\s,]*")
-_EXCEL_HINT = re.compile(r"sep=(.)\n")
-
-
-@dataclasses.dataclass(frozen=True)
-class Table:
-    """`rows()` gives every row, the header and blank ones included. JSON Lines has `keys` and no header."""
-
-    path: str
-    rows: Callable[[], Iterator[Row]]
-    keys: list[str] | None = None
-    delimiter: str | None = None
-    quoted: bool = False
+JSON_ENDINGS = ("json", "jsonl", "ndjson")
+TSV_ENDINGS = ("tsv", "tab")
+DELIMITED_ENDINGS = ("csv", *TSV_ENDINGS)
 
 
-def is_blank(cells: list[Any]) -> bool:
-    return all(isinstance(cell, str) and not cell.strip() for cell in cells)
+def source_paths(source: TableSource | None) -> list[Path]:
+    """The file or folder that `source` names, which must exist. Rows in memory have none."""
+    if source is None or isinstance(source, MemoryTable):
+        return []
+    path = locate(source)
+    return [path if path.is_dir() else existing_file(source)]
 
 
-def open_table(path: str, encoding: str | None, delimiter: str | None, need_columns: bool) -> Table:
-    """Tells the format from the file's name and first lines. `need_columns` rules out plain text."""
-    file = TextFile(path, encoding)
-    suffix = file.path.name.lower().removesuffix(".gz").rpartition(".")[2]
-    sample = list(itertools.islice(filter(str.strip, file.lines()), SAMPLE_ROWS))
-    if not sample:
-        raise UserError(f"{path}: the file is empty.")
+def plain_name(path: str | Path) -> str:
+    """The path without the ending that compression added."""
+    return re.sub(r"(?i)\.(gz|bz2|xz)$", "", str(path))
+
+
+def ending(path: str | Path) -> str:
+    """The ending that tells the format, in lower case: "csv" for "Train.CSV.gz"."""
+    return Path(plain_name(path)).suffix.lower().removeprefix(".")
+
+
+def open_table(
+    source: TableSource, encoding: str | None, delimiter: str | None, need_columns: bool, scan_all_keys: bool = True
+) -> Table:
+    """Opens a file, a folder or rows in memory.
+
+    Args:
+        source: What the user gave.
+        encoding: The value of `--encoding`.
+        delimiter: The value of `--delimiter`. If given, a text file is delimited whatever it looks like.
+        need_columns: Whether there must be several columns, which rules out plain text.
+        scan_all_keys: Whether to read a JSON file to its end, to find keys that only later objects have.
+    """
+    if isinstance(source, MemoryTable):
+        return typed_tables.open_memory(source)
+    (path,) = source_paths(source)
+    if path.is_dir():
+        return class_folders.open_folder(path, source, encoding, need_columns)
+    match binary_format(path):
+        case "Parquet":
+            return typed_tables.open_columnar(path, source, "parquet")
+        case "Arrow":
+            return typed_tables.open_columnar(path, source, "arrow")
+        case "zip or Excel":
+            return excel.open_excel(path, source)
+
+    file = TextFile(source, encoding)
+    if not file.start.strip() and not any(map(str.strip, file.lines())):
+        raise UserError(f"{source}: the file is empty.")
     if delimiter is not None:
-        delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
-        if len(delimiter) != 1 or delimiter in '"\r\n':
-            raise UserError(f"--delimiter: expected one character or 'tab', got {delimiter!r}.")
-    elif suffix in ("json", "jsonl", "ndjson") or re.match(r'\s*\{\s*".*":.*\}\s*$', sample[0]):
-        keys = list(dict.fromkeys(key for _, row in json_lines(file) for key in row))
-        return Table(path, lambda: _json_rows(file, keys), keys=keys)
-    elif hint := _EXCEL_HINT.fullmatch(sample[0]):
-        delimiter = hint[1]
-    elif suffix in ("csv", "tsv", "tab") or need_columns:
-        delimiter = _guess_delimiter(sample, "\t" if suffix in ("tsv", "tab") else ",", need_columns)
-    elif all("\t" in line.strip() for line in sample) and len(sample) > 1:
-        delimiter = "\t"
-    else:
-        return Table(path, lambda: ((n, [line.removesuffix("\n")]) for n, line in enumerate(file.lines(), 1)))
-    separator = delimiter
-    read = _split_rows if separator == "\t" and not _uses_quotes(file) else _quoted_rows
-    return Table(path, lambda: read(file, separator), delimiter=separator, quoted=read is _quoted_rows)
+        return _open_as_asked(file, source, delimiter)
+    if ending(source) in JSON_ENDINGS or json_rows.looks_like_json(file):
+        return json_rows.open_json(file, source, scan_all_keys)
+    return _open_by_first_lines(file, source, need_columns)
 
 
 def open_unquoted(path: str) -> Table:
-    """A TSV file known to have no quoting, as GLUE's."""
-    file = TextFile(path)
-    return Table(path, lambda: _split_rows(file, "\t"), delimiter="\t")
+    """A TSV file that is known to have no quoting, as GLUE's."""
+    rows = functools.partial(delimited.split_rows, TextFile(path), "\t")
+    return Table(path, "delimited", rows, delimiter="\t")
 
 
-def _guess_delimiter(sample: list[str], usual: str, need_columns: bool) -> str:
-    """The one that cuts the most rows into the same number of columns."""
-
-    def agreement(delimiter: str, quoting: int = csv.QUOTE_MINIMAL) -> float:
-        lines = (line.replace("\r", " ") for line in sample)
-        widths = collections.Counter(map(len, _reader(lines, delimiter=delimiter, quoting=quoting)))
-        return max((n for width, n in widths.items() if width > 1), default=0) / widths.total()
-
-    scores = {delimiter: agreement(delimiter) for delimiter in dict.fromkeys((usual, *_DELIMITERS))}
-    scores["\t"] = max(scores["\t"], agreement("\t", csv.QUOTE_NONE))  # TSV is written both ways
-    if scores["\t"] == 1:  # sentences hold commas, but hardly ever tabs
-        return "\t"
-    if usual == "\t" and not need_columns:
-        return usual
-    best = max(scores, key=lambda delimiter: scores[delimiter])
-    return best if scores[best] > 0.5 else usual
+def _open_as_asked(file: TextFile, name: str, delimiter: str) -> Table:
+    if delimiter == "none":  # a table of one column, which unlike plain text may have a header
+        return Table(name, "delimited", functools.partial(line_formats.whole_lines, file), encoding=file.encoding)
+    if delimiter in ("tab", "\\t"):
+        delimiter = "\t"
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise UserError(f"--delimiter: expected one character, 'tab' or 'none', got {delimiter!r}.")
+    return delimited.open_delimited(file, name, delimiter)
 
 
-def _uses_quotes(file: TextFile) -> bool:
-    """Whether a TSV file was written with quoting, as spreadsheets do, or merely holds stray quotes."""
-    widths: set[int] = set()
-    stray = False
-    for _, cells in _split_rows(file, "\t"):
-        if not is_blank(cells):
-            # A title may stand above the table.
-            widths |= {len(cells)} if widths or len(cells) > 1 or '"' in cells[0] else set()
-            stray |= any('"' in cell and not _QUOTED.fullmatch(cell) for cell in cells)
-    if not stray or len(widths) <= 1:
-        return not stray
-    # Uneven rows: quoted line breaks are the cause if quoting evens them out.
-    try:
-        rows = (cells for _, cells in _quoted_rows(file, "\t") if not is_blank(cells))
-        return len({len(cells) for cells in itertools.dropwhile(lambda cells: len(cells) == 1, rows)}) == 1
-    except UserError:
-        return False
-
-
-def _reader(lines: Iterable[str], **dialect: Any) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    return csv.reader(lines, **dialect)
-
-
-def _split_rows(file: TextFile, delimiter: str) -> Iterator[Row]:
-    for number, line in enumerate(file.lines(), 1):
-        yield number, line.removesuffix("\n").split(delimiter)
-
-
-def _quoted_rows(file: TextFile, delimiter: str) -> Iterator[Row]:
-    # A space after every delimiter, as in `text, label`, is layout, and must not hide an opening quote.
-    first = next(filter(str.strip, file.lines()))
-    spaced = delimiter != "\t" and 0 < first.count(delimiter) == first.count(delimiter + " ")
-    reader = _reader(file.lines(), delimiter=delimiter, strict=True, skipinitialspace=spaced)
-    start = 1
-    try:
-        for cells in reader:
-            if not (start == 1 and _EXCEL_HINT.fullmatch(first)):
-                yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
+def _open_by_first_lines(file: TextFile, name: str, need_columns: bool) -> Table:
+    sample = take_sample(filter(str.strip, file.lines()), len)
+    if hint := delimited.EXCEL_HINT.fullmatch(sample[0]):
+        return delimited.open_delimited(file, name, hint[1])
+    if line_formats.is_fasttext(sample):
+        rows = functools.partial(line_formats.fasttext_rows, file)
+        return Table(name, "fasttext", rows, keys=line_formats.FASTTEXT_KEYS, encoding=file.encoding)
+    if need_columns and line_formats.is_tagging_data(file):
         raise UserError(
-            f"{file.path}, line {start}: broken quoting ({error}). "
-            'A cell that holds a quote must be written like "she said ""no""".'
-        ) from None
+            f"{name}: this is tagging data, with a word and its tag on each line, but a label for each whole text is "
+            "needed. To find entities, use `finetune --tagging`. If each line really is one example, name the "
+            "delimiter, as in --delimiter=tab."
+        )
 
-
-def json_document(file: TextFile) -> Any:
-    """A file that is one JSON value."""
-    try:
-        return json.loads("".join(file.lines(limit=MAX_DOCUMENT_CHARACTERS)))
-    except (json.JSONDecodeError, RecursionError) as error:
-        place = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-        raise UserError(f"{file.path}{place}: not valid JSON ({getattr(error, 'msg', 'nested too deeply')}).") from None
-
-
-def json_texts(file: TextFile) -> Iterator[tuple[int, str]]:
-    """Each object's text, with the line it starts on. A file that is one array of them is read all at once."""
-    is_array = re.match(r"\s*\[\s*(\{|$)", next(filter(str.strip, file.lines()), ""))
-    return (item for item in (_array_items(file) if is_array else enumerate(file.lines(), 1)) if item[1].strip())
-
-
-def json_lines(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in json_texts(file):
-        try:
-            # Numbers stay as they were spelled, since they may be labels.
-            value = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
-        except (json.JSONDecodeError, RecursionError) as error:
-            cause = getattr(error, "msg", "nested too deeply")
-            raise UserError(
-                f"{file.path}, line {number}: not valid JSON ({cause}). JSON Lines has one object a line."
-            ) from None
-        if not isinstance(value, dict):
-            raise UserError(f"{file.path}, line {number}: expected one JSON object a line, not a list or value.")
-        yield number, value
-
-
-def _array_items(file: TextFile) -> Iterator[tuple[int, str]]:
-    count, text = len(json_document(file)), "".join(file.lines())
-    line, start, end = 1, 0, text.index("[") + 1
-    for _ in range(count):
-        earlier, start = start, _BETWEEN_ITEMS.match(text, end).end()  # type: ignore[union-attr]
-        line, end = line + text.count("\n", earlier, start), json.JSONDecoder().raw_decode(text, start)[1]
-        yield line, text[start:end]
-
-
-def _json_rows(file: TextFile, keys: list[str]) -> Iterator[Row]:
-    for number, row in json_lines(file):
-        yield (number, [json.dumps(row[key]) if isinstance(row.get(key), bool) else row.get(key) for key in keys])
+    if ending(name) in DELIMITED_ENDINGS or need_columns:
+        usual = "\t" if ending(name) in TSV_ENDINGS else ","
+        delimiter = delimited.guess_delimiter(sample, usual, need_columns)
+        in_doubt = not need_columns and delimited.may_be_punctuation(sample, delimiter)
+        return delimited.open_delimited(file, name, delimiter, in_doubt)
+    if len(sample) > 1 and all("\t" in line.strip() for line in sample):
+        return delimited.open_delimited(file, name, "\t")
+    return Table(name, "lines", functools.partial(line_formats.whole_lines, file), encoding=file.encoding)

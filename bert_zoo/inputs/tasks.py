@@ -4,23 +4,30 @@ import dataclasses
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from bert_zoo import config
-from bert_zoo.config import REQUIRED, setting
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, suggest
+from bert_zoo.fileio.memory_table import TableSource
+from bert_zoo.fileio.paths import locate
 from bert_zoo.inputs import table
 from bert_zoo.inputs.examples import Example, ExampleFile
-from bert_zoo.paths import locate
-from bert_zoo.settings import FileSettings, TaskSettings
+from bert_zoo.inputs.rows import MAX_COLUMNS, Row, Table, is_blank
+from bert_zoo.settings import config_files, schema
+from bert_zoo.settings.commands import FileSettings, TaskSettings
+from bert_zoo.settings.schema import REQUIRED, setting
 from bert_zoo.text.windows import Reading
 
 Metric = Literal["accuracy", "f1", "matthews_correlation", "pearson", "spearman"]
 
+_SCORE_METRICS = ("pearson", "spearman")
+_NO_LABEL = "\x00short"  # stands in for the label of a row that ends before it
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TaskPrompt:
+    """The prompt that `sflm` uses for the task."""
+
     template: str = setting(REQUIRED)
     words: tuple[str, ...] = setting(REQUIRED, "In class order; for scores, the low word and the high.")
     first_limit: int | None = setting(None, "Most tokens of the first text.", least=1)
@@ -30,6 +37,8 @@ class TaskPrompt:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tfds:
+    """Where tensorflow-datasets keeps the task."""
+
     name: str = setting(REQUIRED)
     texts: tuple[str, ...] = setting(REQUIRED, "Its names for the task's texts.")
     splits: dict[str, str] = setting(REQUIRED, "Its name for each split and test.")
@@ -47,6 +56,8 @@ class Test:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task:
+    """A task's YAML file. Each field is one of its keys."""
+
     description: str = ""
     folder: str = setting("", "The usual name of its folder.")
     files: dict[str, str] = setting(REQUIRED, "File name by split, as in train: train.tsv. A glob pools files.")
@@ -55,6 +66,7 @@ class Task:
     test_texts: tuple[str, ...] = setting((), "The tests' columns, where they are not `texts`.")
     tfds: Tfds | None = None
     reading: Reading | None = setting(None, "For a reading task, in place of columns and labels.")
+    tagging: bool = setting(False, "Its files hold entities, and `labels` are their types. It needs no columns.")
     report: str = setting("dev", "The split whose score is reported.")
     also_report: tuple[str, ...] = ()
     header: bool | None = None
@@ -71,107 +83,152 @@ class Task:
     prompt: TaskPrompt | None = None
 
     def find(self, data_dir: str, split: str) -> list[Path]:
-        """A split's files, or none."""
-        names = self.files | {name: test.file for name, test in self.tests.items()}
-        if split not in names:
-            raise UserError(f"The task has no split '{split}'. {suggest(split, names)}")
+        """A split's files, or none if they are absent."""
         folder = locate(data_dir)
-        for name in filter(None, (names[split], self.fallbacks.get(split))):
+        for name in (self._file_name(split), self.fallbacks.get(split)):
+            if not name:
+                continue
             found = sorted(folder.glob(name)) if "*" in name else [folder / name]
             if found and found[0].is_file():
                 return found
         return []
 
     def paths(self, data_dir: str, split: str) -> list[Path]:
+        """A split's files, which must exist."""
         found = self.find(data_dir, split)
-        usual = locate(data_dir) / (self.files.get(split) or self.tests[split].file)
+        usual = locate(data_dir) / self._file_name(split)
         if not found:
             raise UserError(f"{usual}: no such file. --data_dir must be the task's own folder.")
         if "*" not in usual.name and found != [usual]:
-            log.warning("%s is absent, so %s is read in its place.", usual, found[0])
+            log.warning("%s is absent, so %s is read in its place. Add it to get comparable scores.", usual, found[0])
         return found
 
     def path(self, data_dir: str, split: str) -> Path:
+        """The one file of a split."""
         first, *others = self.paths(data_dir, split)
         if others:
             raise UserError(f"{first}: only a reading task can pool it with {others[0].name}.")
         return first
 
-    def open(self, path: str, test: bool = False) -> ExampleFile:
-        """A file in the task's format. A `test` has no labels, and a header if it is a TSV file."""
-        if self.reading:
-            raise UserError(f"{path}: this is a reading task, but one of classes or scores is needed.")
-        text, pair = (*((self.test_texts if test else ()) or self.texts), None)[:2]
-        columns = FileSettings(text_column=text, pair_column=pair, label_column=self.label, header=self.header)
-        source = table.open_unquoted(path) if path.endswith(".tsv") else table.open_table(path, None, None, True)
-        if test:
-            columns = dataclasses.replace(columns, label_column=None, header=path.endswith(".tsv") or self.header)
-        if source.keys or not test:
-            source = dataclasses.replace(source, rows=functools.partial(self._prepared, source))
-        return ExampleFile(source, columns, labelled=not test, texts=len(self.texts))
+    def _file_name(self, split: str) -> str:
+        names = self.files | {name: test.file for name, test in self.tests.items()}
+        if split not in names:
+            raise UserError(f"The task has no split '{split}'. {suggest(split, names)}")
+        return names[split]
+
+    def open(self, source: TableSource, test: bool = False) -> ExampleFile:
+        """A table with the task's columns. A `test` has no labels, and has a header if it is a TSV file."""
+        if self.reading or self.tagging:
+            kind = "reading" if self.reading else "tagging"
+            raise UserError(f"{source}: this is a {kind} task, but one of classes or scores is needed.")
+        is_tsv = str(source).endswith(".tsv")
+        opened = table.open_unquoted(str(source)) if is_tsv else table.open_table(source, None, None, need_columns=True)
+        if opened.keys or not test:
+            opened = dataclasses.replace(opened, rows=functools.partial(self._prepared_rows, opened))
+
+        texts = self.test_texts if test and self.test_texts else self.texts
+        settings = FileSettings(
+            text_column=texts[0],
+            pair_column=texts[1] if len(texts) > 1 else None,
+            label_column=None if test else self.label,
+            header=True if test and is_tsv else self.header,
+        )
+        return ExampleFile(opened, settings, labelled=not test, texts=len(self.texts))
 
     def examples(self, file: ExampleFile) -> list[Example]:
+        """The file's examples, without those that the task leaves out."""
         examples = list(file)
-        kept = [example for example in examples if example.label not in (*self.skip_labels, _SHORT)]
+        kept = [example for example in examples if example.label not in (*self.skip_labels, _NO_LABEL)]
         if len(kept) < len(examples):
             log.info("%s: left out %d rows with no agreed label.", file.path, len(examples) - len(kept))
         return kept
 
-    def _prepared(self, source: table.Table) -> Iterator[table.Row]:
+    def _prepared_rows(self, source: Table) -> Iterator[Row]:
+        """The rows with the task's oddities undone, so that the usual reader can take them."""
+        label_is_last = self.label == "-1" and all(map(str.isdigit, self.texts))
         for line, cells in source.rows():
             if source.keys and self.span_marks:
-                row = dict(zip(source.keys, cells, strict=True))
-                cells = list((row | {self.texts[0]: self._marked(row, f"{source.path}, line {line}")}).values())
+                record = dict(zip(source.keys, cells, strict=True))
+                record[self.texts[0]] = self._text_with_marked_spans(record, source.place(line))
+                cells = list(record.values())
             elif source.keys and self.joiner is not None:
                 cells = [self.joiner.join(map(str, cell)) if isinstance(cell, list) else cell for cell in cells]
-            elif self.label == "-1" and all(map(str.isdigit, self.texts)):  # SNLI's rows differ in width
-                end = 1 + max(map(int, self.texts))
-                cells = cells[:end] + cells[end:][-1:]
-            elif self.skip_short_rows and len(cells) <= int(self.label) and not table.is_blank(cells):
-                cells = [*cells, *[""] * (int(self.label) - len(cells)), _SHORT]
-            yield line, cells
+            elif label_is_last:  # SNLI's rows differ in width, so all between the texts and the label is dropped
+                texts_end = 1 + max(map(int, self.texts))
+                cells = cells[:texts_end] + cells[texts_end:][-1:]
+            elif self.skip_short_rows and len(cells) <= int(self.label) and not is_blank(cells):
+                padding = [""] * (int(self.label) - len(cells))
+                cells = [*cells, *padding, _NO_LABEL]
+            yield Row(line, cells)
 
-    def _marked(self, row: dict[str, Any], place: str) -> str:
+    def _text_with_marked_spans(self, record: dict[str, Any], place: str) -> str:
+        """WSC's text, with `span_marks` around the noun and the pronoun."""
         try:
-            text, target = row[self.texts[0]], row["target"]
-            spans = [(int(target[f"span{n}_index"]), len(target[f"span{n}_text"])) for n in (1, 2)]
-            places = [at for start, length in spans for at in (start, start + length)]
-            # From the right, so that earlier indices stay true; where spans touch, one closes before the next opens.
-            for index in sorted(range(4), key=lambda index: (places[index], index % 2 == 0), reverse=True):
-                text = text[: places[index]] + self.span_marks[index] + text[places[index] :]
+            text = record[self.texts[0]]
+            target = record["target"]
+            insertions = []
+            for span, marks in (("span1", self.span_marks[:2]), ("span2", self.span_marks[2:])):
+                start = int(target[f"{span}_index"])
+                end = start + len(target[f"{span}_text"])
+                insertions += [_Insertion(start, True, marks[0]), _Insertion(end, False, marks[1])]
+            # From the right, so that earlier positions stay true. Where spans touch, one closes before the next opens.
+            insertions.sort(key=lambda insertion: (insertion.position, insertion.opens), reverse=True)
+            for position, _, mark in insertions:
+                text = text[:position] + mark + text[position:]
         except (KeyError, TypeError, ValueError):
             raise UserError(f"{place}: expected a text, and a 'target' with both spans' index and text.") from None
         return text
 
 
-_SHORT = "\x00short"  # stands for the label of a row that has none
+class _Insertion(NamedTuple):
+    position: int
+    opens: bool
+    mark: str
 
 
 def load(name: str) -> Task:
-    path = config.find("tasks", name)
-    task = config.build(Task, config.read_extended("tasks", path), str(path))
+    """The shipped task of that name, or else the task in the YAML file at that path."""
+    path = config_files.find("tasks", name)
+    task = schema.build(Task, config_files.read_extended("tasks", path), str(path))
     if task.reading:
-        own: Any = ("exact_match", "f1") if task.reading.style == "span" else ("accuracy",)
-        return dataclasses.replace(task, metrics=own)
-    for wrong, cause in (
-        (not task.label, "'label' is missing"),
-        (len(task.texts) not in (1, 2), "'texts' must name one or two columns"),
-        (bool(task.labels) == (len(task.score_range) == 2), "give either 'labels' or two numbers in 'score_range'"),
-        (any((m in ("pearson", "spearman")) == bool(task.labels) for m in task.metrics), "'metrics' don't suit it"),
-        (len(task.span_marks) not in (0, 4), "'span_marks' needs four marks"),
-        (task.skip_short_rows and not task.label.isdigit(), "'skip_short_rows' needs the label's column number"),
-        (task.prompt and len(task.prompt.words) != (len(task.labels) or 2), "the prompt needs one word for each class"),
-    ):
-        if wrong:
-            raise UserError(f"{path}: {cause}.")
+        metrics: Any = ("exact_match", "f1") if task.reading.style == "span" else ("accuracy",)
+        return dataclasses.replace(task, metrics=metrics)
+    if task.tagging and task.labels:
+        metrics = ("f1", "precision", "recall")
+        return dataclasses.replace(task, metrics=metrics)
+    if problem := _first_problem(task):
+        raise UserError(f"{path}: {problem}.")
     return task
+
+
+def _first_problem(task: Task) -> str | None:
+    has_scores = len(task.score_range) == 2
+    if task.tagging:
+        return "'labels' must list the types of entity"
+    if not task.label:
+        return "'label' is missing"
+    if len(task.texts) not in (1, 2):
+        return "'texts' must name one or two columns"
+    if bool(task.labels) == has_scores:
+        return "give either 'labels' or two numbers in 'score_range'"
+    if any((metric in _SCORE_METRICS) != has_scores for metric in task.metrics):
+        return "'metrics' don't suit it"
+    if len(task.span_marks) not in (0, 4):
+        return "'span_marks' needs four marks"
+    if task.skip_short_rows and not (task.label.isdecimal() and int(task.label) < MAX_COLUMNS):
+        return "'skip_short_rows' needs the label's column number"
+    if task.prompt and len(task.prompt.words) != (2 if has_scores else len(task.labels)):
+        return "the prompt needs one word for each class"
+    return None
 
 
 def chosen(settings: TaskSettings, file_flag: str) -> Task | None:
     """The `--task`, or None where the user gave a file of their own in `file_flag`. Refuses a mixture."""
-    if (settings.task is None) == (getattr(settings, file_flag) is None):
+    has_file = getattr(settings, file_flag) is not None
+    has_task = settings.task is not None
+    if has_task == has_file:
         raise UserError(f"Give either --task with --data_dir, or --{file_flag}.")
-    if settings.task is None:
+    if has_file:
         if settings.data_dir is not None:
             raise UserError(f"--data_dir goes with --task, not with --{file_flag}.")
         return None
@@ -182,6 +239,7 @@ def chosen(settings: TaskSettings, file_flag: str) -> Task | None:
 
 
 def named(settings: TaskSettings) -> Task:
+    """The `--task`. Refuses the flags that describe a file, since the task does that."""
     for field in dataclasses.fields(FileSettings):
         if getattr(settings, field.name) is not None:
             raise UserError(f"--{field.name} is for your own files; --task={settings.task} fixes it.")
@@ -189,8 +247,10 @@ def named(settings: TaskSettings) -> Task:
 
 
 def folder_in(above: str, name: str, task: Task) -> Path | None:
-    """The task's own folder, found in any case by its usual name or by the task's."""
-    wanted = {task.folder.lower(), Path(name).stem.lower()}
-    wanted |= {f"{own}_public" for own in wanted}  # as CLUE's archives unpack
-    root = locate(above)
-    return next((child for child in sorted(root.glob("*")) if child.name.lower() in wanted and child.is_dir()), None)
+    """The task's folder under `above`. It may have the usual name or the task's `name`, in any case."""
+    names = {task.folder.lower(), Path(name).stem.lower()}
+    names |= {f"{each}_public" for each in names}  # as CLUE's archives unpack
+    for child in sorted(locate(above).glob("*")):
+        if child.name.lower() in names and child.is_dir():
+            return child
+    return None

@@ -1,43 +1,19 @@
+"""Delimited files and JSON Lines, as people save them."""
+
+import bz2
 import csv
 import gzip
-import io
 import json
+import lzma
 
 import hypothesis
 import pytest
 from hypothesis import strategies as st
 
 from bert_zoo import UserError
-from bert_zoo.inputs import labelled
 from bert_zoo.inputs.examples import ExampleFile
-from bert_zoo.settings import FileSettings
-
-ROWS = [
-    ("Crème brûlée, to go; please", "yes"),
-    ('"No," she said', "no"),
-    ("two\nlines", "yes"),
-    ("n/a", "no"),
-    ("a fine day out", "yes"),
-]
-
-
-def as_csv(rows, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **{"lineterminator": "\n"} | dialect).writerows(rows)
-    return text.getvalue()
-
-
-CLEAN = as_csv([("text", "label"), *ROWS])
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content, with_labels=True, texts=None, **flags):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        file = ExampleFile(str(tmp_path / name), FileSettings(**flags), with_labels, texts)
-        return [(*row.texts, row.label) if with_labels else row.texts for row in file]
-
-    return read
+from bert_zoo.settings.commands import FileSettings
+from tests.inputs.samples import CLEAN, ROWS, as_csv
 
 
 @pytest.mark.parametrize(
@@ -50,6 +26,10 @@ def read(tmp_path):
         ("windows.csv", CLEAN.replace("\n", "\r\n").encode("cp1252")),
         ("old_mac.csv", CLEAN.replace("\n", "\r")),
         ("packed.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
+        ("packed.csv.bz2", bz2.compress(CLEAN.encode())),
+        ("packed.CSV.xz", lzma.compress(CLEAN.encode("utf-16"))),
+        ("numbered.csv", as_csv([(0, 1), *ROWS])),
+        ("numbered_with_index.csv", as_csv([("", 0, 1), *((n, *row) for n, row in enumerate(ROWS))])),
         ("semicolons.csv", as_csv([("text", "label"), *ROWS], delimiter=";")),
         ("excel_hint.csv", "sep=;\n" + as_csv([("text", "label"), *ROWS], delimiter=";")),
         ("quoted.tsv", as_csv([("text", "label"), *ROWS], delimiter="\t")),
@@ -128,47 +108,28 @@ def test_unlabelled_reading_ignores_a_label_column(read):
         ("x.csv", "text\none\ntwo\n", "--label_column"),
         ("x.csv", "foo,bar\nsome words,x\nother words,y\n", "--header or --noheader"),
         ("x.csv", "text,label\nééééé,1\n".encode() + b"\xff,0\n", "line 3: not valid utf-8"),
-        ("x.csv", "text,label\nすばらしい映画でした,1\n".encode("shift_jis"), "--encoding"),
         ("x.xlsx", b"PK\x03\x04", "Excel"),
-        ("x.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged"),
         ("x.jsonl", '{"text": "a", "label": 1}\n{"text": \n', "line 2: not valid JSON"),
         ("x.jsonl", '{"text": "a", "label": 1}\n{"label": 2}\n', "line 2: 'text' is missing"),
         ("x.json", '[\n{"text": "a", "label": 1},\n\n{"label": 2}]', "line 4: 'text' is missing"),
         ("x.csv", "text,label\n" + "a" * 10_000_001, "line 2: over 10,000,000"),
         ("x.jsonl", '{"text": "a", "label": [1, 2]}\n', "line 1: 'label' holds several values"),
+        ("x.csv", "," * 20_000 + "a\n", "over 20,000 columns"),
+        ("x.jsonl", "".join(f'{{"{n}": 1}}\n' for n in range(20_001)), "over 20,000 columns"),
+        ("x.jsonl", '{"text": "a", "x": ' + "[" * 101 + "]" * 101 + "}", "line 1: .* nested over 100 deep"),
+        ("x.jsonl", '{"text": ' + "[" * 100_000, "line 1: .* nested over 100 deep"),
+        ("x.json", '[{"text": ' + "[" * 100_000, "line 1: .* nested over 100 deep"),
+        ("x.json", '[{"text": "a", "label": 1},\n{"text": "b" "label": 0}]', "line 2: not valid JSON"),
+        ("x.json", '[{"text": "a", "label": 1}\n{"text": "b", "label": 0}]', "line 2: not valid JSON"),
+        ("x.json", '[{"text": "a", "label": 1}', "ends inside the array"),
+        ("x.json", '[{"text": "a", "label": 1}]\n[]', "line 2: .*more text follows"),
+        ("x.json", "[ ]", "no rows"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_bad_files_are_refused_by_place_and_cause(read, name, content, message):
     with pytest.raises(UserError, match=message):
         read(name, content)
-
-
-@pytest.mark.parametrize(
-    ("labels", "message"),
-    [
-        (["a", "a"], "every row has the label 'a'"),
-        (["a", "b", "a|b"], r"line 4: 'a\|b' is several labels"),
-        ([n / 7 for n in range(30)], "do not look like classes"),
-        ([*range(10_001)] * 2, "there may be 10,000"),
-    ],
-)
-def test_labels_that_are_not_classes(tmp_path, labels, message):
-    (tmp_path / "x.csv").write_text(as_csv([("text", "label"), *(("words", label) for label in labels)]))
-    with pytest.raises(UserError, match=message):
-        labelled.read_file(str(tmp_path / "x.csv"), FileSettings())
-
-
-@pytest.mark.parametrize("label", ["Pos", "pos.", "ｐｏｓ"])
-def test_labels_that_look_alike_are_pointed_out(tmp_path, capsys, label):
-    (tmp_path / "x.csv").write_text(f"text,label\na,pos\nb,{label}\n")
-    labelled.read_file(str(tmp_path / "x.csv"), FileSettings())
-    assert f"pos, {label} look alike" in capsys.readouterr().err
-
-
-def test_numeric_labels_are_in_numeric_order(tmp_path):
-    (tmp_path / "x.csv").write_text("text,label\na,10\nb,9\nc,-1\n")
-    assert labelled.read_file(str(tmp_path / "x.csv"), FileSettings()).labels == ("-1", "9", "10")
 
 
 @hypothesis.given(

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from bert_zoo import config
+from bert_zoo import kinds
 from bert_zoo.inputs import labelled, tasks
-from bert_zoo.workflows import inference, scoring
+from bert_zoo.settings import config_files
 
 
-@pytest.mark.parametrize("name", config.shipped("tasks"))
+@pytest.mark.parametrize("name", config_files.shipped("tasks"))
 def test_shipped_tasks_are_valid(name):
     task = tasks.load(name)
     assert {task.report, *task.also_report} <= task.files.keys()
@@ -46,21 +46,25 @@ def test_shipped_tasks_are_valid(name):
 )
 def test_every_row_of_the_real_files_is_read(real, name, folder, train, reported):
     task = tasks.load(name)
-    splits = [scoring.read_task(task, str(real / "data" / folder), split) for split in ("train", task.report)]
-    assert [len(split.examples) for split in splits] == [train, reported]
-    for split in (
-        split for split in task.tests if task.find(str(real / "data" / folder), split) and "fewshot" not in name
-    ):
-        source = inference.task_source(task, str(real / "data" / folder), split)
-        assert sum(all(row.texts) for row in source.examples) in (100, 146, 200)
+    kind = kinds.of_task(task)
+    data_dir = str(real / "data" / folder)
+    assert len(kind.read_task(task, data_dir, "train").examples) == train
+    assert len(kind.read_task(task, data_dir, task.report).examples) == reported
+    for split in task.tests:
+        if task.find(data_dir, split) and "fewshot" not in name:
+            source = kind.read_task_unlabelled(task, data_dir, split)
+            assert sum(all(row.texts) for row in source.examples) in (100, 146, 200)
 
 
 def test_c3_pools_its_two_files(real):
-    for split, documents in (("train", 400), ("dev", 150)):
-        both = [json.loads((real / "data" / "clue" / "c3" / f"{kind}-{split}.json").read_text()) for kind in "dm"]
-        assert list(map(len, both)) == [documents] * 2
-        found = scoring.read_task(tasks.load("clue/c3"), str(real / "data" / "clue" / "c3"), split).examples
-        assert [row.choices[row.target] for row in found] == [q["answer"] for own in both for d in own for q in d[1]]
+    task = tasks.load("clue/c3")
+    folder = real / "data" / "clue" / "c3"
+    for split, documents_in_each in (("train", 400), ("dev", 150)):
+        dialogues, mixed = (json.loads((folder / f"{prefix}-{split}.json").read_text()) for prefix in "dm")
+        assert len(dialogues) == len(mixed) == documents_in_each
+        answers = [question["answer"] for _, questions, _ in dialogues + mixed for question in questions]
+        found = kinds.of_task(task).read_task(task, str(folder), split).examples
+        assert [row.choices[row.target] for row in found] == answers
 
 
 @pytest.fixture
@@ -99,6 +103,7 @@ def test_the_other_tasks_name_real_features_of_tensorflow_datasets(offline_tfds,
     )
 
 
+@pytest.mark.slow
 def test_with_no_data_dir_a_task_trains_from_tensorflow_datasets(offline_tfds, pretrained, cli, tmp_path, monkeypatch):
     flags = {"task": "glue/snli", "model": pretrained, "output": tmp_path / "out"}
     with offline_tfds.testing.mock_data(num_examples=12):

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from bert_zoo.inputs import batching, records, stream
-from bert_zoo.inputs.corpus import Pair
+from bert_zoo.corpus import batches as corpus_batches
+from bert_zoo.corpus import records
+from bert_zoo.corpus.documents import Pair
+from bert_zoo.inputs import batching
 from bert_zoo.text.wordpiece import WordPiece
 from tests import helpers
 
@@ -25,12 +27,12 @@ def numbered(tmp_path_factory):
         records.write_shard(
             path, (Pair([n + 5] * 9, [5] * (1 + n % 7), False) for n in range(start, start + 6)), tokenizer
         )
-        blocks += [records.Block(str(path), offset, 3) for offset in (0, 3)]
+        blocks += [records.RecordRange(str(path), offset, 3) for offset in (0, 3)]
     return records.Records(blocks, [], 32, tokenizer, "")
 
 
 def take(numbered, count, first_step=0, shuffle=True, worker=0, workers=1):
-    batches = stream.Stream([numbered], 8, 0.15, 3, shuffle)(first_step, stream.Share(worker, workers))
+    batches = corpus_batches.Stream([numbered], 8, 0.15, 3, shuffle)(first_step, corpus_batches.Share(worker, workers))
     return list(batches.take(count).as_numpy_iterator())
 
 
@@ -56,7 +58,7 @@ def test_starting_at_a_step_gives_the_batches_of_an_unbroken_run(numbered, step)
 
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_the_workers_rows_make_up_the_batch_of_one(numbered, monkeypatch, shuffle):
-    monkeypatch.setattr(stream, "WINDOW_RECORDS", 56)  # so that windows run across the ends of epochs
+    monkeypatch.setattr(corpus_batches, "WINDOW_RECORDS", 56)  # so that windows run across the ends of epochs
 
     def rows(batch):
         return [ids[mask].tolist() for ids, mask in zip(batch["token_ids"], batch["padding_mask"], strict=True)]
@@ -67,18 +69,18 @@ def test_the_workers_rows_make_up_the_batch_of_one(numbered, monkeypatch, shuffl
 
 
 def test_a_worker_opens_only_the_shards_of_its_share(numbered):
-    own = {number // 6 for number in examples(take(numbered, 15, worker=1, workers=8))}
+    shards = {number // 6 for number in examples(take(numbered, 15, worker=1, workers=8))}
     blocks = [
-        block if int(Path(block.path).name) // 6 in own else block._replace(path="gone") for block in numbered.train
+        block if int(Path(block.path).name) // 6 in shards else block._replace(path="gone") for block in numbered.train
     ]
-    assert len(own) <= 6
+    assert len(shards) <= 6
     partial = dataclasses.replace(numbered, train=blocks)
     np.testing.assert_equal(take(partial, 14, worker=1, workers=8), take(numbered, 14, worker=1, workers=8))
 
 
 def test_corpora_are_mixed_by_weight_and_not_by_size(numbered):
-    small, large = (dataclasses.replace(numbered, train=own) for own in (numbered.train[:4], numbered.train[4:]))
-    mixed = stream.Stream([small, large], 8, 0.15, 3, True, weights=(3, 1))
+    small, large = (dataclasses.replace(numbered, train=part) for part in (numbered.train[:4], numbered.train[4:]))
+    mixed = corpus_batches.Stream([small, large], 8, 0.15, 3, True, weights=(3, 1))
     batches = list(mixed(0).take(200).as_numpy_iterator())
     drawn = np.array(examples(batches))
     assert (drawn < 12).mean() == pytest.approx(0.75, abs=0.005)

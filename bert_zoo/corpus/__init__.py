@@ -1,0 +1,1 @@
+"""Pre-training data: documents, shards, records and masked batches."""

@@ -1,0 +1,92 @@
+"""`Table`, the one form that every format is read into."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from bert_zoo.errors import UserError
+
+T = TypeVar("T")
+
+MAX_COLUMNS = 20_000
+MAX_NESTING = 100  # of lists and dicts inside one row
+
+# The delimiter, the header and the columns are worked out from a file's first rows.
+SAMPLE_ROWS = 2000
+SAMPLE_CHARACTERS = 50_000_000
+
+Format = Literal[
+    "delimited", "lines", "json_lines", "json_array", "fasttext", "parquet", "arrow", "excel", "folder", "memory"
+]
+_UNITS = {"parquet": "row", "arrow": "row", "excel": "row", "memory": "row", "folder": "file"}
+
+
+class Row(NamedTuple):
+    """One row of a table. A cell is a string, None, or a list or dict of such values."""
+
+    line: int  # the line that it starts on; in a format without lines, its number
+    cells: list[Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """An opened file, folder or DataFrame.
+
+    Attributes:
+        path: Its name in messages.
+        format: What it was found to be.
+        rows: Starts a new pass over every row, blank rows and any header included.
+        keys: The columns' names, in formats that store them apart from the rows. Otherwise a row may be a header.
+        delimiter: The character between the columns of a delimited file.
+        quoted: Whether a delimited file uses quotes as CSV does.
+        encoding: The encoding of a text file.
+        delimiter_in_doubt: Whether the delimiter was a guess, and might be the punctuation of one column.
+    """
+
+    path: str
+    format: Format
+    rows: Callable[[], Iterator[Row]]
+    keys: list[str] | None = None
+    delimiter: str | None = None
+    quoted: bool = False
+    encoding: str | None = None
+    delimiter_in_doubt: bool = False
+
+    @property
+    def unit(self) -> str:
+        """What `Row.line` counts."""
+        return _UNITS.get(self.format, "line")
+
+    def place(self, line: int) -> str:
+        """Where a row is, for messages: "train.csv, line 3"."""
+        return f"{self.path}, {self.unit} {line}"
+
+
+def is_blank(cells: list[Any]) -> bool:
+    return all(isinstance(cell, str) and not cell.strip() for cell in cells)
+
+
+def take_sample(items: Iterable[T], size_of: Callable[[T], int]) -> list[T]:
+    """The first `SAMPLE_ROWS` items, or fewer if they hold `SAMPLE_CHARACTERS` by then."""
+    sample = []
+    size = 0
+    for item in items:
+        sample.append(item)
+        size += size_of(item)
+        if len(sample) == SAMPLE_ROWS or size >= SAMPLE_CHARACTERS:
+            break
+    return sample
+
+
+def collect_keys(records: Iterable[Iterable[Any]], name: str) -> list[Any]:
+    """Every key that any of the dicts has, in the order of first use."""
+    keys: dict[Any, None] = {}
+    for record in records:
+        keys.update(dict.fromkeys(record))
+        check_width(len(keys), name)
+    return list(keys)
+
+
+def check_width(width: int, name: str) -> None:
+    if width > MAX_COLUMNS:
+        raise UserError(f"{name}: it has over {MAX_COLUMNS:,} columns. Each example must be a row of its own.")
