@@ -70,8 +70,8 @@ def test_we_load_what_its_trainer_writes(words, sample, cli, tmp_path, kind, net
         "intermediate_size": 8,
     }
     head = {"inner_dim": 16, "num_classes": 2, "name": "next_sentence"}
-    own = {"cls_heads": [head]} if kind == "pretrained" else {"num_classes": 3}
-    params = {"task": {"model": {"encoder": {"type": network, network: sizes}, **own}}}
+    head_params = {"cls_heads": [head]} if kind == "pretrained" else {"num_classes": 3}
+    params = {"task": {"model": {"encoder": {"type": network, network: sizes}, **head_params}}}
     model = build(kind, params)
     for weight in model.weights:
         weight.assign(

@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo.inputs import corpus, records
-from bert_zoo.store import names
+from bert_zoo.corpus import documents as corpus_documents
+from bert_zoo.corpus import google_records, reading
+from bert_zoo.store.foreign import weight_names
 from bert_zoo.text.wordpiece import WordPiece
 from tests import helpers
 
@@ -20,7 +21,7 @@ def tokenizer(reference):
 
 def test_first_batch(reference, tokenizer):
     path = reference / "records.tfrecord"
-    batch = records.open_google([path], tokenizer, "").parse(next(iter(tf.data.TFRecordDataset(path).batch(8))))
+    batch = google_records.open_files([path], tokenizer, "").parse(next(iter(tf.data.TFRecordDataset(path).batch(8))))
     outputs, expected = (bert_zoo.load(reference / "start").backbone(batch), np.load(reference / "first_batch.npz"))
     real = batch["padding_mask"].numpy()
     print(f"first batch: {np.abs(outputs['sequence_output'][real] - expected['sequence_output'][real]).max():.1e}")
@@ -49,20 +50,21 @@ def test_fifty_steps(reference, tmp_path, cli, strategy):
     for ours, theirs in zip(helpers.metrics(tmp_path), expected, strict=True):
         assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=1e-4)
     end = tf.train.load_checkpoint(str(reference / "end" / "bert_model.ckpt"))
-    weights, table = helpers.weights(tmp_path), names.google(2)
+    weights, table = helpers.weights(tmp_path), weight_names.google(2)
     table = {name: table[name] for name in weights}
     assert {theirs.name for theirs in table.values()} == set(end.get_variable_to_shape_map())
-    for ours, (theirs, transposed) in table.items():
-        np.testing.assert_allclose(weights[ours].T if transposed else weights[ours], end.get_tensor(theirs), 0, 1e-4)
+    for ours, theirs in table.items():
+        weight = weights[ours].T if theirs.transposed else weights[ours]
+        np.testing.assert_allclose(weight, end.get_tensor(theirs.name), 0, 1e-4)
 
 
 def test_tokenizer_and_sentence_pairs_give_googles_records(reference, tokenizer):
-    texts = corpus.read_documents([reference / "corpus.txt"], None, 10**9)
+    texts = reading.documents(reading.open_files([reference / "corpus.txt"], reading.Options()), None, 10**9)
     documents = [list(filter(None, tokenizer(sentences).to_list())) for sentences in texts]
     rng, ours = random.Random(12345), []
     rng.shuffle(documents)
     for index in [*range(len(documents))] * 2:
-        for first, second, is_random in corpus.pairs(documents, index, 64, 0.1, rng):
+        for first, second, is_random in corpus_documents.pairs(documents, index, 64, 0.1, rng):
             ours.append(([2, *first, 3, *second, 3], is_random))
             # Google masks each pair from the same generator before it cuts the next.
             rng.shuffle([*first, *second])

@@ -8,7 +8,9 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
+from bert_zoo.fileio import ledger
 from tests import helpers
+from tests.fileio.planted import Planted
 
 VECTORS = {
     False: [
@@ -27,7 +29,10 @@ VECTORS = {
 def parsed(path):
     examples = map(tf.train.Example.FromString, tf.data.TFRecordDataset(str(path)).as_numpy_iterator())
     return [
-        {name: list(own.int64_list.value or own.float_list.value) for name, own in example.features.feature.items()}
+        {
+            name: list(lists.int64_list.value or lists.float_list.value)
+            for name, lists in example.features.feature.items()
+        }
         for example in examples
     ]
 
@@ -69,6 +74,24 @@ def test_the_test_vectors_across_two_inputs_and_two_outputs(cli, tmp_path, whole
         assert (inputs, row["masked_lm_positions"], labels, *row["next_sentence_labels"]) == expected
 
 
+def test_records_replace_their_file_but_no_input(sample, cli, tmp_path):
+    planted = Planted(tmp_path / "out")
+    corpus = shutil.copy(sample / "corpus.txt", tmp_path / "out")
+    flags = {"input_file": corpus, "vocab_file": sample / "vocab.txt", "dupe_factor": 1}
+    (tmp_path / "out" / "records").write_text("an earlier result")
+    assert "Replacing" in cli("create_pretraining_data", **flags, output_file=tmp_path / "out" / "records").err
+    assert len(parsed(tmp_path / "out" / "records")[0]["input_ids"]) == 128
+    cli("create_pretraining_data", **flags, output_file=corpus).refused("also an input")
+    planted.assert_whole()
+
+
+def test_a_users_metrics_file_in_the_output_dir_is_not_replaced(reference, release, cli, tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("mine")
+    flags = release | {"input_file": reference / "records.tfrecord", "max_seq_length": 64, "output_dir": tmp_path}
+    cli("run_pretraining", "--do_train", **flags, max_predictions_per_seq=10).refused("metrics.jsonl")
+    assert (tmp_path / "metrics.jsonl").read_text() == "mine"
+
+
 def test_evaluating_the_start_gives_googles_first_loss(reference, release, cli, tmp_path):
     flags = release | {"input_file": reference / "records.tfrecord", "output_dir": tmp_path, "do_eval": True}
     cli("run_pretraining", **flags).refused("--max_seq_length is 128", "made with 64")
@@ -79,6 +102,7 @@ def test_evaluating_the_start_gives_googles_first_loss(reference, release, cli, 
     assert (found["global_step"], float(found["loss"])) == ("0", pytest.approx(first["loss"], abs=1e-4))
 
 
+@pytest.mark.slow
 def test_a_checkpoint_chains_through_all_the_scripts(real, reference, release, cli, tmp_path, monkeypatch):
     config = shutil.copy(release["bert_config_file"], tmp_path)  # with no vocabulary beside it
     flags = release | {"input_file": reference / "records.tfrecord", "bert_config_file": config, "do_train": True}
@@ -88,23 +112,28 @@ def test_a_checkpoint_chains_through_all_the_scripts(real, reference, release, c
     with monkeypatch.context() as patch:
         helpers.stop_after(patch, 4)
         assert cli("run_pretraining", **flags, output_dir=tmp_path / "base").status == 130
+    (tmp_path / "base" / ledger.FILE_NAME).unlink()  # as an earlier release left it
+    planted = Planted(tmp_path / "base", "model.ckpt-1.index.bak", "model.ckpt-1.data-notes")
     assert "after step 3" in cli("run_pretraining", **flags, output_dir=tmp_path / "base").err
+    planted.assert_whole()
     assert tf.train.latest_checkpoint(str(tmp_path / "base")) == str(tmp_path / "base" / "model.ckpt-7")
     assert len(list(tmp_path.glob("base/*.index"))) == 5
     whole, base = (tf.train.load_checkpoint(str(tmp_path / name)) for name in ("whole", "base"))
     assert base.get_tensor("global_step") == 7
     for name, shape in tf.train.list_variables(str(release["init_checkpoint"])):
-        for own in (name, f"{name}/adam_m", f"{name}/adam_v"):
-            assert base.get_tensor(own).shape == tuple(shape)
-            np.testing.assert_array_equal(base.get_tensor(own), whole.get_tensor(own))
+        for saved in (name, f"{name}/adam_m", f"{name}/adam_v"):
+            assert base.get_tensor(saved).shape == tuple(shape)
+            np.testing.assert_array_equal(base.get_tensor(saved), whole.get_tensor(saved))
 
     mrpc, output = real / "data" / "glue" / "MRPC", tmp_path / "mrpc"
     shared = {"bert_config_file": config, "vocab_file": reference / "start" / "vocab.txt", "max_seq_length": 32}
     flags = shared | {"task_name": "MRPC", "data_dir": mrpc, "init_checkpoint": tmp_path / "base" / "model.ckpt-7"}
     cli("run_classifier", "--do_eval", **flags, output_dir=output).refused("trained classifier head")
     cli("run_classifier", "--do_train", **flags, num_train_epochs=0.001, output_dir=output).refused("no whole step")
+    planted = Planted(output)
     result = cli("run_classifier", "--do_train", "--do_eval=true", **flags, num_train_epochs=0.1, output_dir=output)
-    assert "2 fresh" in result.err
+    assert "Starting fresh: the classifier." in result.err
+    planted.assert_whole()
     found, ours = results(output), bert_zoo.evaluate(model=output, task="glue/mrpc", data_dir=mrpc)
     assert list(found) == ["eval_accuracy", "eval_loss", "global_step", "loss"]
     assert list(map(float, found.values())) == pytest.approx([ours["accuracy"], ours["loss"], 11, ours["loss"]])
@@ -131,11 +160,14 @@ def test_a_checkpoint_chains_through_all_the_scripts(real, reference, release, c
     assert cli("extract_features", **flags, output_file=tmp_path / "out.jsonl").status == 0
     lines = helpers.json_lines((tmp_path / "out.jsonl").read_text("ascii"))
     assert [line["linex_index"] for line in lines] == [0, 1, 2]
-    tokens = [[own["token"] for own in line["features"]] for line in lines]
+    tokens = [[feature["token"] for feature in line["features"]] for line in lines]
     assert (tokens[0][-4:], tokens[1]) == (["a", "[SEP]", "of", "[SEP]"], ["[CLS]", "[SEP]"])
     layers = lines[2]["features"][0]["layers"]
     assert [layer["index"] for layer in layers] == [-1, -2]
     np.testing.assert_allclose(layers[0]["values"], bert_zoo.load(output).embed(["The é"], pooling="cls")[0], atol=2e-6)
+    cli("extract_features", **flags, output_file=output / "model.ckpt-11.index").refused("part of the model")
+    cli("extract_features", **flags, output_file=tmp_path / "in.txt").refused("also an input")
+    planted.assert_whole()
     cli("extract_features", **flags, layers="-3", output_file=tmp_path / "x").refused("no block -3")
 
 
@@ -143,7 +175,7 @@ def test_xnli_and_a_casing_that_contradicts_the_release(reference, release, cli,
     (tmp_path / "multinli").mkdir()
     (tmp_path / "multinli" / "multinli.train.zh.tsv").write_text('p\th\tl\n"a\tb\tcontradictory\na\tc\tneutral\n')
     (tmp_path / "xnli.dev.tsv").write_text(
-        "".join(f"{own}\tneutral\t\t\t\t\ta\tb\n" for own in ("language", "en", "zh"))
+        "".join(f"{first}\tneutral\t\t\t\t\ta\tb\n" for first in ("language", "en", "zh"))
     )
     flags = release | {"task_name": "XNLI", "data_dir": tmp_path, "vocab_file": reference / "start" / "vocab.txt"}
     flags |= {"output_dir": tmp_path / "out", "max_seq_length": 16, "train_batch_size": 2}

@@ -1,7 +1,6 @@
-"""Against PyTorch `transformers`, with real weights and with random ones."""
+"""BERT and RoBERTa against PyTorch `transformers`, layer by layer, with real weights and with random ones."""
 
 import itertools
-import json
 
 import numpy as np
 import pytest
@@ -10,12 +9,9 @@ import tensorflow as tf
 import bert_zoo
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.inputs.examples import ExampleFile
-from bert_zoo.layers.dropout import Dropout
-from bert_zoo.layers.layout import Layout, Queries
-from bert_zoo.layers.parts import named_weights
 from bert_zoo.models.pretrainer import Pretrainer
-from bert_zoo.settings import FileSettings
-from bert_zoo.store import sources
+from bert_zoo.settings.commands import FileSettings
+from bert_zoo.store import loading
 from tests import helpers
 
 torch = pytest.importorskip("torch")
@@ -36,7 +32,7 @@ def real_texts(real, name, count):
 
 def largest_gaps(source, peer, peer_inputs, inputs):
     """The largest differences in any layer's hidden states and in the masked-LM logits."""
-    stored = sources.open_model(str(source))
+    stored = loading.open_model(str(source))
     model = Pretrainer(Backbone(stored.card.encoder))
     stored.load_into(model, may_be_fresh=lambda name: name.startswith(("next_sentence", "encoder/pooler")))
     with torch.no_grad():
@@ -49,7 +45,14 @@ def largest_gaps(source, peer, peer_inputs, inputs):
     return hidden, np.abs(logits.numpy() - theirs.logits.numpy()[mask]).max()
 
 
-@pytest.mark.parametrize("name", [name if "L-2" in name else helpers.slow(name) for name in MODELS])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "google/bert_uncased_L-2_H-128_A-2",
+        helpers.slow("distilbert/distilroberta-base"),
+        helpers.exhaustive("google-bert/bert-base-chinese"),
+    ],
+)
 def test_real_weights_on_real_sentences(hub, real, transformers, name):
     ours, tokenizer = bert_zoo.load(f"hf://{name}"), transformers.AutoTokenizer.from_pretrained(name)
     peer = transformers.AutoModelForMaskedLM.from_pretrained(name)
@@ -74,7 +77,7 @@ def test_token_ids_on_real_text(hub, real, transformers, name):
     texts += (real / "data" / "corpus" / "en" / "wiki_00.txt").read_text().split("\n")[:2000]
     texts += helpers.AWKWARD
     peer = transformers.AutoTokenizer.from_pretrained(name, split_special_tokens=True)
-    assert sources.open_tokenizer(f"hf://{name}")(texts).to_list() == peer(texts, add_special_tokens=False).input_ids
+    assert loading.open_tokenizer(f"hf://{name}")(texts).to_list() == peer(texts, add_special_tokens=False).input_ids
 
 
 @pytest.mark.parametrize("form", ["whole", "sharded", "bfloat16"])
@@ -91,39 +94,3 @@ def test_a_folder_from_save_pretrained(transformers, sample, tmp_path, form):
     inputs, peer_inputs = (bert_zoo.load(tmp_path).tokenize(texts), tokenizer(texts, padding=True, return_tensors="pt"))
     assert inputs["token_ids"].numpy().tolist() == peer_inputs["input_ids"].tolist()
     assert max(largest_gaps(tmp_path, peer.float(), peer_inputs, inputs)) < 1e-4
-
-
-def test_another_kind_of_model_is_refused(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
-    with pytest.raises(bert_zoo.UserError, match="'gpt2' model"):
-        bert_zoo.load(tmp_path)
-
-
-@pytest.mark.parametrize("groups", [1, 2])
-def test_convbert_block(transformers, groups):
-    size = {"hidden_size": 32, "num_attention_heads": 4, "intermediate_size": 48, "num_hidden_layers": 1}
-    encoder = bert_zoo.build_encoder("convbert", vocab_size=9, hidden_act="gelu_exact", linear_groups=groups, **size)
-    block = helpers.randomize(encoder.blocks[0])
-    w = {name: weight.numpy() for name, weight in named_weights(block).items()}
-    state = {
-        "attention.self.key_conv_attn_layer.depthwise.weight": w["attention/span_depthwise"].T[:, None],
-        "attention.self.key_conv_attn_layer.pointwise.weight": w["attention/span_key/kernel"].T[..., None],
-        "attention.self.key_conv_attn_layer.bias": w["attention/span_key/bias"][:, None],
-    }
-    maps = {f"attention/{part}": f"attention.self.{part}" for part in ("query", "key", "value")}
-    maps |= {"attention/taps": "attention.self.conv_kernel_layer", "attention_output": "attention.output.dense"}
-    maps |= {"attention/span_value": "attention.self.conv_out_layer"}
-    for ours, theirs in (maps | {"expand": "intermediate.dense", "contract": "output.dense"}).items():
-        kernel = w[f"{ours}/kernel"]
-        state |= {f"{theirs}.weight": kernel.T if kernel.ndim == 2 else kernel, f"{theirs}.bias": w[f"{ours}/bias"]}
-    for ours, theirs in (("attention_norm", "attention.output.LayerNorm"), ("output_norm", "output.LayerNorm")):
-        state |= {f"{theirs}.weight": w[f"{ours}/gamma"], f"{theirs}.bias": w[f"{ours}/beta"]}
-    peer = transformers.ConvBertModel(transformers.ConvBertConfig(num_groups=groups, **size)).encoder.layer[0]
-    peer.eval().load_state_dict({name: torch.tensor(value) for name, value in state.items()})
-    states = np.random.default_rng(0).normal(size=(3, 14, 32)).astype(np.float32)
-    with torch.no_grad():
-        expected = peer(torch.tensor(states))
-    packed = tf.constant(states.reshape(-1, 32))
-    actual = block(packed, packed, queries=Queries(Layout(tf.ones((3, 14)))), drop=Dropout(None))
-    expected = expected[0] if isinstance(expected, tuple) else expected
-    np.testing.assert_allclose(actual.numpy().reshape(states.shape), expected.numpy(), atol=2e-5)

@@ -1,0 +1,1 @@
+"""Other libraries' checkpoints: Hugging Face, TF1, the Model Garden and KerasHub."""

@@ -1,0 +1,62 @@
+"""What a sentence-transformers model does around its encoder."""
+
+import dataclasses
+from typing import Literal, get_args
+
+from bert_zoo.errors import UserError
+from bert_zoo.settings.schema import REQUIRED, setting
+
+Pooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+Activation = Literal["linear", "tanh", "relu", "gelu_exact", "sigmoid"]
+
+_TOO_WIDE = 2**16
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DenseLayer:
+    """A dense layer after the pooling. Layer N has the tensors `sentence/dense_N/kernel` and, perhaps, `bias`."""
+
+    inputs: int = setting(REQUIRED, least=1, below=_TOO_WIDE)
+    units: int = setting(REQUIRED, least=1, below=_TOO_WIDE)
+    bias: bool = True
+    activation: Activation = "tanh"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SentencePipeline:
+    """The steps from a text to its vector, in order.
+
+    Attributes:
+        prefix: What is put before each text.
+        lower_case: Whether the text is then lower-cased, whatever the tokenizer does.
+        max_length: The most tokens that are read, special ones included.
+        pooling: The ways of pooling the last layer's states, by sentence-transformers' names. The results are joined.
+        dense: The dense layers that follow.
+        normalize: Whether the vector is scaled to length 1 at the end.
+    """
+
+    prefix: str = ""
+    lower_case: bool = False
+    max_length: int = setting(REQUIRED, least=1)
+    pooling: tuple[Pooling, ...] = ("mean",)
+    dense: tuple[DenseLayer, ...] = ()
+    normalize: bool = False
+
+    def width(self, hidden_size: int) -> int:
+        """The length of a text's vector."""
+        if self.dense:
+            return self.dense[-1].units
+        return hidden_size * len(self.pooling)
+
+    def check_widths(self, hidden_size: int, source: str) -> None:
+        """Refuses a pipeline that pools nothing, or whose dense layers do not fit one another."""
+        if not 1 <= len(self.pooling) <= len(get_args(Pooling)):
+            raise UserError(f"{source}: its pipeline pools in {len(self.pooling)} ways. Restore its config.")
+        width = hidden_size * len(self.pooling)
+        for layer in self.dense:
+            if layer.inputs != width:
+                raise UserError(
+                    f"{source}: a dense layer after its pooling takes {layer.inputs} values, but is given {width}. "
+                    "Restore its config."
+                )
+            width = layer.units
