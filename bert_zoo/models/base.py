@@ -1,5 +1,10 @@
-"""The training step that all models share. It gives one result on any number of replicas and in any number of parts."""
+"""The training step that all models share.
 
+`add_loss_weights` divides each target's weight by the total over all replicas. The loss is then a plain sum over
+rows, so a global batch gives the same update on any number of replicas and in any number of micro-batches.
+"""
+
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,135 +12,205 @@ import keras
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.layers.parts import TRAINING_STATE, assign_here
+from bert_zoo.inputs.batching import stacked_parts
+from bert_zoo.layers import compat
+from bert_zoo.layers.base import TRAINING_STATE, assign_here
 
 Logs = dict[str, tf.Tensor]
-Gradients = dict[int, tf.Tensor]  # by the weight's place among the trainable ones
+Gradients = dict[int, tf.Tensor]  # keyed by the weight's index in `trainable_variables`
 
-_FIRST_SCALE, _STEPS_TO_DOUBLE = 2.0**15, 2000
+_MAX_GRADIENT_NORM = 1.0
+_FIRST_SCALE = 2.0**15
+_STEPS_TO_DOUBLE = 2000
 
 
 def replica_sum(value: Any) -> Any:
-    return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, value)
+    """Sums a tensor, or a structure of tensors, over all replicas. No gradient is meant to flow through it."""
+    if tf.distribute.get_replica_context().num_replicas_in_sync == 1:
+        return value
+    return compat.sum_over_replicas(value)
 
 
 def real_weights(view: Batch, weights: tf.Tensor | None = None) -> tf.Tensor:
-    """`weights` [B, ...], or 1 for each row; but 0 for a row that is only filler."""
-    real = view["real"] if "real" in view else tf.ones(tf.shape(view["token_ids"])[:1])
-    return real if weights is None else weights * tf.reshape(real, [-1] + [1] * (weights.shape.rank - 1))
+    """Gives a weight of 0 to the filler rows that were added to make a batch divide evenly.
+
+    Args:
+        view: The backbone's inputs. Its `real` [B], if it has one, is 0 for a filler row.
+        weights: The targets' weights, [B, ...]. The default is 1 for each row.
+    """
+    is_real = view["real"] if "real" in view else tf.ones(tf.shape(view["token_ids"])[:1])
+    if weights is None:
+        return is_real
+    trailing_axes = [1] * (weights.shape.rank - 1)
+    return weights * tf.reshape(is_real, [-1, *trailing_axes])
 
 
 def shares(view: Batch, weights: tf.Tensor | None = None, slack: float = 0) -> tf.Tensor:
-    """The real weights, divided by their sum over all replicas."""
+    """The loss weights: `real_weights` divided by their sum over all replicas, with `slack` added to that sum."""
     weights = real_weights(view, weights)
-    return tf.math.divide_no_nan(weights, replica_sum(tf.reduce_sum(weights)) + slack)
+    global_total = replica_sum(tf.reduce_sum(weights))
+    return tf.math.divide_no_nan(weights, global_total + slack)
 
 
 def cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """The float32 loss [...] of class numbers [...] under logits [..., C]."""
     return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, tf.cast(logits, tf.float32))
 
 
 class LossScale(keras.layers.Layer):
-    """Keeps float16 gradients from vanishing. It halves when they overflow, and doubles after a long calm."""
+    """The factor by which the loss is multiplied in float16, so that small gradients do not round to zero.
+
+    It is halved when the gradients overflow, and doubled after `_STEPS_TO_DOUBLE` steps in which they do not.
+    """
 
     def __init__(self) -> None:
         super().__init__(name=f"{TRAINING_STATE}_loss_scale", dtype="float32")
         self.scale = self.add_weight((), keras.initializers.Constant(_FIRST_SCALE), trainable=False, name="scale")
-        self.calm = self.add_weight((), "zeros", trainable=False, name="calm")
+        self.steps_without_overflow = self.add_weight((), "zeros", trainable=False, name="calm")
         self.built = True
 
-    def overflowed(self, norm: tf.Tensor) -> tf.Tensor:
-        """Whether to skip this step. At a scale of 1 the gradients are at fault, and nothing is skipped."""
-        skip = ~tf.math.is_finite(norm) & (self.scale > 1)
-        calm = tf.where(skip, 0.0, self.calm + 1)
-        assign_here(self.scale.value, self.scale * tf.where(skip, 0.5, tf.where(calm == _STEPS_TO_DOUBLE, 2.0, 1.0)))
-        assign_here(self.calm.value, calm % _STEPS_TO_DOUBLE)
-        return skip
+    def update(self, gradient_norm: tf.Tensor) -> tf.Tensor:
+        """Adapts the scale, and returns whether this step overflowed and must be skipped.
+
+        At a scale of 1 the scale cannot be the cause, so nothing is skipped and the run stops on the norm.
+        """
+        overflowed = ~tf.math.is_finite(gradient_norm) & (self.scale > 1)
+        good_steps = tf.where(overflowed, 0.0, self.steps_without_overflow + 1)
+        growth = tf.where(good_steps == _STEPS_TO_DOUBLE, 2.0, 1.0)
+        assign_here(self.scale.value, self.scale * tf.where(overflowed, 0.5, growth))
+        assign_here(self.steps_without_overflow.value, good_steps % _STEPS_TO_DOUBLE)
+        return overflowed
 
 
 class HeadedModel(keras.Model):
-    """A backbone with heads. A subclass defines `weigh` and `objective`; `compile` it with `BertAdam`."""
+    """A backbone with heads, and the step that trains them.
+
+    A subclass defines `add_loss_weights` and `objective`. Compile it with `BertAdam`.
+
+    Attributes:
+        backbone: The encoder.
+        loss_scale: A `LossScale` when computing in float16, and otherwise None.
+        micro_batches: Into how many micro-batches a replica splits its rows.
+        compile_micro_batches: Whether XLA compiles each micro-batch. That is for several replicas, where the whole
+            step cannot be compiled because it sums over them.
+        call_on_micro_batch: Takes a function and a micro-batch, and gives the function's result. For a compiled step,
+            the loop sets one that first fits the shapes to the micro-batch.
+    """
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__(name="model")
         self.backbone = backbone
         self.loss_scale = LossScale() if self.compute_dtype == "float16" else None
-        self.parts = 1  # in which a replica takes its rows
-        self.compile_parts = False  # with XLA, which cannot hold the sums over replicas but on a TPU
+        self.micro_batches = 1
+        self.compile_micro_batches = False
+        self.call_on_micro_batch: Callable[[Callable[[Any], Any], Any], Any] = operator.call
         self.built = True
 
     def compile(self, *arguments: Any, **keywords: Any) -> None:
-        """`train_step` scales the loss itself, and the loop decides about XLA."""
+        """Turns Keras's loss scaling and XLA off: `train_step` scales the loss, and the loop decides about XLA."""
         super().compile(*arguments, **{"jit_compile": False, "auto_scale_loss": False} | keywords)
 
-    def weigh(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Gives every target its share of the global batch's loss. Only this may look beyond its own rows."""
+    def add_loss_weights(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Returns the batch with a loss weight for each target, normalised over the global batch (see `shares`).
+
+        It is called once a step, on all of a replica's rows. It is the only method that may sum over replicas.
+        """
         raise NotImplementedError
 
     def objective(self, batch: Mapping[str, Any]) -> Logs:
-        """For some weighed rows, their part of `loss` and of other figures to log."""
+        """Returns the `loss` of a micro-batch that has its loss weights, and any other figures to log.
+
+        Each figure is a weighted sum over the rows, since it is added up over micro-batches and replicas.
+        """
         raise NotImplementedError
 
     def finish(self) -> None:
         """Called once, after the last step and before the weights are stored."""
 
     def train_step(self, batch: Mapping[str, Any]) -> Logs:
-        logs, found = self._summed_over_parts(self.weigh(batch))
-        weights = [self.trainable_variables[index] for index in found]
-        # Keras would clip each replica's share before summing.
-        gradients = replica_sum(list(found.values()))
+        """Updates the weights from one replica's rows. Returns figures whose sums over the replicas are logged."""
+        logs, local_gradients = self._summed_over_micro_batches(self.add_loss_weights(batch))
+        weights = [self.trainable_variables[index] for index in local_gradients]
+        # Clipping comes after the sum. Keras's `global_clipnorm` would clip each replica's part before it.
+        gradients = replica_sum(list(local_gradients.values()))
         scale = tf.identity(self.loss_scale.scale) if self.loss_scale else 1.0
-        norm, skip = tf.linalg.global_norm(gradients) / scale, tf.constant(False)
-        factor = 1 / (tf.maximum(norm, 1.0) * scale)
+        norm = tf.linalg.global_norm(gradients) / scale
+        factor = _MAX_GRADIENT_NORM / (tf.maximum(norm, _MAX_GRADIENT_NORM) * scale)  # clips, and undoes the scale
+
+        skip = tf.constant(False)
         if self.loss_scale:
-            skip = self.loss_scale.overflowed(norm)
+            skip = self.loss_scale.update(norm)
             gradients = [tf.where(skip, 0.0, gradient) for gradient in gradients]
-            norm, factor = tf.where(skip, 0.0, norm), tf.where(skip, 0.0, factor)
+            norm = tf.where(skip, 0.0, norm)
+            factor = tf.where(skip, 0.0, factor)
+
         if hasattr(self.optimizer, "apply_summed"):
             self.optimizer.build(self.trainable_variables)
             self.optimizer.apply_summed(gradients, weights, skip, factor)
-        else:  # a user's own, under Keras's `fit`
+        else:  # a user's own optimizer, under Keras's `fit`
             self.optimizer.apply([gradient * factor for gradient in gradients], weights)
-        alike = {"gradient_norm": norm} | ({"loss_scale": scale} if self.loss_scale else {})
-        replicas = tf.distribute.get_replica_context().num_replicas_in_sync
-        return logs | {name: value / replicas for name, value in alike.items()}
 
-    def by_parts(self, compute: Callable[[Batch], tf.Tensor], view: Batch) -> tf.Tensor:
-        """`compute(view)`, for passes that need no gradient."""
+        # These are the same on every replica, so each reports only its fraction.
+        replicas = tf.distribute.get_replica_context().num_replicas_in_sync
+        logs = logs | {"gradient_norm": norm / replicas}
+        if self.loss_scale:
+            logs["loss_scale"] = scale / replicas
+        return logs
+
+    def in_micro_batches(self, compute: Callable[[Batch], tf.Tensor], view: Batch) -> tf.Tensor:
+        """Gives `compute(view)`, float32 [B, ...], a micro-batch at a time. It is for passes that need no gradient."""
         compute = self._compiled(compute)
-        if self.parts == 1:
+        if self.micro_batches == 1:
             return compute(view)
-        each = tf.map_fn(compute, self._split(view), fn_output_signature=tf.float32, parallel_iterations=1)
-        return tf.reshape(each, [-1, *each.shape[2:]])
+        stacked = stacked_parts(view, self.micro_batches)
+        results = tf.map_fn(compute, stacked, fn_output_signature=tf.float32, parallel_iterations=1)
+        return tf.reshape(results, [-1, *results.shape[2:]])
 
     def gradients(self, batch: Mapping[str, Any]) -> tuple[Logs, Gradients]:
+        """The figures of one micro-batch, and the dense gradients of the weights that its loss depends on."""
         with tf.GradientTape() as tape:
             logs = self.objective(batch)
-            loss = logs["loss"] * self.loss_scale.scale if self.loss_scale else logs["loss"]
-        found = enumerate(tape.gradient(loss, [weight.value for weight in self.trainable_variables]))
+            loss = logs["loss"]
+            if self.loss_scale:
+                loss = loss * self.loss_scale.scale
+        gradients = tape.gradient(loss, [weight.value for weight in self.trainable_variables])
         # Sparse gradients give a wrong norm and a wrong Adam step when an id repeats.
-        return logs, {index: tf.convert_to_tensor(gradient) for index, gradient in found if gradient is not None}
+        dense_gradients = {
+            index: tf.convert_to_tensor(gradient) for index, gradient in enumerate(gradients) if gradient is not None
+        }
+        return logs, dense_gradients
 
-    def _summed_over_parts(self, batch: Mapping[str, Any]) -> tuple[Logs, Gradients]:
-        if self.parts == 1:
+    def _summed_over_micro_batches(self, batch: Mapping[str, Any]) -> tuple[Logs, Gradients]:
+        if self.micro_batches == 1:
             return self._compiled(self.gradients)(batch)
-        parts = self._split(batch)
+        stacked = stacked_parts(batch, self.micro_batches)
+        gradients_of = tf.function(self._compiled(self.gradients), autograph=False)
 
-        def part(index: tf.Tensor | int) -> Any:
-            return tf.nest.map_structure(lambda values: values[index], parts)
+        def micro_batch(index: tf.Tensor | int) -> Any:
+            return tf.nest.map_structure(lambda values: values[index], stacked)
 
-        def add(index: tf.Tensor, totals: Any) -> tuple[tf.Tensor, Any]:
-            sums = tf.nest.map_structure(lambda a, b: tf.ensure_shape(a + b, a.shape), totals, one(part(index)))
-            return index + 1, sums
+        def add(total: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+            return tf.ensure_shape(total + value, total.shape)
 
-        one = tf.function(self.gradients, jit_compile=self.compile_parts or None, autograph=False)
-        names, used = one.get_concrete_function(part(0)).structured_outputs
-        zeros = dict.fromkeys(names, tf.zeros([])), {at: tf.zeros(self.trainable_variables[at].shape) for at in used}
-        return tf.while_loop(lambda index, _: index < self.parts, add, (0, zeros), parallel_iterations=1)[1]
+        def accumulate(index: tf.Tensor, totals: Any) -> tuple[tf.Tensor, Any]:
+            return index + 1, tf.nest.map_structure(add, totals, gradients_of(micro_batch(index)))
+
+        # Tracing tells which figures there are, and which weights get a gradient.
+        figure_names, weight_indices = gradients_of.get_concrete_function(micro_batch(0)).structured_outputs
+        zero_logs = dict.fromkeys(figure_names, tf.zeros([]))
+        zero_gradients = {index: tf.zeros(self.trainable_variables[index].shape) for index in weight_indices}
+        _, totals = tf.while_loop(
+            cond=lambda index, _: index < self.micro_batches,
+            body=accumulate,
+            loop_vars=(0, (zero_logs, zero_gradients)),
+            parallel_iterations=1,  # or several micro-batches would be in memory at once
+        )
+        return totals
 
     def _compiled(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return tf.function(function, jit_compile=True, autograph=False) if self.compile_parts else function
+        def on_micro_batch(batch: Any) -> Any:
+            return self.call_on_micro_batch(function, batch)
 
-    def _split(self, batch: Any) -> Any:
-        """[B, ...] to [parts, B / parts, ...]."""
-        return tf.nest.map_structure(lambda values: tf.stack(tf.split(values, self.parts)), batch)
+        if self.compile_micro_batches:
+            return tf.function(on_micro_batch, jit_compile=True, autograph=False)
+        return on_micro_batch

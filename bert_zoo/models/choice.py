@@ -3,38 +3,47 @@
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs.batching import in_chunks
+from bert_zoo.inputs.batching import INPUTS, in_chunks
 from bert_zoo.models.base import Logs, cross_entropy
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.text.choices import ChoiceFormatter
 from bert_zoo.text.template import Rows
 
-_NEVER = -1e9
+_MISSING_CHOICE_LOGIT = -1e9
 
 
 class ChoiceReader(Classifier):
-    """CLUE's baseline fills a short question with a dummy choice. Here a missing choice takes no part."""
+    """Scores each of a question's K choices, and takes the softmax over them.
+
+    A training batch has the backbone's inputs [B, K, L] and `labels` [B]. Where a question has fewer than K choices,
+    the missing ones take no part. (CLUE's baseline fills them with a dummy choice instead.)
+
+    Args:
+        backbone: the encoder.
+        formatter: turns a question into one input for each choice.
+    """
 
     def __init__(self, backbone: Backbone, formatter: ChoiceFormatter) -> None:
         super().__init__(backbone, classes=0)
         self._formatter = formatter
 
     def objective(self, batch: Batch) -> Logs:
-        logits = _by_question(self(_flat(batch), training=True), batch)
+        logits = _by_question(self(_by_choice(batch), training=True), batch)
         return {"loss": tf.reduce_sum(cross_entropy(batch["labels"], logits) * batch["weights"])}
 
-    def answers(self, rows: Rows) -> tf.Tensor:
-        """Logits [B, K]."""
+    def logits(self, rows: Rows) -> tf.Tensor:
+        """Ragged rows to logits [B, K]."""
         batch = self._formatter.inputs(rows)
-        return _by_question(in_chunks(self, _flat(batch)), batch)
+        return _by_question(in_chunks(self, _by_choice(batch)), batch)
 
 
-def _flat(batch: Batch) -> Batch:
-    """[B, K, L] to [B * K, L]."""
+def _by_choice(batch: Batch) -> Batch:
+    """The backbone's inputs [B, K, L] as [B * K, L]."""
     length = tf.shape(batch["token_ids"])[2]
-    return {key: tf.reshape(batch[key], [-1, length]) for key in ("token_ids", "segment_ids", "padding_mask")}
+    return {key: tf.reshape(batch[key], [-1, length]) for key in INPUTS}
 
 
 def _by_question(scores: tf.Tensor, batch: Batch) -> tf.Tensor:
-    real = batch["padding_mask"][:, :, 0]
-    return tf.where(real, tf.reshape(scores, tf.shape(real)), _NEVER)
+    """Scores [B * K, 1] as logits [B, K]."""
+    is_choice = batch["padding_mask"][:, :, 0]
+    return tf.where(is_choice, tf.reshape(scores, tf.shape(is_choice)), _MISSING_CHOICE_LOGIT)

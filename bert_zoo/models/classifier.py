@@ -4,73 +4,96 @@ import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
 from bert_zoo.inputs.batching import pad
-from bert_zoo.layers.parts import dense
+from bert_zoo.layers.base import dense
+from bert_zoo.models import windows
 from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, shares
 from bert_zoo.text.template import Rows
 
 
 class Classifier(HeadedModel):
-    """With no `classes` it gives one score. `drop_first` adds the dropout that RoBERTa's head has before pooling.
+    """One dense layer on the backbone's pooled output, trained by cross-entropy or by squared error.
 
-    A batch has `labels`, and may have `weights`, one for each label.
+    A training batch has the backbone's inputs and `labels` [B], and may have `weights` [B].
+
+    Args:
+        backbone: The encoder. Its config says how tokens are pooled, and gives the dropout rate.
+        classes: The number of classes, or 0 for a regression, which gives one score.
+        drop_first: Whether there is dropout before the pooler too, as in RoBERTa's head.
+        window: The formatter's `window`. Of each pooled value, the head reads the largest in any window of a row, so
+            that one passage can decide for a whole document.
     """
 
-    def __init__(self, backbone: Backbone, classes: int, drop_first: bool = False) -> None:
+    def __init__(self, backbone: Backbone, classes: int, drop_first: bool = False, window: int | None = None) -> None:
         super().__init__(backbone)
-        self.classes, self.drop_first = classes, drop_first
-        self.dropout_rate = backbone.config.hidden_dropout_prob
-        self.head = dense(backbone.config, backbone.config.hidden_size, classes or 1, "classifier")
+        config = backbone.config
+        self.classes = classes
+        self.drop_first = drop_first
+        self.window = window
+        self.dropout_rate = config.classifier_dropout_prob
+        self.head = dense(config, config.hidden_size, classes or 1, "classifier", use_bias=True)
 
     def call(self, batch: Batch, training: bool = False) -> tf.Tensor:
-        """Float32 logits [B, classes], or scores [B, 1]."""
+        """A padded batch to float32 logits [B, classes], or scores [B, 1]."""
         drop = self.backbone.dropout(training)
-        first = self.backbone.first(batch, drop)
-        pooled = self.backbone.pooler(drop(first, self.dropout_rate) if self.drop_first else first)
+
+        def pooled_output(inputs: Batch) -> tf.Tensor:
+            states = self.backbone.summary_state(inputs, drop)
+            if self.drop_first:
+                states = drop(states, self.dropout_rate)
+            return self.backbone.pool(states)
+
+        pooled = windows.pooled(pooled_output, batch, self.window, "max")
         return tf.cast(self.head(drop(pooled, self.dropout_rate)), tf.float32)
 
-    def answers(self, rows: Rows) -> tf.Tensor:
-        """Ragged rows to probabilities or scores; evaluation, prediction and exports all call this."""
-        outputs = self(pad(rows))
-        return tf.nn.softmax(outputs) if self.classes else outputs
+    def logits(self, rows: Rows) -> tf.Tensor:
+        """Ragged rows to float32 logits [B, classes], or scores [B, 1]."""
+        return self(pad(rows))
 
-    def weigh(self, batch: Batch) -> Batch:
+    def add_loss_weights(self, batch: Batch) -> Batch:
         return {**batch, "weights": shares(batch, batch.get("weights"))}
 
     def objective(self, batch: Batch) -> Logs:
-        outputs, truth = self(batch, training=True), batch["labels"]
-        errors = cross_entropy(truth, outputs) if self.classes else (outputs[:, 0] - truth) ** 2
-        return {"loss": tf.reduce_sum(errors * batch["weights"])}
+        outputs, labels = self(batch, training=True), batch["labels"]
+        losses = cross_entropy(labels, outputs) if self.classes else (outputs[:, 0] - labels) ** 2
+        return {"loss": tf.reduce_sum(losses * batch["weights"])}
 
 
 class MultiLabel(Classifier):
-    """Each class is a question of its own. `labels` and `weights` are [B, classes]."""
+    """A classifier with a yes or no for each class. A batch's `labels` and `weights` are [B, classes]."""
 
-    def answers(self, rows: Rows) -> tf.Tensor:
-        return tf.sigmoid(self(pad(rows)))
-
-    def weigh(self, batch: Batch) -> Batch:
-        return super().weigh({"weights": tf.ones_like(batch["labels"], tf.float32), **batch})
+    def add_loss_weights(self, batch: Batch) -> Batch:
+        equal_weights = tf.ones_like(batch["labels"], tf.float32)
+        return super().add_loss_weights({"weights": equal_weights, **batch})
 
     def objective(self, batch: Batch) -> Logs:
-        truth = tf.cast(batch["labels"], tf.float32)
-        errors = tf.nn.sigmoid_cross_entropy_with_logits(truth, self(batch, training=True))
-        return {"loss": tf.reduce_sum(errors * batch["weights"])}
+        labels = tf.cast(batch["labels"], tf.float32)
+        losses = tf.nn.sigmoid_cross_entropy_with_logits(labels, self(batch, training=True))
+        return {"loss": tf.reduce_sum(losses * batch["weights"])}
 
 
 class Standardised(Classifier):
-    """Learns scores of any size in units of their `spread` about their `mean`."""
+    """A regression that trains on standardised scores, so that one learning rate suits scores of any size.
 
-    def __init__(self, backbone: Backbone, mean: float, spread: float) -> None:
-        super().__init__(backbone, classes=0)
-        self._mean, self._spread = mean, spread
+    Args:
+        backbone: The encoder.
+        mean: The mean of the training scores.
+        spread: Their standard deviation.
+        window: As for `Classifier`.
+    """
 
-    def answers(self, rows: Rows) -> tf.Tensor:
-        return super().answers(rows) * self._spread + self._mean
+    def __init__(self, backbone: Backbone, mean: float, spread: float, window: int | None = None) -> None:
+        super().__init__(backbone, classes=0, window=window)
+        self._mean = mean
+        self._spread = spread
+
+    def logits(self, rows: Rows) -> tf.Tensor:
+        """Ragged rows to scores [B, 1], in the units of the training file."""
+        return super().logits(rows) * self._spread + self._mean
 
     def objective(self, batch: Batch) -> Logs:
         return super().objective({**batch, "labels": (batch["labels"] - self._mean) / self._spread})
 
     def finish(self) -> None:
-        """Moves the units into the head, so that what is stored is a plain `Classifier`."""
+        """Moves the mean and the spread into the head's weights, so that what is stored is a plain `Classifier`."""
         self.head.kernel.assign(self.head.kernel * self._spread)
         self.head.bias.assign(self.head.bias * self._spread + self._mean)

@@ -1,27 +1,45 @@
-"""The masked-word and next-sentence heads, with their losses."""
+"""The masked-LM and next-sentence heads, with their losses."""
+
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from bert_zoo.architecture import EncoderConfig
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.layers.embeddings import WordVectors
-from bert_zoo.layers.layout import Layout
-from bert_zoo.layers.parts import ACTIVATIONS, Part, dense, norm
+from bert_zoo.layers import capacity
+from bert_zoo.layers.base import ACTIVATIONS, ConfiguredLayer, dense, norm
+from bert_zoo.layers.packing import Packing
 from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, shares
+from bert_zoo.settings.encoder import EncoderConfig
+
+# Google's code adds this to the number of masked tokens before it divides by it.
+_MASKED_COUNT_EPSILON = 1e-5
 
 
-class MaskedWordHead(Part):
-    """Its output matrix is the word embedding table, which the caller hands in."""
+class MaskedWordHead(ConfiguredLayer):
+    """The masked-LM head: a dense layer, an activation and a norm, and then a product with the word embeddings.
+
+    The embedding table belongs to the backbone, so the caller hands it in.
+    """
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config, "masked_lm")
-        self.transform = dense(config, config.hidden_size, config.hidden_size, "transform")
-        self.norm = norm(config, "norm")
+        self.transform = dense(config, config.hidden_size, config.embedding_width, "transform")
+        self.norm = norm(config, "norm", config.embedding_width)
         self.bias = self.add_weight((config.vocab_size,), "zeros", name="bias")
 
     def call(self, states: tf.Tensor, words: tf.Tensor, ids: tf.Tensor | None = None) -> tf.Tensor:
-        """States [R, N] to float32 logits [R, V]. If `words` has only some of the table's rows, `ids` says which."""
-        states = self.norm(ACTIVATIONS[self.config.hidden_act](self.transform(states)))
+        """Scores each word of the vocabulary, or only some words.
+
+        Args:
+            states: [R, N], the encoder's output at the masked positions.
+            words: [V, E], the word embedding table, or the rows of it that `ids` names.
+            ids: [V], the words to score. By default all are.
+
+        Returns:
+            Float32 logits [R, V].
+        """
+        activation = ACTIVATIONS[self.config.masked_lm_act or self.config.hidden_act]
+        states = self.norm(activation(self.transform(states)))
         bias = tf.convert_to_tensor(self.bias)
         if ids is not None:
             bias = tf.gather(bias, ids)
@@ -29,52 +47,79 @@ class MaskedWordHead(Part):
         return tf.cast(tf.nn.bias_add(logits, bias), tf.float32)
 
 
+class _Targets(NamedTuple):
+    """A head's labels and their loss weights, in the order of its logits."""
+
+    labels: tf.Tensor
+    weights: tf.Tensor
+
+
 class Pretrainer(HeadedModel):
-    """Takes the backbone's inputs, `is_random` [B], and `masked_positions`, `_ids` and `_weights` [B, P]."""
+    """A backbone with BERT's pre-training heads.
+
+    A batch has the backbone's inputs, `is_random` [B], and `masked_positions`, `masked_ids` and `masked_weights`, each
+    [B, P]. A masked position whose weight is 0 is only padding.
+
+    Args:
+        backbone: The encoder.
+        next_sentence: Whether there is a next-sentence head beside the masked-LM head.
+    """
 
     def __init__(self, backbone: Backbone, next_sentence: bool = True) -> None:
         super().__init__(backbone)
-        self.masked_lm = MaskedWordHead(backbone.config)
-        self.next_sentence = (
-            dense(backbone.config, backbone.config.hidden_size, 2, "next_sentence") if next_sentence else None
-        )
+        config = backbone.config
+        self.masked_lm = MaskedWordHead(config)
+        self.next_sentence = None
+        if next_sentence:
+            self.next_sentence = dense(config, config.hidden_size, 2, "next_sentence", use_bias=True)
 
     def call(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
-        """Each head's logits: [R, V] for the slots that carry weight, in order, and [B, 2]."""
-        slots = Layout(batch["masked_weights"] > 0)
+        """Each head's logits: `masked_lm` [R, V] for the real masked positions in order, and `next_sentence` [B, 2]."""
+        masked = masked_targets(batch)
+        # Position 0 is read too, for the next-sentence head.
         positions = tf.pad(batch["masked_positions"], [[0, 0], [1, 0]])
-        wanted = tf.pad(slots.mask, [[0, 0], [1, 0]], constant_values=True)
-        words = WordVectors(self.backbone.embeddings.words)
-        states = self.backbone.read(batch, positions, self.backbone.dropout(training), wanted, words)
-        logits = {"masked_lm": self.masked_lm(slots.pack(states[:, 1:]), words.whole)}
+        is_wanted = tf.pad(masked.mask, [[0, 0], [1, 0]], constant_values=True)
+        wanted = Packing(is_wanted, capacity.targets(plus=positions.shape[0]))
+        words = self.backbone.embeddings.word_table()
+        states = self.backbone.states_at(batch, positions, self.backbone.dropout(training), wanted, words)
+        logits = {"masked_lm": self.masked_lm(masked.pack(states[:, 1:]), words.whole)}
         if self.next_sentence is not None:
-            logits["next_sentence"] = self.next_sentence(self.backbone.pooler(states[:, 0]))
+            logits["next_sentence"] = self.next_sentence(self.backbone.pool(states[:, 0]))
         return logits
 
-    def weigh(self, batch: Batch) -> Batch:
-        # The 1e-5 is Google's.
-        return {**batch, "masked_weights": shares(batch, batch["masked_weights"], 1e-5), "weights": shares(batch)}
+    def add_loss_weights(self, batch: Batch) -> Batch:
+        masked_weights = shares(batch, batch["masked_weights"], _MASKED_COUNT_EPSILON)
+        return {**batch, "masked_weights": masked_weights, "weights": shares(batch)}
 
     def objective(self, batch: Batch) -> Logs:
-        targets, losses = _targets(batch), {}
-        for name, logits in self(batch, training=True).items():
-            labels, weights = targets[name]
-            losses[f"{name}_loss"] = tf.reduce_sum(weights * cross_entropy(labels, logits))
+        targets = _targets(batch)
+        losses = {}
+        for head, logits in self(batch, training=True).items():
+            labels, weights = targets[head]
+            losses[f"{head}_loss"] = tf.reduce_sum(weights * cross_entropy(labels, logits))
         return {"loss": tf.add_n(list(losses.values())), **losses}
 
     def test_step(self, batch: Batch) -> Logs:
-        """Each figure as [sum, count], so that batches of any size can be added up."""
-        targets, logs = _targets({**batch, "weights": tf.ones_like(batch["is_random"], tf.float32)}), {}
-        for name, logits in self(batch).items():
-            labels, weights = targets[name]
+        """Each head's loss and accuracy as [sum, count], so that batches of any size can be added up."""
+        targets = _targets({**batch, "weights": tf.ones_like(batch["is_random"], tf.float32)})
+        logs = {}
+        for head, logits in self(batch).items():
+            labels, weights = targets[head]
             correct = tf.cast(tf.argmax(logits, -1, tf.int32) == labels, tf.float32)
-            for figure, values in (("loss", cross_entropy(labels, logits)), ("accuracy", correct)):
-                logs[f"{name}_{figure}"] = tf.stack([tf.reduce_sum(weights * values), tf.reduce_sum(weights)])
+            count = tf.reduce_sum(weights)
+            logs[f"{head}_loss"] = tf.stack([tf.reduce_sum(weights * cross_entropy(labels, logits)), count])
+            logs[f"{head}_accuracy"] = tf.stack([tf.reduce_sum(weights * correct), count])
         return logs
 
 
-def _targets(batch: Batch) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
-    """Each head's labels and their weights, in the order of its logits."""
-    slots = Layout(batch["masked_weights"] > 0)
-    words = slots.pack(batch["masked_ids"]), slots.pack(batch["masked_weights"])
-    return {"masked_lm": words, "next_sentence": (batch["is_random"], batch["weights"])}
+def masked_targets(batch: Batch) -> Packing:
+    """Which of a batch's masked positions, [B, P], are targets and not padding."""
+    return Packing(batch["masked_weights"] > 0, capacity.targets())
+
+
+def _targets(batch: Batch) -> dict[str, _Targets]:
+    masked = masked_targets(batch)
+    return {
+        "masked_lm": _Targets(masked.pack(batch["masked_ids"]), masked.pack(batch["masked_weights"])),
+        "next_sentence": _Targets(batch["is_random"], batch["weights"]),
+    }

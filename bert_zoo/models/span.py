@@ -4,81 +4,127 @@ import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
 from bert_zoo.inputs.batching import in_chunks, pad
-from bert_zoo.layers.parts import dense
+from bert_zoo.layers.base import dense
 from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, shares
 from bert_zoo.text.template import Rows
 from bert_zoo.text.windows import WindowFormatter
 
-_CANDIDATES = 20  # starts, and ends, of a window that are paired
+# So many of a window's best starts are paired with so many of its best ends.
+_CANDIDATES = 20
+# The score of a position or a span that cannot be the answer.
 _NEVER = -1e9
 
 
 class SpanReader(HeadedModel):
+    """Scores each token as the start of the answer, and as its end.
+
+    A long passage is read in W overlapping windows. A training batch has the backbone's inputs for some windows, and
+    `labels` [W, 2], the positions of each one's start and end.
+
+    Args:
+        backbone: The encoder.
+        formatter: Cuts questions and their passages into windows.
+    """
+
     def __init__(self, backbone: Backbone, formatter: WindowFormatter) -> None:
         super().__init__(backbone)
         self._formatter = formatter
-        self.head = dense(backbone.config, backbone.config.hidden_size, 2, "span")
+        self.head = dense(backbone.config, backbone.config.hidden_size, 2, "span", use_bias=True)
 
     def call(self, batch: Batch, training: bool = False) -> tf.Tensor:
         """Float32 logits [W, 2, L]: for each position as the answer's start, and as its end."""
-        logits = tf.cast(self.head(self.backbone.layer_outputs(batch, training)[-1]), tf.float32)
+        features = self.backbone.token_features(batch, self.backbone.dropout(training))
+        logits = tf.cast(self.head(features), tf.float32)
         return tf.where(batch["padding_mask"][:, None], tf.transpose(logits, [0, 2, 1]), _NEVER)
 
-    def weigh(self, batch: Batch) -> Batch:
+    def add_loss_weights(self, batch: Batch) -> Batch:
         return {**batch, "weights": shares(batch)}
 
     def objective(self, batch: Batch) -> Logs:
-        errors = tf.reduce_mean(cross_entropy(batch["labels"], self(batch, training=True)), axis=1)
-        return {"loss": tf.reduce_sum(errors * batch["weights"])}
+        losses = tf.reduce_mean(cross_entropy(batch["labels"], self(batch, training=True)), axis=1)
+        return {"loss": tf.reduce_sum(losses * batch["weights"])}
 
     def answers(self, rows: Rows) -> dict[str, tf.Tensor]:
+        """Ragged questions and passages to the result of `best_spans`."""
         windows = self._formatter.windows(rows)
-        return best_spans(rows, windows, in_chunks(self, pad(windows)), self._formatter.reading.answer_limit)
+        logits = in_chunks(self, pad(windows))
+        return best_spans(rows, windows, logits, self._formatter.reading.answer_limit)
 
 
 def best_spans(rows: Rows, windows: Rows, logits: tf.Tensor, limit: int) -> dict[str, tf.Tensor]:
-    """For each question its `answer`, cut from the passage, and that span's `score`, the sum of its two logits.
+    """Picks each question's answer from all the windows of its passage, as Google's SQuAD code does.
 
-    The answer is empty where no candidate lies in the passage.
+    Args:
+        rows: B questions, each with its `passage`, that passage's `token_ids`, and their byte `starts` and `ends`.
+        windows: W windows, each with its `owner` (the question), the `first` passage token that it holds, the number
+            of those (`size`), and the `offset` at which they begin in the window.
+        logits: [W, 2, L], from `SpanReader`.
+        limit: The most tokens that an answer may have.
+
+    Returns:
+        `answer` [B], cut from the passage, and its `score` [B], the sum of its two logits. The answer is empty where
+        no candidate lies in the passage.
     """
-    owner, count = windows["owner"], rows["token_ids"].nrows()
-    values, positions = tf.math.top_k(logits, tf.minimum(_CANDIDATES, tf.shape(logits)[2]))
-    within = tf.cast(positions, tf.int64) - windows["offset"][:, None, None]
-    start, end = within[:, 0, :, None], within[:, 1, None, :]
-    # The number of each window's first token among all passages' tokens.
-    base = tf.gather(rows["token_ids"].row_starts(), owner) + windows["first"]
-    homes = _homes(base, windows["size"], tf.size(rows["token_ids"].values, tf.int64))
-    home = tf.gather(homes, tf.clip_by_value(base[:, None, None] + start, 0, tf.size(homes, tf.int64) - 1))
-    allowed = (start >= 0) & (start <= end) & (end < tf.minimum(windows["size"][:, None, None], start + limit))
-    allowed &= home == tf.range(tf.size(base, tf.int64))[:, None, None]
-    sums = tf.where(allowed, values[:, 0, :, None] + values[:, 1, None, :], _NEVER)
-    sums = tf.reshape(sums, [tf.size(base), -1])
-    scores = tf.reduce_max(sums, axis=1)
-    window = _first_best(scores, owner, count)
-    pair = tf.gather(tf.argmax(sums, axis=1), window)
-    score, found = tf.gather(scores, window), tf.gather(scores, window) > _NEVER
-    width = tf.shape(positions, tf.int64)[2]
+    passages = rows["token_ids"]
+    # Tokens are numbered through all the passages, one after another. This is the number of each window's first.
+    first_token = tf.gather(passages.row_starts(), windows["owner"]) + windows["first"]
+    top_logits, top_positions = tf.math.top_k(logits, tf.minimum(_CANDIDATES, tf.shape(logits)[2]))  # [W, 2, K]
+    candidates = tf.cast(top_positions, tf.int64) - windows["offset"][:, None, None]  # among a window's passage tokens
+    starts, ends = candidates[:, 0], candidates[:, 1]
 
-    def byte(side: int, candidate: tf.Tensor, offsets: tf.RaggedTensor) -> tf.Tensor:
-        token = tf.gather(base, window) + tf.gather(tf.gather(within[:, side], window), candidate, batch_dims=1)
-        return tf.gather(tf.pad(offsets.values, [[1, 0]]), tf.where(found, token + 1, 0))
+    allowed = _allowed_spans(starts, ends, first_token, windows["size"], tf.size(passages.values, tf.int64), limit)
+    span_scores = tf.where(allowed, top_logits[:, 0, :, None] + top_logits[:, 1, None, :], _NEVER)
+    span_scores = tf.reshape(span_scores, [tf.size(first_token), -1])  # [W, K * K]
+    window_scores = tf.reduce_max(span_scores, axis=1)
 
-    first, last = byte(0, pair // width, rows["starts"]), byte(1, pair % width, rows["ends"])
-    return {"answer": tf.strings.strip(tf.strings.substr(rows["passage"], first, last - first)), "score": score}
+    best_window = _first_best(window_scores, windows["owner"], passages.nrows())  # [B]
+    best_span = tf.gather(tf.argmax(span_scores, axis=1), best_window)
+    score = tf.gather(window_scores, best_window)
 
+    def byte_offset(candidate_tokens: tf.Tensor, choice: tf.Tensor, offsets: tf.RaggedTensor) -> tf.Tensor:
+        """The offset of each question's chosen token, or 0 if it has no answer."""
+        token_in_window = tf.gather(tf.gather(candidate_tokens, best_window), choice, batch_dims=1)
+        token = tf.gather(first_token, best_window) + token_in_window
+        zero_then_offsets = tf.pad(offsets.values, [[1, 0]])
+        return tf.gather(zero_then_offsets, tf.where(score > _NEVER, token + 1, 0))
 
-def _homes(base: tf.Tensor, size: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
-    """For each token, and one spare, the window in which it has the most context."""
-    before = tf.ragged.range(size)
-    window = before.value_rowids()
-    size = tf.gather(size, window)
-    context = 100 * tf.minimum(before.values, size - 1 - before.values) + size
-    entry = _first_best(context, tf.gather(base, window) + before.values, tokens)
-    return tf.pad(tf.gather(window, entry), [[0, 1]])
+    candidate_count = tf.shape(starts, tf.int64)[1]
+    start_byte = byte_offset(starts, best_span // candidate_count, rows["starts"])
+    end_byte = byte_offset(ends, best_span % candidate_count, rows["ends"])
+    answer = tf.strings.substr(rows["passage"], start_byte, end_byte - start_byte)
+    return {"answer": tf.strings.strip(answer), "score": score}
 
 
-def _first_best(values: tf.Tensor, groups: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+def _allowed_spans(
+    starts: tf.Tensor, ends: tf.Tensor, first_token: tf.Tensor, size: tf.Tensor, token_count: tf.Tensor, limit: int
+) -> tf.Tensor:
+    """Which pairs of each window's starts and ends, both [W, K], can be answers: [W, K, K].
+
+    A span must lie in the window's part of the passage, and be short enough. Where windows overlap, it counts only in
+    the one that gives its start the most context.
+    """
+    start, end = starts[:, :, None], ends[:, None, :]
+    fits = (start >= 0) & (start <= end) & (end < size[:, None, None]) & (end < start + limit)
+    # A start outside the passage does not fit anyway, so it may look up any entry.
+    start_token = tf.clip_by_value(first_token[:, None, None] + start, 0, token_count)
+    best_window = tf.gather(_windows_with_most_context(first_token, size, token_count), start_token)
+    this_window = tf.range(tf.size(first_token, tf.int64))[:, None, None]
+    return fits & (best_window == this_window)
+
+
+def _windows_with_most_context(first_token: tf.Tensor, size: tf.Tensor, token_count: tf.Tensor) -> tf.Tensor:
+    """For each token, the window in which it is farthest from an edge. A spare entry at the end serves empty input."""
+    places = tf.ragged.range(size)  # one entry for each token of each window
+    window, tokens_before = places.value_rowids(), places.values
+    window_size = tf.gather(size, window)
+    tokens_after = window_size - 1 - tokens_before
+    context = 100 * tf.minimum(tokens_before, tokens_after) + window_size  # Google's score, times 100
+    best_entry = _first_best(context, tf.gather(first_token, window) + tokens_before, token_count)
+    return tf.pad(tf.gather(window, best_entry), [[0, 1]])
+
+
+def _first_best(values: tf.Tensor, groups: tf.Tensor, group_count: tf.Tensor) -> tf.Tensor:
     """The index of each group's largest value; the earliest, on a tie. No group may be empty."""
-    best = values == tf.gather(tf.math.unsorted_segment_max(values, groups, count), groups)
+    is_best = values == tf.gather(tf.math.unsorted_segment_max(values, groups, group_count), groups)
     index = tf.range(tf.size(values, tf.int64))
-    return tf.math.unsorted_segment_min(tf.where(best, index, tf.int64.max), groups, count)
+    return tf.math.unsorted_segment_min(tf.where(is_best, index, tf.int64.max), groups, group_count)

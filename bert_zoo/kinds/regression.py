@@ -1,0 +1,61 @@
+"""Each row has a number to predict."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.inputs.labelled import Labelled
+from bert_zoo.inputs.tasks import Task
+from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors
+from bert_zoo.kinds.table import TableKind
+from bert_zoo.metrics import regression
+from bert_zoo.models.base import HeadedModel
+from bert_zoo.models.classifier import Classifier, Standardised
+from bert_zoo.settings.commands import FileSettings
+from bert_zoo.store.stored_model import ModelCard
+from bert_zoo.text.template import Formatter, Rows
+
+
+class Regression(TableKind):
+    """Its outputs are `score` [B] and `logits` [B, 1]. A model folder stores it as a classifier with no labels."""
+
+    name = "classifier"
+    gives = "scores"
+    flag: ClassVar[str | None] = "regression"
+    metrics = ("loss", "mean_absolute_error", "pearson", "spearman")
+    reported_metrics = ("pearson", "spearman")
+    served_outputs = ("score",)
+    teaches: ClassVar[str | None] = "score"
+    reuses_stored_head = False  # that gives the file's own units, but training works in standard deviations
+
+    @classmethod
+    def fits(cls, described: ModelCard | Task) -> bool:
+        return described.reading is None and not described.labels
+
+    @classmethod
+    def read(cls, source: Any, settings: FileSettings, expected: Expected) -> Labelled:
+        return super().read(source, settings, expected._replace(labels=()))
+
+    def build(self, backbone: Backbone, formatter: Formatter) -> HeadedModel:
+        return Classifier(backbone, classes=0, window=formatter.window)
+
+    def build_for_training(self, backbone: Backbone, formatter: Formatter, train: Labelled) -> HeadedModel:
+        return self.build_student(backbone, formatter, np.asarray(train.targets))
+
+    def build_student(self, backbone: Backbone, formatter: Formatter, lessons: np.ndarray) -> HeadedModel:
+        mean, deviation = float(np.mean(lessons)), float(np.std(lessons))
+        return Standardised(backbone, mean, deviation if deviation > 0 else 1.0, formatter.window)
+
+    def outputs(self, model: Any, rows: Rows) -> Tensors:
+        logits = model.logits(rows)
+        score = tf.sigmoid(logits[:, 0]) if self.card.score_activation == "sigmoid" else logits[:, 0]
+        return {"score": score, "logits": logits}
+
+    def describe(self, outputs: Outputs, examples: Sequence[Any]) -> list[Answer]:
+        return [{"score": score} for score in outputs["score"].tolist()]
+
+    def score_targets(self, outputs: Outputs, targets: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
+        return regression.scores(outputs["score"], targets)

@@ -1,0 +1,88 @@
+"""A question is answered with a span of its passage, as in SQuAD and CMRC."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from bert_zoo.console import log
+from bert_zoo.encoders.backbone import Backbone, Batch
+from bert_zoo.errors import UserError
+from bert_zoo.inputs import batching, questions
+from bert_zoo.inputs.examples import ExampleFile
+from bert_zoo.inputs.questions import Questions
+from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors, TrainingRows, Unlabelled
+from bert_zoo.kinds.reading import ReadingKind
+from bert_zoo.metrics import question_answering
+from bert_zoo.models.base import HeadedModel
+from bert_zoo.models.span import SpanReader
+from bert_zoo.settings.commands import FileSettings
+from bert_zoo.text.template import Rows
+from bert_zoo.text.windows import WindowFormatter
+
+
+class Span(ReadingKind):
+    """Its outputs are `answer` [B], cut from the passage, and `score` [B], the sum of its start and end logits."""
+
+    style = "span"
+    gives = "spans"
+    metrics = reported_metrics = ("exact_match", "f1")
+    served_outputs = ("answer", "score")
+    usual_columns = ("question", "context")
+
+    @classmethod
+    def read_unlabelled(cls, source: Any, settings: FileSettings, expected: Expected) -> Unlabelled:
+        """Besides SQuAD's layout, this reads any table of questions and passages."""
+        if questions.is_document(source, settings.encoding):
+            return super().read_unlabelled(source, settings, expected)
+        file = ExampleFile(source, settings, labelled=False, texts=2, hints=cls.usual_columns)
+        return Unlabelled(file.path, file)
+
+    def formatter(self, max_length: int) -> WindowFormatter:
+        assert self.card.reading is not None
+        return WindowFormatter(self.card.tokenizer, self.card.reading, max_length, self.card.plain_template(pair=True))
+
+    def build(self, backbone: Backbone, formatter: WindowFormatter) -> HeadedModel:
+        return SpanReader(backbone, formatter)
+
+    def uses_pooler(self, backbone: Backbone) -> bool:
+        return backbone.variant.pooler_feeds_token_heads
+
+    def training_rows(self, formatter: WindowFormatter, train: Questions, class_weights: Any = None) -> TrainingRows:
+        """One row for each window of each passage."""
+        usable = [question for question in train.examples if question.target is not None]
+        if not usable:
+            raise UserError(f"{train.path}: no question's answer is in its passage.")
+        if len(usable) < len(train.examples):
+            log.warning(
+                "%s: left out %d questions whose answer is not in the passage. To train on them, spell each answer "
+                "exactly as its passage does.",
+                train.path,
+                len(train.examples) - len(usable),
+            )
+        first_bytes = tf.constant([len(question.texts[1][: question.target].encode()) for question in usable])
+        answer_bytes = tf.constant([len(question.answers[0].encode()) for question in usable])
+        rows = batching.encode(formatter, usable, train.path)
+        return TrainingRows(formatter.with_targets(rows, first_bytes, first_bytes + answer_bytes))
+
+    def outputs(self, model: SpanReader, rows: Rows) -> Tensors:
+        return model.answers(rows)
+
+    def describe(self, outputs: Outputs, examples: Sequence[Any]) -> list[Answer]:
+        return [
+            {"answer": answer.decode(), "score": score}
+            for answer, score in zip(outputs["answer"], outputs["score"].tolist(), strict=True)
+        ]
+
+    def score(self, outputs: Outputs, dataset: Questions, metrics: Sequence[str]) -> dict[str, float]:
+        given = [answer.decode() for answer in outputs["answer"]]
+        return question_answering.mean_span_scores(given, dataset.examples)
+
+    def model_inputs(self, formatter: WindowFormatter, rows: Rows) -> Batch:
+        return batching.pad(formatter.windows(rows))
+
+    def outputs_from_ids(self, model: SpanReader, inputs: Tensors, answer: Callable[[Rows], Tensors]) -> Tensors:
+        """Ids cannot be turned back into text, so each window gets `start_logits` and `end_logits` [windows, L]."""
+        logits = model({**inputs, "padding_mask": inputs["padding_mask"] != 0})
+        start_logits, end_logits = tf.unstack(logits, 2, axis=1)
+        return {"start_logits": start_logits, "end_logits": end_logits}

@@ -1,0 +1,65 @@
+"""Whether a classifier's confidence matches how often it is right, and the temperature that makes it so.
+
+A row's confidence is the probability of the label that it is given.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_BINS = 10
+_FACTOR_BOUNDS = (0.01, 10)
+
+
+class Bin(NamedTuple):
+    """Some rows of similar confidence."""
+
+    rows: int
+    confidence: float  # their mean
+    accuracy: float
+
+
+class Coverage(NamedTuple):
+    """What happens at each threshold that makes a difference, from the highest down. Each field is [thresholds]."""
+
+    thresholds: np.ndarray
+    answered: np.ndarray  # the share of the rows whose confidence reaches the threshold
+    accuracy: np.ndarray  # on those rows
+
+
+def bins(confidences: np.ndarray, is_right: np.ndarray) -> list[Bin]:
+    """Sorts rows by their confidences [B], and cuts them into ten bins of equal count."""
+    parts = np.array_split(np.argsort(confidences, kind="stable"), min(_BINS, len(confidences)))
+    return [Bin(len(rows), float(confidences[rows].mean()), float(is_right[rows].mean())) for rows in parts]
+
+
+def error(confidences: np.ndarray, is_right: np.ndarray) -> float:
+    """The expected calibration error: the gap between a bin's confidence and its accuracy, averaged over rows."""
+    gaps = [each.rows * abs(each.confidence - each.accuracy) for each in bins(confidences, is_right)]
+    return sum(gaps) / len(confidences)
+
+
+def coverage(confidences: np.ndarray, is_right: np.ndarray) -> Coverage:
+    """How accuracy falls as a lower threshold lets more rows be answered."""
+    order = np.argsort(-confidences, kind="stable")
+    ranked, counts = confidences[order], np.arange(1, len(order) + 1)
+    is_last_of_tie = np.append(ranked[1:] < ranked[:-1], True)
+    accuracies = np.cumsum(is_right[order]) / counts
+    return Coverage(ranked[is_last_of_tie], counts[is_last_of_tie] / len(order), accuracies[is_last_of_tie])
+
+
+def best_factor(logits: np.ndarray, classes: np.ndarray) -> float:
+    """The factor on `logits` [B, C] under which `classes` [B] are likeliest. It is one over the temperature.
+
+    The targets are smoothed as if one row had been wrong, since a few right answers do not prove that all will be.
+    """
+    import scipy.optimize  # slow to import
+    import scipy.special
+
+    rows, class_count = logits.shape
+    targets = (rows * np.eye(class_count)[classes] + 1 / class_count) / (rows + 1)
+
+    def loss(factor: float) -> float:
+        return -float((targets * scipy.special.log_softmax(logits * factor, axis=1)).sum())
+
+    return float(scipy.optimize.minimize_scalar(loss, bounds=_FACTOR_BOUNDS).x)
