@@ -1,0 +1,39 @@
+"""`--threshold` and `--top_k`: what a classifier's answers leave out, in Python and in an export."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from bert_zoo.errors import UserError
+from bert_zoo.kinds.base import Answer, Kind, Tensors
+
+
+def check(kind: Kind, **flags: Any) -> None:
+    """Refuses any of the `flags` that is given, unless the model gives each row one class."""
+    for name, value in flags.items():
+        if value is not None and not kind.has_confidence:
+            raise UserError(f"--{name} needs a model that gives each row one class, but this one gives {kind.gives}.")
+
+
+def limited(answer: Answer, threshold: float | None, top_k: int | None) -> Answer:
+    """The answer with only its `top_k` highest probabilities, and with `abstained` if there is a threshold."""
+    if top_k is not None:
+        ranked = sorted(answer["probabilities"].items(), key=lambda entry: -entry[1])
+        answer = answer | {"probabilities": dict(ranked[:top_k])}
+    if threshold is not None:
+        answer = answer | {"abstained": answer["confidence"] < threshold}
+    return answer
+
+
+def by_rank(answer: Answer) -> Answer:
+    """An answer that `top_k` has limited, with keys that are the same for every row, as a table needs."""
+    ranked = {key: value for key, value in answer.items() if key != "probabilities"}
+    for rank, (label, probability) in enumerate(answer["probabilities"].items(), 1):
+        ranked |= {f"top_{rank}": label, f"top_{rank}_probability": probability}
+    return ranked
+
+
+def served(outputs: Tensors, threshold: float) -> Tensors:
+    """What an export with a threshold adds to its outputs: `confidence` and `abstained`, both [B]."""
+    confidence = tf.reduce_max(outputs["probabilities"], axis=1)
+    return {"confidence": confidence, "abstained": tf.cast(confidence, tf.float64) < threshold}

@@ -1,0 +1,121 @@
+"""A stored model, built and filled with its weights. `bert_zoo.Model` is its public face."""
+
+import dataclasses
+
+from bert_zoo import kinds
+from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.errors import UserError
+from bert_zoo.inference.embedder import Embedder, PipelineEmbedder
+from bert_zoo.inference.predictor import Predictor
+from bert_zoo.inputs import tasks
+from bert_zoo.kinds.base import Expected
+from bert_zoo.settings.commands import LongText, Precision
+from bert_zoo.store import loading
+from bert_zoo.training import strategy
+
+_TEXT_COUNTS = {1: "single texts", 2: "pairs of texts"}
+
+
+class LoadedModel:
+    """What the commands use to predict, embed, evaluate and export.
+
+    Args:
+        source: whatever a user may give as a model.
+        precision: what to compute in.
+        max_length: most tokens in an example. By default, the model's own.
+        lower_case: overrides the casing of a checkpoint from another library.
+        long_text: what is read of a longer text. By default, what the model was trained to read.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        precision: Precision = "auto",
+        max_length: int | None = None,
+        lower_case: bool | None = None,
+        long_text: LongText | None = None,
+    ) -> None:
+        self.stored = loading.open_model(source, lower_case)
+        self.card = dataclasses.replace(self.stored.card, long_text=long_text or self.stored.card.long_text)
+        self.max_length = max_length or self.card.max_length or self.card.encoder.max_position_embeddings
+        self._given_max_length = max_length
+        self._embedders: dict[str | None, Embedder] = {}
+        self._predictors: dict[int, Predictor] = {}  # by the number of texts; the card's own comes first
+        kind = kinds.of(self.card) if kinds.has_task_head(self.card) else None
+        with strategy.precision(precision):
+            self.backbone = Backbone(self.card.encoder)
+        self.backbone.check_length(self.max_length, "--max_length")
+        if kind is None:
+            self.stored.load_into(self.backbone, "encoder/", self.stored.lacks_pooler)
+            return
+        formatter = kind.formatter(self.max_length)
+        with strategy.precision(precision):
+            model = kind.build(self.backbone, formatter)
+        if kind.uses_pooler(self.backbone):
+            self.stored.load_into(model)
+        else:
+            self.stored.load_into(model, may_be_fresh=self.stored.lacks_pooler)
+        self._predictors[formatter.texts] = Predictor(kind, model, formatter)
+
+    @property
+    def has_task_head(self) -> bool:
+        return bool(self._predictors)
+
+    @property
+    def predictor(self) -> Predictor:
+        """The model with its task head and its card's template. Asking one that has no head is the user's mistake."""
+        if not self.has_task_head:
+            raise UserError(f"{self.stored.source}: {self._why_no_answers()}")
+        return next(iter(self._predictors.values()))
+
+    def _why_no_answers(self) -> str:
+        if self.stored.has("classifier"):
+            return (
+                "it does not say what its classifier takes and gives. "
+                "Run `bert-zoo convert --to=zoo` on it first, with `--labels` and `--pair` if they apply."
+            )
+        return (
+            "it has no trained task head, so it has no labels to give. "
+            "Run `bert-zoo finetune` on it first, or use `embed`."
+        )
+
+    def expected(self, text_column: str | None, pair_column: str | None) -> Expected:
+        """What a table must agree with for this model to read it, given the columns that the user named."""
+        text_count: int | None = self.predictor.formatter.texts
+        if self.card.takes_any_text_count:
+            # A likely cross-encoder wants two columns, unless the user names only one. Otherwise the table decides.
+            names_one_text = text_column is not None and pair_column is None
+            if text_count == 1 or names_one_text:
+                text_count = None
+        return Expected(self.card.labels, text_count, self.card.columns or self.predictor.kind.usual_columns)
+
+    def predictor_for(self, text_count: int, source: str | None) -> Predictor:
+        """The predictor for single texts or for pairs. `source` says who gave them, should the model refuse them."""
+        usual = self.predictor
+        if text_count not in self._predictors:
+            if not self.card.takes_any_text_count:
+                takes, given = _TEXT_COUNTS[usual.formatter.texts], _TEXT_COUNTS[text_count]
+                raise UserError(f"{source}: the model takes {takes}, but was given {given}.")
+            kind = kinds.of(dataclasses.replace(self.card, template=self.card.plain_template(pair=text_count == 2)))
+            self._predictors[text_count] = Predictor(kind, usual.model, kind.formatter(self.max_length))
+        return self._predictors[text_count]
+
+    def predictor_for_task(self, task: tasks.Task, name: str | None) -> Predictor:
+        """The predictor for a task, which must be of the model's own kind."""
+        text_count = len(task.texts) or 2  # a reading task names no columns
+        predictor = self.predictor_for(text_count, f"--task={name}")
+        task_gives, model_gives = kinds.of_task(task).gives, predictor.kind.gives
+        if task_gives != model_gives:
+            raise UserError(f"--task={name}: the task has {task_gives}, but the model gives {model_gives}.")
+        return predictor
+
+    def embedder(self, pooling: str | None = None) -> Embedder:
+        """With no `pooling`, the model's sentence-transformers pipeline if it has one, and otherwise the mean."""
+        if pooling not in self._embedders:
+            embedder: Embedder
+            if pooling is None and self.card.sentence:
+                embedder = PipelineEmbedder(self.backbone, self.card, self.stored, self._given_max_length)
+            else:
+                embedder = Embedder(self.backbone, self.card, [pooling or "mean"], self.max_length)
+            self._embedders[pooling] = embedder
+        return self._embedders[pooling]

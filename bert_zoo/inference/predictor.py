@@ -1,0 +1,81 @@
+"""Answers and scores examples with a model of any kind."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from bert_zoo import kinds
+from bert_zoo.console import log
+from bert_zoo.inference.runner import Runner
+from bert_zoo.inputs import batching
+from bert_zoo.kinds.base import Answer, Dataset, Kind, Outputs, Unlabelled
+from bert_zoo.metrics import calibration
+from bert_zoo.models.base import HeadedModel
+from bert_zoo.store.stored_model import ModelCard
+from bert_zoo.text.template import Formatter
+
+BATCH_SIZE = 64
+
+
+class Predictor:
+    """A model with a task head, and the formatter and kind that go with it.
+
+    It always uses the model's current weights, so it also scores a model that is being trained.
+    """
+
+    def __init__(self, kind: Kind, model: HeadedModel, formatter: Formatter) -> None:
+        self.kind, self.model, self.formatter = kind, model, formatter
+        self._runner = Runner(functools.partial(kind.outputs, model))
+
+    def outputs(self, examples: Sequence[Any], source: str | None, batch_size: int = BATCH_SIZE) -> Outputs:
+        """The kind's outputs for all examples at once, as arrays. `source` names the examples in the log."""
+        return self._runner(batching.encode(self.formatter, examples, source), batch_size)
+
+    def answers(self, source: Unlabelled, batch_size: int = BATCH_SIZE) -> Iterator[Answer]:
+        """What `predict` gives for each example, in order. It reads no further ahead than one chunk."""
+        for chunk, outputs in self._runner.stream(self.formatter, source.examples, batch_size, source.name):
+            for example, answer in zip(chunk, self.kind.describe(outputs, chunk), strict=True):
+                yield {"id": example.id} | answer if source.has_ids else answer
+
+    def evaluator(
+        self, dataset: Dataset, metrics: Sequence[str], batch_size: int = BATCH_SIZE
+    ) -> Callable[..., dict[str, Any]]:
+        """Tokenizes `dataset` once, and returns a function that scores the model on it.
+
+        With `per_class=True`, that function adds `macro_f1` and each class's scores, if the kind has classes.
+        With `warn=True`, it warns if the answers are no better than guesses.
+        """
+        rows = batching.encode(self.formatter, dataset.examples, dataset.path)
+
+        def evaluate(per_class: bool = False, warn: bool = False) -> dict[str, Any]:
+            outputs = self._runner(rows, batch_size)
+            if warn:
+                self.kind.warn_if_guessing(outputs, dataset)
+            return self.scores(outputs, dataset, metrics, per_class)
+
+        return evaluate
+
+    def scores(self, outputs: Outputs, dataset: Dataset, metrics: Sequence[str], per_class: bool) -> dict[str, Any]:
+        """The scores of the `outputs` that the model gave for `dataset`."""
+        if not (per_class and self.kind.has_classes):
+            return self.kind.score(outputs, dataset, metrics)
+        return self.kind.score(outputs, dataset, (*metrics, "macro_f1")) | self.kind.score_by_class(outputs, dataset)
+
+    def calibrate(self, dev: Any) -> ModelCard:
+        """Fits a temperature on rows that the model was not trained on, and answers with it from now on.
+
+        Returns:
+            The model's card with that temperature; or as it was, for a kind that has no confidence.
+        """
+        card = self.kind.card
+        if not self.kind.has_confidence:
+            return card
+        logits = self.outputs(dev.examples, None)["logits"]
+        temperature = round((card.temperature or 1) / calibration.best_factor(logits, np.asarray(dev.targets)), 4)
+        log.info("A temperature of %.2f makes the confidence fit the %d dev rows.", temperature, len(logits))
+        self.kind = kinds.of(dataclasses.replace(card, temperature=temperature))
+        self._runner = Runner(functools.partial(self.kind.outputs, self.model))
+        return self.kind.card

@@ -1,0 +1,105 @@
+"""Runs a model over any number of rows, in batches of similar length, and gives the results in input order."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from bert_zoo.inputs import batching
+from bert_zoo.text.template import Formatter, Rows
+
+# A chunk is what is held in memory, and sorted by length, at one time.
+_CHUNK_ROWS = 2048
+_CHUNK_CHARACTERS = 2_000_000
+_LONGEST_FOR_FULL_BATCHES = 512  # tokens
+
+
+class Runner:
+    """Traces a function once, and applies it batch by batch.
+
+    Args:
+        compute: takes a formatter's ragged rows, and returns a tensor or a dict of tensors with one entry a row.
+    """
+
+    def __init__(self, compute: Callable[[Rows], Any]) -> None:
+        self._compute = tf.function(lambda rows: compute(rows), autograph=False)  # hides optional arguments
+        self._traced: Callable[[Rows], Any] | None = None
+
+    def __call__(self, rows: Rows, batch_size: int) -> Any:
+        """An array, or a dict of arrays, as `compute` gives a tensor or a dict."""
+        if self._traced is None:
+            self._traced = self._compute.get_concrete_function(specs(rows))
+        batches = list(_batches(rows, batch_size))
+        results = [self._traced(batching.take(rows, row_numbers)) for row_numbers in batches]
+        input_order = np.argsort(np.concatenate(batches))
+
+        def join(*parts: tf.Tensor) -> np.ndarray:
+            return np.concatenate(_equally_wide([part.numpy() for part in parts]))[input_order]
+
+        return tf.nest.map_structure(join, *results)
+
+    def stream(
+        self, formatter: Formatter, examples: Iterable[Any], batch_size: int, source: str | None
+    ) -> Iterator[tuple[list[Any], Any]]:
+        """Yields the examples a chunk at a time, each beside its results, so memory does not grow with their number.
+
+        At the end it reports how many rows of `source` were cut.
+        """
+        truncation = batching.TruncationStats(formatter)
+        for chunk in _chunks(examples):
+            rows = formatter(batching.text_columns(chunk))
+            truncation.add(rows)
+            yield chunk, self(rows, batch_size)
+        truncation.report(source)
+
+
+def _equally_wide(parts: list[np.ndarray]) -> list[np.ndarray]:
+    """Pads results [B, E] whose width differs from batch to batch, as the number of a tagger's entities does."""
+    if parts[0].ndim != 2:
+        return parts
+    width = max(part.shape[1] for part in parts)
+    return [np.pad(part, [(0, 0), (0, width - part.shape[1])]) for part in parts]
+
+
+def _batches(rows: Rows, batch_size: int) -> Iterator[np.ndarray]:
+    """Row numbers in batches. Attention's memory grows with the square of the length, so long rows get smaller ones."""
+    lengths = rows["token_ids"].row_lengths().numpy()
+    for batch in batching.by_length(rows, batch_size):
+        longest = max(int(lengths[batch].max()), _LONGEST_FOR_FULL_BATCHES)
+        size = max(1, batch_size * _LONGEST_FOR_FULL_BATCHES**2 // longest**2)
+        for start in range(0, len(batch), size):
+            yield batch[start : start + size]
+
+
+def specs(rows: Rows) -> dict[str, tf.TypeSpec]:
+    """The types and shapes that any number of such rows have in common."""
+    return {key: _spec(value) for key, value in rows.items()}
+
+
+def _spec(value: tf.Tensor | tf.RaggedTensor) -> tf.TypeSpec:
+    if isinstance(value, tf.RaggedTensor):
+        return tf.RaggedTensorSpec([None, None], value.dtype)
+    if value.dtype == tf.string:  # the number of choices varies too
+        return tf.TensorSpec([None] * value.shape.rank, tf.string)
+    return tf.TensorSpec([None, *value.shape[1:]], value.dtype)
+
+
+def _chunks(examples: Iterable[Any]) -> Iterator[list[Any]]:
+    chunk: list[Any] = []
+    characters = 0
+    for example in examples:
+        is_full = len(chunk) >= _CHUNK_ROWS or characters >= _CHUNK_CHARACTERS
+        if is_full and not _in_one_group(chunk[-1], example):
+            yield chunk
+            chunk, characters = [], 0
+        chunk.append(example)
+        characters += sum(map(len, example.texts))
+    if chunk:
+        yield chunk
+
+
+def _in_one_group(first: Any, second: Any) -> bool:
+    """Blanks that share their choices are decided together, so they must not be parted."""
+    group = getattr(first, "group", None)
+    return group is not None and group == second.group
