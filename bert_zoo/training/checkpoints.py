@@ -9,74 +9,95 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from bert_zoo import files
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.layers.parts import named_weights
-from bert_zoo.paths import file_errors
+from bert_zoo.fileio import files
+from bert_zoo.fileio.paths import file_errors
+from bert_zoo.layers import compat
+from bert_zoo.layers.base import named_weights
 
 FOLDER = "checkpoints"
-OWNER = ".owner"
+OWNER = ".owner"  # holds the id of the job that may save in this output folder
+LISTING = "checkpoint"  # the file that `tf.train.latest_checkpoint` reads
+FILE_NAMES = (OWNER, f"{FOLDER}/{LISTING}", f"{FOLDER}/ckpt-#.index", f"{FOLDER}/ckpt-#.data-#-of-#")
 
+# What TensorFlow adds to a checkpoint's prefix, finished or half-written. `#` is a number.
+ENDINGS = (".index", ".index.tempstate#", ".data-#-of-#", ".data-#-of-#.tempstate#", "_temp/part-#-of-#*")
+# What reading a damaged checkpoint can raise.
 _DAMAGE = (tf.errors.OpError, AssertionError, ValueError, IndexError, RuntimeError)
 
 
 class Store(abc.ABC):
-    """Checkpoints named STEM-step. One is whole once it has its `.index`, which TensorFlow renames into place last."""
+    """A run's checkpoints, which are named `STEM`-step. A subclass gives their file format.
+
+    A checkpoint is whole once it has its `.index` file, which TensorFlow renames into place last.
+
+    Args:
+        output: The run's output folder.
+        model: A compiled model whose optimizer has been built.
+        extra: More variables to save, by name.
+    """
 
     STEM: str
-    KEPT: int
+    KEPT: int  # how many of the newest checkpoints are kept
 
     def __init__(self, output: Path, model: keras.Model, extra: Mapping[str, tf.Variable]) -> None:
-        self._output = self._folder = output
-        self._job, self._damaged = uuid.uuid4().hex, set[str]()
-        # `tf.train.Checkpoint(model=...)` would leave out the dropout seed, and key by attribute names.
-        weights, optimizer = named_weights(model), model.optimizer
-        names = {id(weight): name for name, weight in weights.items()}
-        state = weights | {"step": optimizer._iterations, "dropout_seed": model.backbone.seeds.state}
-        for index, weight in enumerate(model.trainable_variables):
-            state[f"{names[id(weight)]}/adam_m"] = optimizer.first_moments[index]
-            state[f"{names[id(weight)]}/adam_v"] = optimizer.second_moments[index]
-        self._state = {name: variable.value for name, variable in state.items()} | dict(extra)
+        self._owner_file = output / OWNER
+        self._folder = output
+        self._job_id = uuid.uuid4().hex
+        self._damaged_steps: set[int] = set()
+        self._state = _training_state(model) | dict(extra)
 
     @abc.abstractmethod
     def _read(self, prefix: Path) -> float:
         """Sets the state, and returns the seconds that the run had spent on steps."""
 
     @abc.abstractmethod
-    def _write(self, prefix: Path, seconds: float) -> None: ...
-
-    def _steps(self) -> list[int]:
-        found = (re.fullmatch(rf"{re.escape(self.STEM)}-(\d+)\.index", path.name) for path in self._folder.glob("*"))
-        return sorted(int(each[1]) for each in found if each)
+    def _write(self, prefix: Path, seconds: float) -> None:
+        """Writes the state, and the seconds that the run has spent on steps."""
 
     def restore(self) -> float:
-        """Loads the newest checkpoint that can be read, if there are any."""
-        prefixes = [self._folder / f"{self.STEM}-{step}" for step in reversed(self._steps())]
-        for prefix, earlier in zip(prefixes, [*prefixes[1:], None], strict=False):
+        """Loads the newest checkpoint that can be read. Returns the seconds spent until then, or 0 if there is none."""
+        steps = self._saved_steps()
+        while steps:
+            step = steps.pop()
+            prefix = self._prefix(step)
             try:
                 return self._read(prefix)
             except _DAMAGE as error:
-                if earlier is None:
+                if not steps:
                     cause = error if isinstance(error, UserError) else f"{prefix}: the checkpoint is damaged."
                     raise UserError(f"{cause} No other can be read either. Restore one, or start afresh.") from None
-                self._damaged.add(prefix.name)
-                log.warning("%s is damaged, so the run falls back to %s.", prefix, earlier.name)
+                self._damaged_steps.add(step)
+                log.warning(
+                    "%s is damaged, so the run falls back to %s and repeats the steps since. "
+                    "If this happens again, check the disk.",
+                    prefix,
+                    self._prefix(steps[-1]).name,
+                )
         return 0.0
 
     def take_over(self) -> None:
-        """No lock reaches another machine or a bucket, so there the later job wins, and the earlier stops."""
-        files.write_text(self._output / OWNER, self._job)
+        """Makes this job the only one that may save here.
+
+        No lock reaches another machine or a bucket. There the later job wins, and the earlier stops at its next save.
+        """
+        files.write_text(self._owner_file, self._job_id)
 
     def save(self, step: int, seconds: float) -> None:
-        if not (self._output / OWNER).is_file() or (self._output / OWNER).read_text() != self._job:
-            raise UserError(f"{self._output}: another job has taken this folder over, so this one saves no more.")
-        earlier = [own for own in self._steps() if own < step and f"{self.STEM}-{own}" not in self._damaged]
-        kept, prefix = earlier[-self.KEPT :], self._folder / f"{self.STEM}-{step}"
+        """Writes a checkpoint, and only then removes the oldest. If the write fails, the earlier ones stay."""
+        if not self._owner_file.is_file() or self._owner_file.read_text() != self._job_id:
+            output = self._owner_file.parent
+            raise UserError(f"{output}: another job has taken this folder over, so this one saves no more.")
+        usable = [saved for saved in self._saved_steps() if saved < step and saved not in self._damaged_steps]
+        kept = usable[-self.KEPT :]
         self._keep_only(kept)
-        self._damaged.clear()
+        self._damaged_steps.clear()
+
+        prefix = self._prefix(step)
+        patterns = [prefix.name + ending for ending in ENDINGS]
         try:
-            with file_errors(prefix):
+            with file_errors(prefix), files.written_by_others(self._folder, *patterns):
                 self._folder.mkdir(exist_ok=True)
                 self._write(prefix, seconds)
             kept = [*kept, step][-self.KEPT :]
@@ -87,24 +108,43 @@ class Store(abc.ABC):
             ) from None
         finally:
             self._keep_only(kept)
-        names = [f'"{self.STEM}-{own}"\n' for own in kept]  # for `tf.train.latest_checkpoint`
-        listing = "all_model_checkpoint_paths: ".join([f"model_checkpoint_path: {names[-1]}", *names])
-        files.write_text(self._folder / "checkpoint", listing)
+        self._write_listing(kept)
+
+    def _prefix(self, step: int) -> Path:
+        return self._folder / f"{self.STEM}-{step}"
+
+    def _saved_steps(self) -> list[int]:
+        """The steps of the whole checkpoints, oldest first."""
+        index_name = re.compile(rf"{re.escape(self.STEM)}-(\d+)\.index")
+        matches = (index_name.fullmatch(path.name) for path in self._folder.glob("*"))
+        return sorted(int(match[1]) for match in matches if match)
 
     def _keep_only(self, steps: list[int]) -> None:
-        """Also clears away what a save that was cut short has left. An index goes before its data."""
+        """Removes our other checkpoints, and whatever a save that was cut short has left."""
+        part_name = re.compile(rf"{re.escape(self.STEM)}-(?P<step>\d+)(?P<ending>(\.index|\.data-|_temp).*)")
+        # An index goes before its data, so a kill cannot leave half a checkpoint that looks whole.
         for path in sorted(self._folder.glob(f"{self.STEM}-*"), key=lambda path: path.suffix != ".index"):
-            found = re.fullmatch(rf"{re.escape(self.STEM)}-(\d+)(\.index|\.meta|\.data-|_temp)(.*)", path.name)
-            if found and (int(found[1]) not in steps or "temp" in found[2] + found[3]):
+            match = part_name.fullmatch(path.name)
+            if match and (int(match["step"]) not in steps or "temp" in match["ending"]):
                 files.remove(path)
+
+    def _write_listing(self, steps: list[int]) -> None:
+        names = [self._prefix(step).name for step in steps]
+        lines = [f'model_checkpoint_path: "{names[-1]}"\n']
+        lines += [f'all_model_checkpoint_paths: "{name}"\n' for name in names]
+        files.write_text(self._folder / LISTING, "".join(lines))
 
 
 class Checkpoints(Store):
-    STEM, KEPT = "ckpt", 2
+    """Our own format: a `tf.train.Checkpoint` in the output's sub-folder `checkpoints`."""
+
+    STEM = "ckpt"
+    KEPT = 2
 
     def __init__(self, output: Path, model: keras.Model, extra: Mapping[str, tf.Variable]) -> None:
         super().__init__(output, model, extra)
-        self._folder, self._seconds = output / FOLDER, tf.Variable(0.0, dtype=tf.float64)
+        self._folder = output / FOLDER
+        self._seconds = tf.Variable(0.0, dtype=tf.float64)
         self._checkpoint = tf.train.Checkpoint(state=self._state, seconds=self._seconds)
 
     def _read(self, prefix: Path) -> float:
@@ -114,3 +154,19 @@ class Checkpoints(Store):
     def _write(self, prefix: Path, seconds: float) -> None:
         self._seconds.assign(seconds)
         self._checkpoint.write(str(prefix))
+
+
+def _training_state(model: keras.Model) -> dict[str, tf.Variable]:
+    """The weights, Adam's moments, the step and the dropout seed, under the names that checkpoints store.
+
+    `tf.train.Checkpoint(model=...)` would leave out the dropout seed, and would key the rest by attribute names.
+    """
+    weights = named_weights(model)
+    optimizer = model.optimizer
+    state = weights | {"step": compat.step_counter(optimizer), "dropout_seed": model.backbone.seeds.state}
+    name_by_id = {id(weight): name for name, weight in weights.items()}
+    for index, weight in enumerate(model.trainable_variables):
+        name = name_by_id[id(weight)]
+        state[f"{name}/adam_m"] = optimizer.first_moments[index]
+        state[f"{name}/adam_v"] = optimizer.second_moments[index]
+    return {name: variable.value for name, variable in state.items()}

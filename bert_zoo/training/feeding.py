@@ -1,77 +1,103 @@
-"""From global batches to each replica's rows, at fixed shapes where XLA or a TPU needs them."""
+"""From global batches to each replica's rows, at fixed shapes where XLA or a TPU needs them.
+
+A view is a dict of the backbone's inputs, with their targets, for some rows. A batch is one view, or a dict of views:
+SFLM's batch has one of labelled rows and others of unlabelled rows.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from bert_zoo.inputs.stream import Share
+from bert_zoo.corpus.batches import Share
+from bert_zoo.inputs.batching import stacked_parts
 
-# A worker's rows of the batches that follow so many finished steps. A batch is a view, or a dict of views.
+# Takes the number of finished steps and a worker's share. Gives that worker's rows of all the batches that follow.
 Batches = Callable[[int, Share], tf.data.Dataset]
 
 View = dict[str, tf.Tensor]
 
-_BY_TOKEN = ("token_ids", "segment_ids", "padding_mask", "in_text")
+_ONE_VALUE_A_TOKEN = ("token_ids", "segment_ids", "padding_mask", "in_text", "tags", "tag_weights")
 
 
 def each_view(change: Callable[..., Any], batch: Any, *others: Any) -> Any:
+    """Applies `change` to each view of a batch, together with the same view of each of the `others`."""
     if "token_ids" in batch:
         return change(batch, *others)
     return {name: change(view, *(other[name] for other in others)) for name, view in batch.items()}
 
 
-def shared(batches: Callable[[int], tf.data.Dataset]) -> Batches:
-    """For rows held in memory. Where they don't divide evenly, the first is repeated as filler, whose `real` is 0."""
+def shared(global_batches: Callable[[int], tf.data.Dataset]) -> Batches:
+    """Shares out batches that every worker can make whole, because it holds all the rows in memory.
 
-    def own(first_step: int, share: Share) -> tf.data.Dataset:
-        def rows(view: View) -> View:
-            count, unit = tf.shape(view["token_ids"])[0], share.workers * share.multiple
-            size = -(-count // unit) * share.multiple
-            index = share.worker * size + tf.range(size)
-            taken = {key: tf.gather(values, tf.where(index < count, index, 0)) for key, values in view.items()}
-            return taken | {"real": tf.cast(index < count, tf.float32)}
+    Where the rows do not divide evenly, the first is repeated as filler, and `real` [B] is 0 for the filler.
 
-        whole = batches(first_step)
-        return whole if share == Share() else whole.map(lambda batch: each_view(rows, batch))
+    Args:
+        global_batches: Takes the number of finished steps, and gives the batches that follow.
+    """
 
-    return own
+    def worker_batches(first_step: int, share: Share) -> tf.data.Dataset:
+        batches = global_batches(first_step)
+        if share == Share():
+            return batches
+        return batches.map(lambda batch: each_view(lambda view: _worker_rows(view, share), batch))
+
+    return worker_batches
+
+
+def _worker_rows(view: View, share: Share) -> View:
+    global_rows = tf.shape(view["token_ids"])[0]
+    unit = share.workers * share.multiple
+    worker_rows = (global_rows + unit - 1) // unit * share.multiple
+    row_numbers = share.worker * worker_rows + tf.range(worker_rows)
+    is_real = row_numbers < global_rows
+    taken = {key: tf.gather(values, tf.where(is_real, row_numbers, 0)) for key, values in view.items()}
+    return taken | {"real": tf.cast(is_real, tf.float32)}
 
 
 def with_fixed_shapes(batches: tf.data.Dataset, length: int, predictions: int) -> tf.data.Dataset:
-    """Pads every row to `length` tokens and `predictions` targets. The first batch gives all other sizes."""
+    """Pads every row to `length` tokens and `predictions` masked-LM targets. The first batch gives all other sizes."""
 
-    def fixed(view: View, first: View) -> View:
-        found = {}
+    def fix_view(view: View, first_view: View) -> View:
+        fixed = {}
         for key, values in view.items():
-            *shape, width = first[key].shape
-            if key in _BY_TOKEN or key.startswith("masked_"):
-                width = length if key in _BY_TOKEN else predictions
-                values = values[..., :width]
-                values = tf.pad(values, [[0, 0]] * len(shape) + [[0, width - tf.shape(values)[-1]]])
-            found[key] = tf.ensure_shape(values, [*shape, width])
-        return found
+            shape = list(first_view[key].shape)
+            if key in _ONE_VALUE_A_TOKEN or key.startswith("masked_"):
+                shape[-1] = length if key in _ONE_VALUE_A_TOKEN else predictions
+                values = _with_width(values, shape)
+            fixed[key] = tf.ensure_shape(values, shape)
+        return fixed
 
-    first = next(iter(batches))
-    return batches.map(lambda batch: each_view(fixed, batch, first))
+    first_batch = next(iter(batches))
+    return batches.map(lambda batch: each_view(fix_view, batch, first_batch))
+
+
+def cut_to(length: int, view: View) -> View:
+    """The view with only the first `length` positions of each row."""
+    return {key: values[..., :length] if key in _ONE_VALUE_A_TOKEN else values for key, values in view.items()}
+
+
+def _with_width(values: tf.Tensor, shape: list[int]) -> tf.Tensor:
+    """Cuts or zero-pads the last axis to that of `shape`."""
+    *leading_axes, width = shape
+    values = values[..., :width]
+    missing = width - tf.shape(values)[-1]
+    return tf.pad(values, [[0, 0]] * len(leading_axes) + [[0, missing]])
 
 
 def distribute(
-    strategy: tf.distribute.Strategy, batches: Callable[[Share], tf.data.Dataset], parts: int
+    strategy: tf.distribute.Strategy, worker_batches: Callable[[Share], tf.data.Dataset], micro_batches: int
 ) -> tf.data.Dataset:
-    """Gives each replica an equal, contiguous run of its worker's rows."""
+    """Gives each replica an equal, contiguous run of its worker's rows, which divides into `micro_batches`."""
     if strategy is tf.distribute.get_strategy():
-        return batches(Share(multiple=parts)).prefetch(2)
+        return worker_batches(Share(multiple=micro_batches)).prefetch(2)
 
     @tf.autograph.experimental.do_not_convert
     def on_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
-        replicas = context.num_replicas_in_sync // context.num_input_pipelines
-        own = batches(Share(context.input_pipeline_id, context.num_input_pipelines, replicas * parts))
-
-        def split(batch: Any) -> Any:
-            return tf.nest.map_structure(lambda values: tf.stack(tf.split(values, replicas)), batch)
-
-        return own.map(split).unbatch().prefetch(2 * replicas)
+        local_replicas = context.num_replicas_in_sync // context.num_input_pipelines
+        share = Share(context.input_pipeline_id, context.num_input_pipelines, local_replicas * micro_batches)
+        by_replica = worker_batches(share).map(lambda batch: stacked_parts(batch, local_replicas))
+        return by_replica.unbatch().prefetch(2 * local_replicas)
 
     # Batches never run out, so replicas need not ask each other at every step whether they have.
     strategy.extended.experimental_enable_get_next_as_optional = False

@@ -6,37 +6,45 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from tensorflow.python.framework import op_callbacks
+
+from bert_zoo.layers import compat
 
 
 def count(compute: Callable[[], Any]) -> int:
     """Runs `compute` eagerly and watches its ops, so any encoder is counted at the shapes that it really has."""
-    total = 0
+    counts = []
 
-    def watch(
-        op: str, inputs: Sequence[Any], attributes: Sequence[Any], outputs: Sequence[Any], *_: Any, **__: Any
-    ) -> None:
-        nonlocal total
-        named = dict(zip(attributes[::2], attributes[1::2], strict=True)) if attributes else {}
-        if (kind := tf.compat.as_str(op)) == "Einsum":
-            terms = tf.compat.as_str(named["equation"]).partition("->")[0].split(",")
-            sizes = {a: n for term, x in zip(terms, inputs, strict=True) for a, n in zip(term, x.shape, strict=True)}
-            total += 2 * math.prod(sizes.values())
-        elif "MatMul" in kind:
-            flipped = named.get("transpose_a") or named.get("adj_x")
-            total += 2 * math.prod(outputs[0].shape) * inputs[0].shape[-2 if flipped else -1]
+    def watch(op: str, inputs: Any, attributes: Sequence[Any], outputs: Any, *_: Any, **__: Any) -> None:
+        flat = attributes or ()  # a name, its value, the next name, and so on
+        named_attributes = dict(zip(flat[::2], flat[1::2], strict=True))
+        counts.append(2 * _multiplications(tf.compat.as_str(op), inputs, named_attributes, outputs))
 
-    eagerly = tf.config.functions_run_eagerly()
+    was_eager = tf.config.functions_run_eagerly()
     tf.config.run_functions_eagerly(True)
-    op_callbacks.add_op_callback(watch)
     try:
-        compute()
+        with compat.watching_ops(watch):
+            compute()
     finally:
-        op_callbacks.remove_op_callback(watch)
-        tf.config.run_functions_eagerly(eagerly)
-    return total
+        tf.config.run_functions_eagerly(was_eager)
+    return sum(counts)
+
+
+def _multiplications(
+    op: str, inputs: Sequence[tf.Tensor], attributes: dict[str, Any], outputs: Sequence[tf.Tensor]
+) -> int:
+    if op == "Einsum":
+        input_terms = tf.compat.as_str(attributes["equation"]).partition("->")[0].split(",")
+        size_by_letter: dict[str, int] = {}
+        for letters, tensor in zip(input_terms, inputs, strict=True):
+            size_by_letter.update(zip(letters, tensor.shape, strict=True))
+        return math.prod(size_by_letter.values())
+    if "MatMul" in op:
+        is_transposed = attributes.get("transpose_a") or attributes.get("adj_x")
+        inner_size = inputs[0].shape[-2 if is_transposed else -1]
+        return math.prod(outputs[0].shape) * inner_size
+    return 0
 
 
 def of_step(model: keras.Model, batch: Any) -> int:
-    """Forward and backward. No weight changes, but dropout's seed moves on."""
-    return count(lambda: model.gradients(model.weigh(batch)))
+    """The count for a forward and a backward pass. No weight changes, but dropout's seed moves on."""
+    return count(lambda: model.gradients(model.add_loss_weights(batch)))

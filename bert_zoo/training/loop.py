@@ -5,6 +5,7 @@ Keras 3's `fit` is not used, because it fails across workers, and across replica
 
 import contextlib
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -16,29 +17,60 @@ import tensorflow as tf
 from bert_zoo import console
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, some
-from bert_zoo.settings import TrainingSettings
-from bert_zoo.training import checkpoints, feeding, journal, signals, steps
+from bert_zoo.layers import compat
+from bert_zoo.settings.commands import TrainingSettings
+from bert_zoo.training import checkpoints, feeding, hardware, metrics_log, rooms, signals, steps
 from bert_zoo.training.cluster import Cluster
+from bert_zoo.training.metrics_log import MetricsLog
 from bert_zoo.training.selection import Best, Selection
 
-FILE_NAMES = (checkpoints.FOLDER, checkpoints.OWNER, journal.METRICS, journal.CURVES)
+FILE_NAMES = (*checkpoints.FILE_NAMES, metrics_log.METRICS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Plan:
+class TrainingPlan:
+    """What a run trains on, for how long, and how it is scored.
+
+    Attributes:
+        title: The name of the progress bar.
+        steps: The total number of steps, including those of a run that is resumed.
+        batches: The training batches.
+        length: The most tokens in a row.
+        predictions: The most masked-LM targets in a row.
+        damaged: Takes the step at which the data could not be read, and names the file at fault.
+        evaluate: Scores the model as it is now.
+        eval_steps: Steps between calls of `evaluate`, which is also called after the last step.
+        select: Which scores choose the weights to keep. With none, those of the last step are kept.
+        work: Takes a number of steps, and says how much work they are, in any unit. The time left is told from it.
+    """
+
     title: str
     steps: int
     batches: feeding.Batches
-    length: int  # most tokens in a row
-    predictions: int = 0  # most masked-LM targets in a row
-    damaged: Callable[[int], str] = lambda step: "The data"  # names the file that could not be read for a step
+    length: int
+    predictions: int = 0
+    damaged: Callable[[int], str] = lambda step: "The data"
     evaluate: Callable[[], dict[str, float]] | None = None
     eval_steps: int = 1000
-    select: Selection | None = None  # otherwise the last step is kept
+    select: Selection | None = None
+    work: Callable[[int], float] = float
 
 
 class Loop:
-    """Trains a compiled model. Every worker runs it alike, but only the chief writes to `folder`."""
+    """Trains a compiled model. Every worker runs the same loop, but only the chief writes.
+
+    Args:
+        model: A `HeadedModel` that has been compiled with `BertAdam`.
+        strategy: The strategy under which it was built.
+        settings: How often to log and save, and how to run a step.
+        folder: The output folder.
+        select: As in `TrainingPlan`. It is needed here because checkpoints hold the best weights so far.
+        store: The format of the checkpoints.
+
+    Attributes:
+        step: How many steps are finished.
+        seconds: The time spent on them, without evaluation and saving.
+    """
 
     def __init__(
         self,
@@ -49,24 +81,32 @@ class Loop:
         select: Selection | None = None,
         store: type[checkpoints.Store] = checkpoints.Checkpoints,
     ) -> None:
-        self.model, self.strategy, self.settings, self.folder = model, strategy, settings, folder
-        self.cluster, self._best = Cluster(strategy), Best(model, select) if select else None
+        self.model = model
+        self.strategy = strategy
+        self.settings = settings
+        self.folder = folder
+        self.cluster = Cluster(strategy)
+        self.step = 0
+        self.seconds = 0.0
+        self._best = Best(model, select) if select else None
         with strategy.scope():
             model.optimizer.build(model.trainable_variables)
         self._store = store(folder, model, self._best.state() if self._best else {})
-        self.step, self.seconds = 0, 0.0
 
     def restore(self, resuming: bool = True) -> None:
+        """Loads the newest checkpoint if the run is `resuming`, and checks that all workers are at the same step."""
         if resuming:
             self.seconds = self._store.restore()
             self.step = int(self.model.optimizer.iterations.numpy())
-        if len(set(found := self.cluster.gather(self.step))) > 1:
+        workers_steps = self.cluster.gather(self.step)
+        if len(set(workers_steps)) > 1:
             raise UserError(
-                f"{self.folder}: the workers find different checkpoints there (steps {some(found)}). "
+                f"{self.folder}: the workers find different checkpoints there (steps {some(workers_steps)}). "
                 "All must see one folder: a shared disk or a bucket."
             )
 
-    def run(self, plan: Plan) -> None:
+    def run(self, plan: TrainingPlan) -> None:
+        """Takes the steps that are left, and leaves the model with the weights to keep."""
         if self.step < plan.steps and not self.reason_to_stop():
             self._train(plan)
         if self.step < plan.steps:
@@ -75,59 +115,84 @@ class Loop:
             self._best.restore()
 
     def reason_to_stop(self) -> str | None:
+        """Why the run should end before its last step, if it should."""
         return self._best.reason_to_stop(self.step) if self._best else None
 
-    def trace(self, plan: Plan) -> Callable[[int, bool], dict[str, float]]:
-        """`steps.trace`, on the batches that come next."""
+    def trace(self, plan: TrainingPlan) -> steps.TakeSteps:
+        """Traces the function that takes steps on the batches that come next."""
         with self._naming_faults(plan):
+            if self.settings.static_shapes:
+                self.model.call_on_micro_batch = functools.partial(rooms.in_smallest, self.choose_rooms(plan))
             return steps.trace(self.model, self.strategy, self._batches(plan), self.settings)
 
-    def _train(self, plan: Plan) -> None:
+    def choose_rooms(self, plan: TrainingPlan) -> list[rooms.Room]:
+        """The sizes for which a step of fixed shapes is compiled. A run that resumes gets the same ones."""
+        parts = self.strategy.num_replicas_in_sync * self.settings.accumulation
+        late_batches = plan.batches(plan.steps - 1, feeding.Share(multiple=parts))  # by then every loss has joined in
+        return rooms.choose(late_batches, parts, plan.length, plan.predictions)
+
+    def _train(self, plan: TrainingPlan) -> None:
         if self.step:
             log.info("Resuming %s after step %d.", self.folder, self.step)
+        hardware.report(self.strategy, self.model.compute_dtype, self.settings.static_shapes)
         if self.cluster.is_chief:
             self._store.take_over()
-        take = self.trace(plan)
-        periods = (self.settings.log_steps, self.settings.checkpoint_steps, plan.eval_steps, plan.steps)
-        tokens, timed_from, finished = 0.0, self.seconds, False
+        take_steps = self.trace(plan)
+        tokens = 0.0
+        seconds_before = self.seconds
+        is_finished = False
         with (
-            contextlib.closing(journal.Journal(self.folder if self.cluster.is_chief else None, self.step)) as figures,
-            console.progress(plan.title, plan.steps, self.step) as show,
-            signals.deferred() as received,
+            contextlib.closing(MetricsLog(self.folder if self.cluster.is_chief else None, self.step)) as metrics,
+            console.progress(plan.title, plan.steps, self.step, plan.work) as show_progress,
+            signals.deferred() as received_signals,
         ):
-            while not finished:
-                count = min(steps.per_call(self.settings), *(period - self.step % period for period in periods))
+            while not is_finished:
                 started = time.perf_counter()
                 with self._naming_faults(plan):
-                    logs = take(count, bool(received))
+                    logs = take_steps(self._steps_in_next_call(plan), bool(received_signals))
                 self.seconds += time.perf_counter() - started
                 self.step += round(logs.pop("steps"))
                 self._check_finite(logs)
+
                 tokens += logs.pop("tokens")
-                leaving = logs.pop("leaving") > 0  # workers must leave at one step, so they go by what all were told
-                logs |= {"seconds": self.seconds, "tokens_per_second": tokens / (self.seconds - timed_from)}
-                show(self.step, f"loss {logs['loss']:.3f}  {logs['tokens_per_second']:,.0f} tokens/s")
-                finished = self._evaluate_and_log(plan, logs, figures)
-                leaving |= bool(received) and not self.cluster.several
-                if self.cluster.is_chief and (finished or leaving or self.step % self.settings.checkpoint_steps == 0):
+                must_leave = logs.pop("leaving") > 0
+                logs["seconds"] = self.seconds
+                logs["tokens_per_second"] = tokens / (self.seconds - seconds_before)
+                show_progress(self.step, f"loss {logs['loss']:.3f}  {logs['tokens_per_second']:,.0f} tokens/s")
+                is_finished = self._evaluate_and_log(plan, logs, metrics)
+
+                # Workers must all leave at one step, so they go only by what the step has told them all.
+                if received_signals and not self.cluster.has_several_workers:
+                    must_leave = True
+                must_save = is_finished or must_leave or self.step % self.settings.checkpoint_steps == 0
+                if must_save and self.cluster.is_chief:
+                    metrics.flush()
                     self._store.save(self.step, self.seconds)
-                if leaving:
-                    self.cluster.gather(0)
+                if must_leave:
+                    self.cluster.wait_for_all()
                     log.info("Asked to stop: step %d is saved, and the same command goes on from it.", self.step)
-                    signals.leave(received)
+                    signals.leave(received_signals)
 
-    def _batches(self, plan: Plan) -> Iterator[object]:
-        @tf.autograph.experimental.do_not_convert  # nothing needs it, and it takes seconds to start
-        def own(share: feeding.Share) -> tf.data.Dataset:
-            batches, fixed = plan.batches(self.step, share), self.settings.static_shapes
-            return feeding.with_fixed_shapes(batches, plan.length, plan.predictions) if fixed else batches
+    def _steps_in_next_call(self, plan: TrainingPlan) -> int:
+        """A call never runs past a step that is logged, saved or scored, or past the last."""
+        periods = (self.settings.log_steps, self.settings.checkpoint_steps, plan.eval_steps, plan.steps)
+        until_next_event = min(period - self.step % period for period in periods)
+        return min(steps.per_call(self.settings), until_next_event)
 
-        return iter(feeding.distribute(self.strategy, own, self.settings.accumulation))
+    def _batches(self, plan: TrainingPlan) -> Iterator[object]:
+        @tf.autograph.experimental.do_not_convert  # nothing needs AutoGraph, and it takes seconds to start
+        def worker_batches(share: feeding.Share) -> tf.data.Dataset:
+            batches = plan.batches(self.step, share)
+            if self.settings.static_shapes:
+                return feeding.with_fixed_shapes(batches, plan.length, plan.predictions)
+            return batches
+
+        return iter(feeding.distribute(self.strategy, worker_batches, self.settings.accumulation))
 
     @contextlib.contextmanager
-    def _naming_faults(self, plan: Plan) -> Iterator[None]:
-        kept = "Earlier checkpoints are untouched."
-        with self.cluster.watching():
+    def _naming_faults(self, plan: TrainingPlan) -> Iterator[None]:
+        """Turns TensorFlow's errors about workers, data files and memory into messages."""
+        with self.cluster.reporting_lost_workers():
             try:
                 yield
             except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
@@ -135,34 +200,39 @@ class Loop:
                     raise
                 step = int(self.model.optimizer.iterations.numpy())
                 raise UserError(
-                    f"{plan.damaged(step)} is corrupt or gone (met at step {step + 1}). {kept} "
-                    "Restore it, or run `data` again, which mends it."
+                    f"{plan.damaged(step)} is corrupt or gone (met at step {step + 1}). Earlier checkpoints are "
+                    "untouched. Restore it, or run `data` again, which mends it."
                 ) from None
             except tf.errors.ResourceExhaustedError:
                 raise UserError(
-                    f"A device ran out of memory at step {self.step + 1}. {kept} Raise --accumulation."
+                    f"A device ran out of memory at step {self.step + 1}. Earlier checkpoints are untouched. "
+                    "Raise --accumulation."
                 ) from None
 
     def _check_finite(self, logs: dict[str, float]) -> None:
-        if not all(map(math.isfinite, logs.values())):
+        if not all(math.isfinite(value) for value in logs.values()):
             raise UserError(
                 f"{self.folder}: the loss or its gradient is not finite at step {self.step}. Earlier "
                 "checkpoints are untouched. Try a lower --learning_rate, or --precision=float32."
             )
 
-    def _evaluate_and_log(self, plan: Plan, logs: dict[str, float], figures: journal.Journal) -> bool:
-        """Says whether the run is finished."""
+    def _evaluate_and_log(self, plan: TrainingPlan, logs: dict[str, float], metrics: MetricsLog) -> bool:
+        """Scores and logs this step if either is due. Returns whether the run is finished."""
+        is_last_step = self.step == plan.steps
+        scores: dict[str, float] = {}
+        if plan.evaluate and (is_last_step or self.step % plan.eval_steps == 0):
+            scores = plan.evaluate()
 
-        def due(period: int) -> bool:
-            return self.step % period == 0 or self.step == plan.steps
-
-        scores, stop = plan.evaluate() if plan.evaluate and due(plan.eval_steps) else {}, False
+        stops_early = False
         if scores:
             log.info("Step %d: %s", self.step, "  ".join(f"{name} {value:.4f}" for name, value in scores.items()))
         if scores and self._best:
             self._best.offer(self.step, scores)
-            stop = any(self.cluster.gather(int(bool(self.reason_to_stop()))))
-        if scores or due(self.settings.log_steps):
-            logs["learning_rate"] = float(self.model.optimizer._learning_rate(self.step - 1))
-            figures.write(self.step, logs | {f"eval_{name}": value for name, value in scores.items()})
-        return stop or self.step == plan.steps
+            wants_to_stop = self.reason_to_stop() is not None
+            stops_early = any(self.cluster.gather(int(wants_to_stop)))
+
+        if scores or is_last_step or self.step % self.settings.log_steps == 0:
+            schedule = compat.learning_rate_schedule(self.model.optimizer)
+            logs["learning_rate"] = float(schedule(self.step - 1))
+            metrics.write(self.step, logs | {f"eval_{name}": value for name, value in scores.items()})
+        return stops_early or is_last_step

@@ -1,4 +1,4 @@
-"""BERT's Adam and its schedule."""
+"""BERT's Adam and its learning rate schedule."""
 
 import dataclasses
 import math
@@ -8,41 +8,57 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from bert_zoo.layers.layout import under_xla
-from bert_zoo.layers.parts import assign_here
+from bert_zoo.layers import compat
+from bert_zoo.layers.base import assign_here
 
-_BETA_1, _BETA_2 = 0.9, 0.999
-COMPILED_FROM = 500_000  # values in a weight; a smaller one would not repay XLA's compiling
+COMPILED_FROM = 500_000  # values in a weight; the update of a smaller one would not repay XLA's compiling
+
+_BETA_1 = 0.9
+_BETA_2 = 0.999
+_NEVER_DECAYED = ("bias", "gamma", "beta")
 
 
 @dataclasses.dataclass
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
-    """Rises from 0 for `warmup` steps, then joins the line from `peak` at step 0 to 0 at step `total`."""
+    """Google's schedule: a linear warm-up from 0, then the line from `peak` at step 0 to 0 at step `total`.
+
+    Attributes:
+        peak: The learning rate that the warm-up heads for.
+        warmup: The number of warm-up steps.
+        total: The number of steps in the run.
+    """
 
     peak: float
     warmup: int
     total: int
 
     def __call__(self, step: Any) -> tf.Tensor:
-        done = tf.cast(step, tf.float32)
-        falling = tf.maximum(0.0, 1 - done / max(1, self.total))
-        return self.peak * tf.where(done < self.warmup, done / max(1, self.warmup), falling)
+        steps_done = tf.cast(step, tf.float32)
+        rising = steps_done / max(1, self.warmup)
+        falling = tf.maximum(0.0, 1 - steps_done / max(1, self.total))
+        return self.peak * tf.where(steps_done < self.warmup, rising, falling)
 
     def get_config(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
 
 class BertAdam(keras.optimizers.Optimizer):
-    """Adam with decoupled weight decay and, by default, no bias correction. Keras's AdamW is not equivalent.
+    """Adam with decoupled weight decay, as in Google's BERT. Keras's AdamW is not equivalent.
 
-    Biases and norms are not decayed; embeddings are.
+    Args:
+        learning_rate: A number, or a `Schedule`.
+        decay_rate: The weight decay. Biases and norms are not decayed; embeddings are.
+        epsilon: Is added to the root of the second moment.
+        bias_correction: Whether to correct the moments for starting at zero. Google's code does not.
     """
 
     def __init__(
         self, learning_rate: Any, decay_rate: float = 0.01, epsilon: float = 1e-6, bias_correction: bool = False
     ) -> None:
         super().__init__(learning_rate=learning_rate, name="bert_adam")
-        self.decay_rate, self.epsilon, self.bias_correction = decay_rate, epsilon, bias_correction
+        self.decay_rate = decay_rate
+        self.epsilon = epsilon
+        self.bias_correction = bias_correction
 
     def build(self, variables: list[keras.Variable]) -> None:
         if not self.built:
@@ -52,40 +68,68 @@ class BertAdam(keras.optimizers.Optimizer):
     def apply_summed(
         self, gradients: Sequence[tf.Tensor], variables: Sequence[keras.Variable], skip: Any, factor: Any = 1.0
     ) -> None:
-        """Each replica updates its own copies. Keras's `apply` would sum the gradients over replicas again.
+        """Updates this replica's copies of the weights. Keras's `apply` would sum the gradients over replicas again.
 
-        `factor` scales the gradients. With `skip`, which must come with gradients of zero, only the step count moves.
+        Args:
+            gradients: Dense gradients that have been summed over all replicas.
+            variables: Their weights.
+            skip: Whether to change nothing but the step count. The gradients must then be zeros.
+            factor: Multiplies the gradients, to clip them.
         """
-        step, go = tf.cast(self.iterations, tf.float32) + 1, 1 - tf.cast(skip, tf.float32)
-        rate = go * self.learning_rate
-        # TensorFlow's fused kernel corrects the bias through these two powers, so zeros switch that off.
-        first, second = (_BETA_1**step, _BETA_2**step) if self.bias_correction else (0.0, 0.0)
-        shared = {
-            "beta1_power": first,
-            "beta2_power": second,
-            "lr": rate,
-            "epsilon": self.epsilon * tf.sqrt(1 - second),
-        }
-        shared |= {"beta1": tf.where(skip, 1.0, _BETA_1), "beta2": tf.where(skip, 1.0, _BETA_2)}
-        shared = {name: tf.convert_to_tensor(value) for name, value in shared.items()}
-        kept, factor = 1 - rate * self.decay_rate if self.decay_rate else None, tf.convert_to_tensor(factor)
-        on_cpu = not (under_xla() or tf.executing_eagerly() or tf.config.get_visible_devices("GPU"))
-        compiled = tf.function(_update, jit_compile=True, autograph=False)
+        learning_rate = (1 - tf.cast(skip, tf.float32)) * self.learning_rate
+        adam_inputs = self._adam_inputs(learning_rate, skip)
+        factor = tf.convert_to_tensor(factor)
+        decay_factor = 1 - learning_rate * self.decay_rate if self.decay_rate else None
+        in_cpu_graph = not (compat.under_xla() or tf.executing_eagerly() or tf.config.get_visible_devices("GPU"))
+
         for gradient, variable in zip(gradients, variables, strict=True):
-            index = self._get_variable_index(variable)
-            handles = [own.value.handle for own in (variable, self.first_moments[index], self.second_moments[index])]
-            update = compiled if on_cpu and math.prod(variable.shape) >= COMPILED_FROM else _update
-            decayed = variable.name not in ("bias", "gamma", "beta")
-            update(handles, tf.ensure_shape(gradient, variable.shape), factor, kept if decayed else None, shared)
-        assign_here(self._iterations.value, self._iterations.value + 1)
+            index = compat.variable_index(self, variable)
+            state = (variable, self.first_moments[index], self.second_moments[index])
+            is_large = math.prod(variable.shape) >= COMPILED_FROM
+            update = _compiled_update if in_cpu_graph and is_large else _update
+            update(
+                [each.value.handle for each in state],
+                tf.ensure_shape(gradient, variable.shape),
+                factor,
+                None if variable.name in _NEVER_DECAYED else decay_factor,
+                adam_inputs,
+            )
+        step_counter = compat.step_counter(self).value
+        assign_here(step_counter, step_counter + 1)
+
+    def _adam_inputs(self, learning_rate: tf.Tensor, skip: Any) -> dict[str, tf.Tensor]:
+        """The inputs of TensorFlow's fused Adam kernel that are the same for every weight."""
+        # The kernel corrects the bias through these two powers, so zeros switch that off.
+        beta1_power, beta2_power = 0.0, 0.0
+        if self.bias_correction:
+            step = tf.cast(self.iterations, tf.float32) + 1
+            beta1_power, beta2_power = _BETA_1**step, _BETA_2**step
+        inputs = {
+            "beta1_power": beta1_power,
+            "beta2_power": beta2_power,
+            "lr": learning_rate,
+            "epsilon": self.epsilon * tf.sqrt(1 - beta2_power),
+            "beta1": tf.where(skip, 1.0, _BETA_1),  # betas of 1 leave the moments as they are
+            "beta2": tf.where(skip, 1.0, _BETA_2),
+        }
+        return {name: tf.convert_to_tensor(value) for name, value in inputs.items()}
 
 
 def _update(
-    handles: list[tf.Tensor], gradient: tf.Tensor, factor: tf.Tensor, kept: Any, shared: dict[str, Any]
+    handles: list[tf.Tensor],
+    gradient: tf.Tensor,
+    gradient_factor: tf.Tensor,
+    decay_factor: tf.Tensor | None,
+    adam_inputs: dict[str, tf.Tensor],
 ) -> None:
-    """Compiled, the clipping and the decay cost no pass over memory of their own."""
-    weight, first, second = handles
-    if kept is not None:
-        decayed = tf.raw_ops.ReadVariableOp(resource=weight, dtype=gradient.dtype) * kept
+    """Decays one weight and takes its Adam step. Compiled by XLA, all of it is one pass over memory."""
+    weight, first_moment, second_moment = handles
+    if decay_factor is not None:
+        decayed = tf.raw_ops.ReadVariableOp(resource=weight, dtype=gradient.dtype) * decay_factor
         tf.raw_ops.AssignVariableOp(resource=weight, value=decayed)
-    tf.raw_ops.ResourceApplyAdam(var=weight, m=first, v=second, grad=gradient * factor, **shared)
+    clipped = gradient * gradient_factor
+    tf.raw_ops.ResourceApplyAdam(var=weight, m=first_moment, v=second_moment, grad=clipped, **adam_inputs)
+
+
+# One function for the whole process: XLA never frees what it has compiled, so every run must reuse it.
+_compiled_update = tf.function(_update, jit_compile=True, autograph=False)

@@ -8,14 +8,21 @@ import keras
 import tensorflow as tf
 
 from bert_zoo.console import log
-from bert_zoo.layers.parts import named_weights
+from bert_zoo.layers.base import named_weights
 
 LOWER_IS_BETTER = ("loss", "mean_absolute_error")
 
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    """A tie goes to the lower loss. With `first_best` it goes to the earlier step, so a score of 1 ends the run."""
+    """How the dev scores choose a step.
+
+    Attributes:
+        metric: The name of the score to go by.
+        first_best: Whether a tie goes to the earlier step, so that a score of 1 ends the run. Otherwise it goes to
+            the step with the lower dev loss.
+        patience_steps: The run ends after so many steps with no better score. None means never.
+    """
 
     metric: str
     first_best: bool = False
@@ -23,36 +30,45 @@ class Selection:
 
 
 class Best:
+    """A copy, in host memory, of the trainable weights at the best step so far."""
+
     def __init__(self, model: keras.Model, selection: Selection) -> None:
         self._selection = selection
         self._sign = -1 if selection.metric in LOWER_IS_BETTER else 1
         self._weights = {name: weight for name, weight in named_weights(model).items() if weight.trainable}
         with tf.device("CPU:0"):
             self._copies = {name: tf.Variable(tf.zeros(weight.shape)) for name, weight in self._weights.items()}
-            self._score, self._step = tf.Variable(-math.inf, dtype=tf.float64), tf.Variable(0)
-            self._loss, self._gained = tf.Variable(math.inf, dtype=tf.float64), tf.Variable(0)
+            self._score = tf.Variable(-math.inf, dtype=tf.float64)  # times `_sign`, so that higher is better
+            self._loss = tf.Variable(math.inf, dtype=tf.float64)
+            self._step = tf.Variable(0)
+            self._last_gain_step = tf.Variable(0)  # winning a tie is no gain
 
     def state(self) -> dict[str, tf.Variable]:
-        """What a checkpoint must hold."""
+        """The variables that a checkpoint must hold, under their stored names."""
         named = self._copies | {"score": self._score, "step": self._step}
         if not self._selection.first_best:
-            named |= {"loss": self._loss, "gained": self._gained}
+            named |= {"loss": self._loss, "gained": self._last_gain_step}
         return {f"best/{name}": variable for name, variable in named.items()}
 
     def reason_to_stop(self, step: int) -> str | None:
-        own = self._selection
-        if own.first_best and float(self._score) >= 1:
+        selection = self._selection
+        if selection.first_best and float(self._score) >= 1:
             return "it scored perfectly on dev"
-        if own.patience_steps and (gained := int(self._gained)) and step - gained >= own.patience_steps:
-            return f"{own.metric} on dev has not improved since step {gained}"
+        if selection.patience_steps:
+            last_gain = int(self._last_gain_step)
+            if last_gain and step - last_gain >= selection.patience_steps:
+                return f"{selection.metric} on dev has not improved since step {last_gain}"
         return None
 
     def offer(self, step: int, scores: Mapping[str, float]) -> None:
-        score, best = self._sign * scores[self._selection.metric], float(self._score)
+        """Copies the model's weights if these scores are the best so far."""
+        score = self._sign * scores[self._selection.metric]
         loss = math.inf if self._selection.first_best else scores.get("loss", math.inf)
-        if score > best:
-            self._gained.assign(step)
-        if (score, -loss) > (best, -float(self._loss)):
+        is_gain = score > float(self._score)
+        wins_tie = score == float(self._score) and loss < float(self._loss)
+        if is_gain:
+            self._last_gain_step.assign(step)
+        if is_gain or wins_tie:
             self._score.assign(score)
             self._loss.assign(loss)
             self._step.assign(step)
@@ -60,8 +76,11 @@ class Best:
                 self._copies[name].assign(weight.value)
 
     def restore(self) -> None:
-        if step := int(self._step):
-            score = self._sign * float(self._score)
-            log.info("Keeping step %d, the best on dev: %s %.4f.", step, self._selection.metric, score)
-            for name, weight in self._weights.items():
-                weight.assign(self._copies[name])
+        """Puts the best weights back in the model, if any step has been scored."""
+        step = int(self._step)
+        if not step:
+            return
+        score = self._sign * float(self._score)
+        log.info("Keeping step %d, the best on dev: %s %.4f.", step, self._selection.metric, score)
+        for name, weight in self._weights.items():
+            weight.assign(self._copies[name])

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 @contextlib.contextmanager
 def deferred() -> Iterator[list[int]]:
-    """Yields a list that SIGTERM and Ctrl-C are put in. A second Ctrl-C is not deferred."""
+    """Within the block, SIGTERM and Ctrl-C are only added to the list that is yielded. A second Ctrl-C acts at once."""
     received: list[int] = []
 
     def note(number: int, _: Any) -> None:
@@ -17,15 +17,18 @@ def deferred() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, note) for number in numbers}
+    earlier_handlers = {}
+    if threading.current_thread() is threading.main_thread():  # no other thread may set a handler
+        earlier_handlers = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield received
     finally:
-        for number, handler in earlier.items():
+        for number, handler in earlier_handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
 def leave(received: list[int]) -> NoReturn:
-    """As the signal would have. A worker that received none goes because another did."""
-    raise KeyboardInterrupt if signal.SIGINT in received else SystemExit(128 + signal.SIGTERM)
+    """Ends as the signal would have. A worker that leaves because another one got a signal ends as for SIGTERM."""
+    if signal.SIGINT in received:
+        raise KeyboardInterrupt
+    raise SystemExit(128 + signal.SIGTERM)

@@ -1,68 +1,98 @@
 """The traced function that takes one training step, or several, on every replica."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from bert_zoo.settings import TrainingSettings
-from bert_zoo.training.feeding import each_view
+from bert_zoo.settings.commands import TrainingSettings
+from bert_zoo.training import strategy as strategies
+from bert_zoo.training.feeding import View, each_view
+
+# Takes the number of steps, and whether this worker has been asked to stop. Returns the figures by name.
+TakeSteps = Callable[[int, bool], dict[str, float]]
+
+_TPU_STEPS_PER_CALL = 100
+_SUMMED_OVER_STEPS = ("tokens", "steps")
 
 
-def trace(
-    model: keras.Model, strategy: tf.distribute.Strategy, batches: Any, settings: TrainingSettings
-) -> Callable[[int, bool], dict[str, float]]:
-    """Gives `take(steps, leaving)`, which stops sooner at a figure that is not finite.
+def trace(model: keras.Model, strategy: tf.distribute.Strategy, batches: Any, settings: TrainingSettings) -> TakeSteps:
+    """Traces the training step.
 
-    It returns the last step's figures, with the `steps` and `tokens` of all, and whether any worker is `leaving`.
+    Args:
+        model: A compiled `HeadedModel`.
+        strategy: The strategy under which it was built.
+        batches: An iterator over the batches, from `feeding.distribute`.
+        settings: Say how many micro-batches and steps a call has, and whether XLA compiles them.
+
+    Returns:
+        A function that takes so many steps, or fewer if a figure is not finite. It returns the last step's figures,
+        the `steps` and `tokens` of the whole call, and `leaving`, which is above 0 if any worker was asked to stop.
     """
-    # A TPU compiles whatever `strategy.run` is given. Elsewhere XLA can have the whole step of a lone replica.
-    whole = settings.xla and strategy is tf.distribute.get_strategy()
-    model.parts, model.compile_parts = settings.accumulation, settings.xla and not whole and settings.strategy != "tpu"
-    names: list[str] = []
+    # XLA can compile the whole step of a lone replica, but only the micro-batches of several. A TPU compiles
+    # whatever `strategy.run` is given, without being asked.
+    compile_whole_step = settings.xla and strategy is tf.distribute.get_strategy()
+    model.micro_batches = settings.accumulation
+    model.compile_micro_batches = settings.xla and not compile_whole_step and settings.strategy != "tpu"
+    names: list[str] = []  # of the figures, which travel as one vector; tracing fills it in
 
     def on_replica(batch: Any, leaving: tf.Tensor) -> tf.Tensor:
-        tokens = tf.add_n(tf.nest.flatten(each_view(_tokens, batch)))
+        tokens = tf.add_n(tf.nest.flatten(each_view(_count_tokens, batch)))
         figures = {"tokens": tokens, "leaving": leaving, "steps": 1 / strategy.num_replicas_in_sync}
         figures |= model.train_step(batch)
         names[:] = figures
         return tf.stack(list(figures.values()))
 
-    step = tf.function(on_replica, jit_compile=True, autograph=False) if whole else on_replica
+    replica_step = tf.function(on_replica, jit_compile=True, autograph=False) if compile_whole_step else on_replica
 
     @tf.function(autograph=False)
-    def one(batches: Any, leaving: tf.Tensor) -> tf.Tensor:
-        return strategy.reduce("SUM", strategy.run(step, (next(batches), leaving)), axis=None)
+    def one_step(batches: Any, leaving: tf.Tensor) -> tf.Tensor:
+        per_replica = strategy.run(replica_step, (next(batches), leaving))
+        return strategy.reduce("SUM", per_replica, axis=None)
 
     @tf.function(autograph=False)
-    def several(batches: Any, leaving: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-        def again(figures: tf.Tensor) -> tf.Tensor:
-            return (figures[names.index("steps")] < count - 0.5) & tf.reduce_all(tf.math.is_finite(figures))
+    def several_steps(batches: Any, leaving: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+        def goes_on(figures: tf.Tensor) -> tf.Tensor:
+            has_steps_left = figures[names.index("steps")] < count - 0.5  # a float, summed from fractions
+            return has_steps_left & tf.reduce_all(tf.math.is_finite(figures))
 
-        def add(figures: tf.Tensor) -> list[tf.Tensor]:
-            kept = tf.where([name in ("tokens", "steps") for name in names], figures, 0.0)
-            return [tf.ensure_shape(kept + one(batches, leaving), [len(names)])]
+        def add_step(figures: tf.Tensor) -> list[tf.Tensor]:
+            totals = tf.where([name in _SUMMED_OVER_STEPS for name in names], figures, 0.0)
+            return [tf.ensure_shape(totals + one_step(batches, leaving), [len(names)])]
 
-        return tf.while_loop(again, add, [tf.zeros([len(names)])], parallel_iterations=1)[0]
+        (figures,) = tf.while_loop(goes_on, add_step, [tf.zeros([len(names)])], parallel_iterations=1)
+        return figures
 
-    flags = tf.constant(0.0), tf.constant(1.0)
-    traced = one.get_concrete_function(batches, flags[0])
+    as_tensor = {False: tf.constant(0.0), True: tf.constant(1.0)}
 
-    def take(steps: int, leaving: bool) -> dict[str, float]:
-        if per_call(settings) == 1:
-            figures = traced(batches, flags[leaving])
-        else:
-            figures = several(batches, flags[leaving], tf.constant(steps, tf.float32))
+    def placed() -> contextlib.AbstractContextManager[None]:
+        return strategies.on_first_host(strategy) if settings.strategy == "tpu" else contextlib.nullcontext()
+
+    with placed():
+        traced_step = one_step.get_concrete_function(batches, as_tensor[False])
+
+    def take_steps(count: int, leaving: bool) -> dict[str, float]:
+        with placed():
+            if per_call(settings) == 1:
+                figures = traced_step(batches, as_tensor[leaving])
+            else:
+                figures = several_steps(batches, as_tensor[leaving], tf.constant(count, tf.float32))
         return dict(zip(names, figures.numpy().tolist(), strict=True))
 
-    return take
+    return take_steps
 
 
 def per_call(settings: TrainingSettings) -> int:
-    return settings.steps_per_call or (100 if settings.strategy == "tpu" else 1)
+    """The most steps that are taken without coming back to Python."""
+    if settings.steps_per_call:
+        return settings.steps_per_call
+    return _TPU_STEPS_PER_CALL if settings.strategy == "tpu" else 1
 
 
-def _tokens(view: dict[str, tf.Tensor]) -> tf.Tensor:
-    mask = tf.cast(view["padding_mask"], tf.float32)
-    return tf.reduce_sum(tf.reduce_sum(mask, axis=list(range(1, mask.shape.rank))) * view.get("real", 1.0))
+def _count_tokens(view: View) -> tf.Tensor:
+    """The tokens of a view, without padding and filler rows."""
+    is_token = tf.cast(view["padding_mask"], tf.float32)
+    tokens_by_row = tf.reduce_sum(is_token, axis=list(range(1, is_token.shape.rank)))
+    return tf.reduce_sum(tokens_by_row * view.get("real", 1.0))

@@ -1,4 +1,4 @@
-"""Device settings to a `tf.distribute` strategy and a precision policy."""
+"""Turns the device settings into a `tf.distribute` strategy and a precision policy."""
 
 import contextlib
 import functools
@@ -11,64 +11,75 @@ import tensorflow as tf
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.settings import Precision, TrainingSettings
+from bert_zoo.settings.commands import Precision, TrainingSettings
 
 _POLICIES = {"auto": "float32", "float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
-_CONFIG = '{"cluster": {"worker": ["host1:2222", "host2:2222"]}, "task": {"type": "worker", "index": 0}}'
+_EXAMPLE_CONFIG = '{"cluster": {"worker": ["host1:2222", "host2:2222"]}, "task": {"type": "worker", "index": 0}}'
 
 
 def create(settings: TrainingSettings, one_process: str | None = None) -> tf.distribute.Strategy:
-    """Call this before any other use of TensorFlow, which fixes its devices when it starts.
+    """The strategy that the settings ask for. Call this first, as TensorFlow fixes its devices when it starts.
 
-    `one_process` names a command that cannot be spread over workers.
+    Args:
+        settings: A training command's settings.
+        one_process: The command's name for a message, if it cannot be spread over workers.
     """
     kind = settings.strategy
-    if kind == "auto" and os.environ.get("TF_CONFIG", "{}") not in ("", "{}") and _workers() > 1:
+    has_tf_config = os.environ.get("TF_CONFIG", "") not in ("", "{}")
+    if kind == "auto" and has_tf_config and _count_workers() > 1:
         kind = "multi_worker"
-    for wrong, cause in (
-        (kind == "multi_worker" and one_process, f"{one_process} runs in one process, not on TF_CONFIG's workers"),
-        (kind != "tpu" and (settings.tpu or settings.tpu_zone or settings.gcp_project), "A TPU is named, so pass "
-         "--strategy=tpu"),
-        (kind == "tpu" and settings.precision == "float16", "A TPU has no float16; use --precision=bfloat16"),
-        (kind in ("tpu", "multi_worker") and settings.devices, f"--strategy={kind} uses all devices, so it takes no "
-         "--devices"),
-        (kind == "one_device" and (settings.devices or 1) > 1, "--devices contradicts --strategy=one_device"),
-    ):  # fmt: skip
-        if wrong:
-            raise UserError(f"{cause}.")
+    if kind == "multi_worker" and one_process:
+        raise UserError(f"{one_process} runs in one process, not on TF_CONFIG's workers.")
+    _check_flags(kind, settings)
+
     if kind == "tpu":
-        return _tpu(settings.tpu or os.environ.get("TPU_NAME") or "local", settings.tpu_zone, settings.gcp_project)
+        name = settings.tpu or os.environ.get("TPU_NAME") or "local"
+        return _tpu(name, settings.tpu_zone, settings.gcp_project)
     if kind == "multi_worker":
-        return _multi_worker(_workers())
+        return _multi_worker(_count_workers())
     gpus = len(tf.config.get_visible_devices("GPU"))
-    return _on_this_machine(settings.devices or {"one_device": 1, "auto": gpus or 1, "mirrored": gpus or 2}[kind], gpus)
+    default_devices = {"one_device": 1, "auto": gpus or 1, "mirrored": gpus or 2}
+    return _on_this_machine(settings.devices or default_devices[kind], has_gpus=gpus > 0)
 
 
-def _on_this_machine(count: int, gpus: int) -> tf.distribute.Strategy:
+def _check_flags(kind: str, settings: TrainingSettings) -> None:
+    if kind != "tpu" and (settings.tpu or settings.tpu_zone or settings.gcp_project):
+        raise UserError("A TPU is named, so pass --strategy=tpu.")
+    if kind == "tpu" and settings.precision == "float16":
+        raise UserError("A TPU has no float16; use --precision=bfloat16.")
+    if kind in ("tpu", "multi_worker") and settings.devices:
+        raise UserError(f"--strategy={kind} uses all devices, so it takes no --devices.")
+    if kind == "one_device" and settings.devices not in (None, 1):
+        raise UserError("--devices contradicts --strategy=one_device.")
+
+
+def _on_this_machine(count: int, has_gpus: bool) -> tf.distribute.Strategy:
+    """Mirrors over `count` GPUs or, on a machine with none, over that many logical parts of the CPU."""
     if count == 1:
         return tf.distribute.get_strategy()
-    if not gpus:
-        with contextlib.suppress(RuntimeError):  # already started; the check below reports what it has
+    if not has_gpus:
+        with contextlib.suppress(RuntimeError):  # TensorFlow has started already; the check below reports what it has
             cpu = tf.config.list_physical_devices("CPU")[0]
             tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * count)
-    kind = "GPU" if gpus else "CPU"
-    devices = tf.config.list_logical_devices(kind)[:count]
+    device_type = "GPU" if has_gpus else "CPU"
+    devices = tf.config.list_logical_devices(device_type)[:count]
     if len(devices) < count:
-        hint = "" if gpus else " A CPU can be split only before the process first uses TensorFlow."
-        raise UserError(f"Cannot mirror over {count} {kind}s, as TensorFlow has {len(devices)}.{hint}")
-    log.info("Mirroring over %d %ss.", count, kind)
-    return tf.distribute.MirroredStrategy(devices, None if gpus else tf.distribute.ReductionToOneDevice())
+        hint = "" if has_gpus else " A CPU can be split only before the process first uses TensorFlow."
+        raise UserError(f"Cannot mirror over {count} {device_type}s, as TensorFlow has {len(devices)}.{hint}")
+    log.info("Mirroring over %d %ss.", count, device_type)
+    cross_device_ops = None if has_gpus else tf.distribute.ReductionToOneDevice()
+    return tf.distribute.MirroredStrategy(devices, cross_device_ops)
 
 
-def _workers() -> int:
-    try:
-        values = json.loads(os.environ["TF_CONFIG"])
-        cluster, task = values["cluster"], values["task"]
-        if set(cluster) <= {"chief", "worker"} and ":" in cluster[task["type"]][task["index"]]:
-            return sum(map(len, cluster.values()))
-    except (KeyError, IndexError, TypeError, ValueError):
-        pass
-    raise UserError(f"TF_CONFIG must list the workers and say which this one is, like {_CONFIG}.")
+def _count_workers() -> int:
+    """The number of workers in TF_CONFIG, which must be well formed."""
+    with contextlib.suppress(KeyError, IndexError, TypeError, ValueError):
+        config = json.loads(os.environ["TF_CONFIG"])
+        cluster, task = config["cluster"], config["task"]
+        this_address = cluster[task["type"]][task["index"]]
+        if set(cluster) <= {"chief", "worker"} and ":" in this_address:
+            return sum(len(addresses) for addresses in cluster.values())
+    raise UserError(f"TF_CONFIG must list the workers and say which this one is, like {_EXAMPLE_CONFIG}.")
 
 
 @functools.cache  # a process can join its cluster only once
@@ -87,7 +98,8 @@ def _multi_worker(count: int) -> tf.distribute.Strategy:
 def _tpu(name: str, zone: str | None, project: str | None) -> tf.distribute.Strategy:
     try:
         resolver = tf.distribute.cluster_resolver.TPUClusterResolver(name, zone, project)
-        tf.config.experimental_connect_to_cluster(resolver)
+        # A pod's workers lack tensorflow-text, so whatever is not placed on them must run here.
+        tf.config.experimental_connect_to_cluster(resolver, make_master_device_default=False)
         tf.tpu.experimental.initialize_tpu_system(resolver)
         strategy = tf.distribute.TPUStrategy(resolver)
     except (RuntimeError, ValueError, OSError, ImportError, tf.errors.OpError) as error:
@@ -97,6 +109,12 @@ def _tpu(name: str, zone: str | None, project: str | None) -> tf.distribute.Stra
         ) from None
     log.info("Training on %d TPU cores.", strategy.num_replicas_in_sync)
     return strategy
+
+
+def on_first_host(strategy: tf.distribute.Strategy) -> contextlib.AbstractContextManager[None]:
+    """What is traced and called in this block runs beside the strategy's first device, which may be on another host."""
+    host = tf.DeviceSpec.from_string(strategy.extended.worker_devices[0])
+    return tf.device(host.replace(device_type="CPU", device_index=0).to_string())
 
 
 def _first_line(error: Exception) -> str:

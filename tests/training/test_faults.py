@@ -8,7 +8,7 @@ import signal
 import pytest
 
 import bert_zoo
-from bert_zoo.store import run
+from bert_zoo.fileio import output_folder
 from tests import helpers
 from tools import kill_runs
 
@@ -29,6 +29,7 @@ def saved(folder):
     return sorted(path.name for path in (folder / "checkpoints").glob("ckpt-*") if "data-" not in path.suffix)
 
 
+@pytest.mark.slow
 def test_signals_save_and_damage_falls_back(flags, unbroken, cli, monkeypatch):
     with monkeypatch.context() as patch:
         helpers.after_step(patch, 3, lambda: os.kill(os.getpid(), signal.SIGINT))
@@ -46,7 +47,8 @@ def test_signals_save_and_damage_falls_back(flags, unbroken, cli, monkeypatch):
     helpers.assert_same_weights(flags["output"], unbroken)
 
 
-@pytest.mark.parametrize(("name", "workers"), [("pretrain", 2), helpers.slow("finetune", 1), ("sflm", 1)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "workers"), [("pretrain", 2), ("finetune", 1), helpers.exhaustive("sflm", 1)])
 def test_a_killed_run_ends_as_an_unbroken_one(jobs, tmp_path, name, workers):
     package, command, flags = jobs[name]
     line = helpers.command_line(package, command, flags | {"checkpoint_steps": 7})
@@ -58,6 +60,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(jobs, tmp_path, name, workers):
     assert "Traceback" not in log
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_last_checkpoint(flags, cli, monkeypatch):
     """A limit on the size of files stands in for it."""
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -76,8 +79,9 @@ def test_a_corrupt_shard_is_named(flags, cli, tmp_path):
     cli("pretrain", **flags | {"data": shard.parent}).refused(shard, "corrupt")
 
 
+@pytest.mark.slow
 def test_a_second_job_is_kept_out_or_takes_over(flags, cli, monkeypatch):
-    with run.Output(flags["output"], {}, False, {}).held():
+    with output_folder.join(flags["output"], "pretrain").held():
         cli("pretrain", **flags, overwrite=True).refused("another job is using")
     assert list(flags["output"].iterdir()) == []
     # From another machine, which no lock reaches.

@@ -7,7 +7,10 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import bert_zoo
+from bert_zoo.settings.commands import PretrainSettings
+from bert_zoo.training import run as training_run
 from tests import helpers
+from tests.fileio.planted import Planted, unrecorded
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +23,7 @@ def finished(pretrained, tmp_path):
     return shutil.copytree(pretrained, tmp_path / "run")
 
 
+@pytest.mark.slow
 @pytest.mark.smoke
 def test_a_stopped_run_ends_as_an_unbroken_one(sample, pretraining, cli, tmp_path, monkeypatch):
     flags = pretraining | {"steps": 12, "set": helpers.ONE_BLOCK}
@@ -37,6 +41,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one(sample, pretraining, cli, tmp_pat
     assert [row["seconds"] for row in stopped] == sorted(row["seconds"] for row in stopped)
 
 
+@pytest.mark.slow
 def test_another_seed_and_bfloat16(pretraining, pretrained, tmp_path):
     bert_zoo.pretrain(**pretraining, seed=1, precision="bfloat16", output=tmp_path)
     ours, theirs = (helpers.weights(folder)["encoder/pooler/kernel"] for folder in (tmp_path, pretrained))
@@ -54,6 +59,7 @@ def test_figures_reach_metrics_and_tensorboard(pretrained):
         assert tf.make_ndarray(curves.Tensors(name)[0].tensor_proto) == pytest.approx(last[name])
 
 
+@pytest.mark.slow
 def test_a_finished_run_says_so_and_more_steps_extend_it(pretraining, finished, cli):
     before = helpers.contents(finished)
     again = cli("pretrain", **pretraining, output=finished)
@@ -76,13 +82,36 @@ def test_a_damaged_checkpoint_is_named(pretraining, finished, cli):
     cli("pretrain", **pretraining | {"steps": 9}, output=finished).refused("ckpt-4", "damaged")
 
 
-def test_overwrite_replaces_only_what_is_ours(pretraining, finished, cli):
-    (finished / "notes.txt").write_text("mine")
+def test_overwrite_and_the_pruning_of_checkpoints_remove_only_what_is_ours(pretraining, finished, cli):
+    assert unrecorded(finished) == []
+    (old_curves,) = finished.glob("tensorboard/*")
+    planted = Planted(finished, "config.json", "checkpoints/ckpt-1.data-notes", "checkpoints/ckpt-1_temp/notes.txt")
     cli("pretrain", **pretraining, model=finished, overwrite=True, output=finished).refused("overwrite the input")
-    assert cli("pretrain", **pretraining | {"steps": 2}, overwrite=True, output=finished).status == 0
-    assert [row["step"] for row in helpers.metrics(finished)] == [2]
-    assert [path.name for path in finished.glob("checkpoints/*.index")] == ["ckpt-2.index"]
-    assert (finished / "notes.txt").read_text() == "mine"
+    flags = pretraining | {"steps": 3, "checkpoint_steps": 1}
+    assert cli("pretrain", **flags, overwrite=True, output=finished).status == 0
+    assert [row["step"] for row in helpers.metrics(finished)] == [1, 2, 3]
+    assert sorted(path.name for path in finished.glob("checkpoints/ckpt-*.index")) == ["ckpt-2.index", "ckpt-3.index"]
+    assert not old_curves.exists()
+    planted.assert_whole()
+
+
+def test_a_model_inside_the_checkpoints_folder_is_left_whole(pretraining, pretrained, cli, tmp_path):
+    model = shutil.copytree(pretrained, tmp_path / "checkpoints" / "base")
+    assert cli("pretrain", **pretraining | {"steps": 1}, model=model, overwrite=True, output=tmp_path).status == 0
+    assert helpers.contents(model) == helpers.contents(pretrained)
+
+
+def test_a_users_file_with_a_name_that_the_run_needs_is_not_replaced(pretraining, cli, tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("mine")
+    cli("pretrain", **pretraining, overwrite=True, output=tmp_path).refused("metrics.jsonl", "Move it away")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("metrics.jsonl", "mine")]
+
+
+def test_the_output_may_bear_the_name_of_the_recipe_or_the_encoder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("small_pretrain", "origin"):
+        settings = PretrainSettings(data="records", config="small_pretrain", encoder="origin", output=name)
+        assert training_run.claim(settings, "pretrain", {}).path.name == name
 
 
 def test_a_folder_of_other_things_is_refused(pretraining, cli, tmp_path):

@@ -11,7 +11,8 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo.inputs import records, stream
+from bert_zoo.corpus import batches as corpus_batches
+from bert_zoo.corpus import records
 from bert_zoo.models import base
 from bert_zoo.training import strategy as strategies
 from tests import helpers
@@ -25,9 +26,10 @@ for package, command, flags in json.loads(sys.argv[1]):
 import keras, tensorflow as tf
 from bert_zoo.layers.dropout import Dropout
 from bert_zoo.training import strategy
-with (own := strategy._multi_worker(2)).scope():
+workers = strategy._multi_worker(2)
+with workers.scope():
     seeds = keras.random.SeedGenerator(0)
-print(tf.function(lambda: own.run(lambda: Dropout(seeds)(tf.ones(64), 0.5)))().numpy().tolist())
+print(tf.function(lambda: workers.run(lambda: Dropout(seeds)(tf.ones(64), 0.5)))().numpy().tolist())
 """
 
 
@@ -55,6 +57,7 @@ def alone(jobs, tmp_path_factory):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
@@ -73,7 +76,7 @@ def test_devices_parts_and_xla_change_nothing(jobs, alone, tmp_path, name, chang
 
 
 def test_the_replicas_of_those_runs_have_uneven_counts_of_masks(sample):
-    batches = stream.Stream([records.open_ours(str(sample / "records"))], 8, 0.3, 0, True)(0).take(6)
+    batches = corpus_batches.Stream([records.open_ours(str(sample / "records"))], 8, 0.3, 0, True)(0).take(6)
     assert any(np.ptp(batch["masked_weights"].reshape(2, -1).sum(1)) for batch in batches.as_numpy_iterator())
 
 
@@ -91,6 +94,7 @@ def on_two_workers(runs, tmp_path):
     return masks
 
 
+@pytest.mark.slow
 def test_two_workers_train_as_one_device_and_draw_different_dropout(jobs, alone, tmp_path):
     more = {"pretrain": {"accumulation": 2, "steps_per_call": 2, "log_steps": 2}, "finetune": {"xla": True}}
     runs = [
@@ -104,13 +108,13 @@ def test_two_workers_train_as_one_device_and_draw_different_dropout(jobs, alone,
         assert len(list(tmp_path.glob(f"{name}/tensorboard/*"))) == 1  # only the chief writes
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("strategy", ["one_device", "mirrored", "multi_worker"])
 def test_every_combination(jobs, alone, tmp_path, strategy):
     tolerances, runs = {"float32": 1e-4, "float16": 0.02, "bfloat16": 0.1}, []
     for precision, parts, xla in itertools.product(tolerances, (1, 2), (False, True)):
-        own = {"strategy": strategy, "precision": precision, "accumulation": parts, "xla": xla}
-        runs.append(jobs["pretrain"][2] | own | {"set": helpers.NO_DROPOUT, "output": tmp_path / str(len(runs))})
+        changes = {"strategy": strategy, "precision": precision, "accumulation": parts, "xla": xla}
+        runs.append(jobs["pretrain"][2] | changes | {"set": helpers.NO_DROPOUT, "output": tmp_path / str(len(runs))})
         if strategy != "multi_worker":
             bert_zoo.pretrain(**runs[-1])
     if strategy == "multi_worker":
@@ -119,6 +123,7 @@ def test_every_combination(jobs, alone, tmp_path, strategy):
         assert_same_run(flags["output"], alone["pretrain"], tolerances[flags["precision"]])
 
 
+@pytest.mark.slow
 def test_float16_skips_a_step_that_overflows_and_then_follows_float32(jobs, alone, tmp_path, monkeypatch):
     changes = {"precision": "float16", "strategy": "mirrored", "accumulation": 2}
     assert_same_run(train(jobs["pretrain"], tmp_path / "calm", **changes), alone["pretrain"], 0.02)
@@ -130,12 +135,13 @@ def test_float16_skips_a_step_that_overflows_and_then_follows_float32(jobs, alon
     assert not any(saved.get_tensor(name).any() for name in saved.get_variable_to_shape_map() if "adam_" in name)
 
 
+@pytest.mark.slow
 def test_a_tpu_is_set_up_and_fed_fixed_shapes(jobs, alone, cli, tmp_path, monkeypatch):
     """Two CPUs stand in for its cores."""
     calls = []
     monkeypatch.setattr(strategies, "_tpu", strategies._tpu.__wrapped__)
     monkeypatch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", lambda *where: where)
-    monkeypatch.setattr(tf.config, "experimental_connect_to_cluster", calls.append)
+    monkeypatch.setattr(tf.config, "experimental_connect_to_cluster", lambda resolver, **_: calls.append(resolver))
     monkeypatch.setattr(tf.tpu.experimental, "initialize_tpu_system", calls.append)
     monkeypatch.setattr(tf.distribute, "TPUStrategy", lambda _: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
     with helpers.watching_steps(monkeypatch) as traced:
@@ -153,6 +159,7 @@ def test_a_tpu_is_set_up_and_fed_fixed_shapes(jobs, alone, cli, tmp_path, monkey
     )
 
 
+@pytest.mark.slow
 def test_every_path_can_be_one_of_gfile(sample, pool, cli, sflm, tmp_path):
     """TensorFlow's file system in memory stands in for a bucket."""
     root = f"ram://{tmp_path.name}"

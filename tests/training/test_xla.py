@@ -5,9 +5,15 @@ import tensorflow as tf
 
 import bert_zoo
 import sflm_tf
+from bert_zoo.settings import encoder as encoder_settings
 from tests import helpers
+from tests.encoders.small import ALIKE, ENCODERS
 
-ALIKE = ("bort", "dense", "ngram", "rnn")  # they have no op that the others lack
+FULL_ROWS = [helpers.exhaustive(name, 16) if name in ALIKE else (name, 16) for name in ENCODERS]
+# These rows leave much of the length empty, so the step is compiled for several rooms.
+SHORT_ROWS = [(name, 64) if name == "origin" else helpers.exhaustive(name, 64) for name in ENCODERS]
+# One block shows all that the others do. These do something between blocks, or in the second one.
+SIZES = {"dense": helpers.TINY, "rnn_in": helpers.TINY, "modern": helpers.TINY | {"local_attention": 4}}
 
 
 def compare(train, flags, tmp_path, monkeypatch):
@@ -16,7 +22,7 @@ def compare(train, flags, tmp_path, monkeypatch):
     ((batch, graph),) = traced
     assert all(value.shape.is_fully_defined() for value in tf.nest.flatten(batch))
     assert "ResourceApplyAdam" in {op.type for op in graph.get_operations()}
-    assert not [op for op in graph.get_operations() if tf.string in [own.dtype for own in (*op.inputs, *op.outputs)]]
+    assert tf.string not in {tensor.dtype for op in graph.get_operations() for tensor in (*op.inputs, *op.outputs)}
 
     def eagerly(model, strategy, batches, settings):
         def take(count, leaving):
@@ -32,15 +38,17 @@ def compare(train, flags, tmp_path, monkeypatch):
         assert compiled["gradient_norm"] == pytest.approx(dynamic["gradient_norm"], rel=1e-3)
 
 
-@pytest.mark.parametrize(
-    "encoder", [helpers.slow(name) if name in ALIKE else name for name in bert_zoo.list()["encoders"]]
-)
-def test_pre_training(sample, tmp_path_factory, tmp_path, monkeypatch, encoder):
-    flags = {"input": sample / "corpus.txt", "vocab": sample / "vocab.txt", "max_length": 16, "eval_fraction": 0}
-    data = bert_zoo.data(**flags, output=tmp_path_factory.getbasetemp() / "all_for_training")
-    # Only these two do anything between blocks.
-    size = helpers.TINY if encoder in ("dense", "rnn_in") else helpers.ONE_BLOCK
+@pytest.mark.slow
+@pytest.mark.parametrize(("encoder", "length"), FULL_ROWS + SHORT_ROWS)
+def test_pre_training(sample, tmp_path_factory, tmp_path, monkeypatch, encoder, length):
+    flags = {"input": sample / "corpus.txt", "vocab": sample / "vocab.txt", "max_length": length, "eval_fraction": 0}
+    data = bert_zoo.data(**flags, output=tmp_path_factory.getbasetemp() / f"all_for_training_{length}")
+    size = SIZES.get(encoder, helpers.ONE_BLOCK)
+    if encoder in encoder_settings.UNLISTED_VARIANTS:
+        (tmp_path / "encoder.yaml").write_text(f"variant: {encoder}\n")
+        encoder = tmp_path / "encoder.yaml"
     flags = {"data": data, "encoder": encoder, "set": size | helpers.NO_DROPOUT | {"initializer_range": 0.2}}
+    flags["set"] |= {"max_position_embeddings": length}
     flags |= {"steps": 3, "batch_size": 8, "learning_rate": 2e-3, "log_steps": 1}
     compare(bert_zoo.pretrain, flags, tmp_path, monkeypatch)
 
@@ -51,6 +59,7 @@ def test_sflm_with_demonstrations(jobs, tmp_path, monkeypatch):
     compare(sflm_tf.train, flags, tmp_path, monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.smoke
 def test_with_dropout_the_step_compiles_and_draws_new_masks(jobs, tmp_path):
     (tmp_path / "train.csv").write_text("text,label\ncat,a\nfig,b\n")

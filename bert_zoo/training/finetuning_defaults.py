@@ -1,0 +1,25 @@
+"""The learning rate and the length of a fine-tuning run, where no flag gives them.
+
+docs/results.md has the measurements behind the constants.
+"""
+
+import math
+
+# Google's recipe, which tasks keep so that their scores can be compared with published ones.
+GOOGLE_RATE = 5e-5
+GOOGLE_EPOCHS = 3.0
+
+_GOOGLE_WIDTH = 768
+_ENOUGH_STEPS = 1000
+_MOST_EPOCHS = 60
+
+
+def rate_for(width: int) -> float:
+    """BERT-base's learning rate, and more for a narrower model, which would hardly learn at that."""
+    return GOOGLE_RATE * _GOOGLE_WIDTH / width
+
+
+def epochs_for(rows: int, batch_size: int) -> float:
+    """Google's three passes, and more over a file so small that three would be only a few steps."""
+    epochs_for_enough_steps = math.ceil(_ENOUGH_STEPS * batch_size / rows)
+    return max(GOOGLE_EPOCHS, min(_MOST_EPOCHS, epochs_for_enough_steps))

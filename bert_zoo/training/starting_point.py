@@ -1,0 +1,172 @@
+"""What a training run starts from: an architecture, a tokenizer and perhaps weights."""
+
+import dataclasses
+import gc
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from bert_zoo.console import log
+from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.errors import UserError
+from bert_zoo.fileio import files, output_folder
+from bert_zoo.layers.base import named_weights
+from bert_zoo.models.base import HeadedModel
+from bert_zoo.settings import encoder as encoder_settings
+from bert_zoo.settings.commands import StartSettings, TrainingSettings
+from bert_zoo.store import change_classes, loading, resize_vocabulary
+from bert_zoo.store.stored_model import ModelCard, StoredModel
+from bert_zoo.text import tokenizer_files
+from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.training import strategy as strategies
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    """The starting point of a run.
+
+    Attributes:
+        card: The model that is to be trained.
+        stored: The model whose weights it starts from, or None if it starts from scratch.
+    """
+
+    card: ModelCard
+    stored: StoredModel | None
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same about the starting point for a run to resume."""
+        return {
+            "encoder": self.card.encoder.to_dict(),
+            "vocabulary_sha256": self.card.tokenizer.fingerprint,
+            "tokenizer": self.card.tokenizer.settings(),
+            "model_sha256": files.digest(self.stored.weight_files) if self.stored else None,
+        }
+
+    def for_head(self, card: ModelCard) -> "Start":
+        """The start of the model that `card` describes.
+
+        A stored classifier or tagging head carries over only to the same kind of model with the same labels, even where
+        its shape would fit another.
+        """
+        stored = self.stored
+        if stored is not None and (stored.card.kind, stored.card.labels) != (card.kind, card.labels):
+            stored = stored.without("classifier").without("tagging")
+        return Start(card, stored)
+
+    def for_changed_classes(self, card: ModelCard) -> "Start":
+        """As `for_head`, but where classes were added, removed or reordered, those that remain keep their weights."""
+        stored = self.stored
+        if stored is None or stored.card.kind != card.kind or not stored.has("classifier"):
+            return self.for_head(card)
+        kept = set(stored.card.labels) & set(card.labels)
+        if not kept or stored.card.labels == card.labels:
+            return self.for_head(card)
+        log.info(
+            "%d of the %d classes keep the weights that they have in %s.", len(kept), len(card.labels), stored.source
+        )
+        return Start(card, change_classes.with_classes(stored, card.labels))
+
+    def build(
+        self, make: Callable[[Backbone], HeadedModel], settings: TrainingSettings, strategy: tf.distribute.Strategy
+    ) -> HeadedModel:
+        """Builds a model from the run's seed, and fills it with whatever stored weights fit.
+
+        Args:
+            make: Puts the heads on a backbone.
+            settings: Give the seed and the precision.
+            strategy: The strategy under which the model will be trained.
+        """
+        gc.collect()  # frees any earlier model that is garbage, before this one needs the room
+        source_shapes = self._source_shapes()
+        keras.utils.set_random_seed(settings.seed)
+        with strategy.scope(), strategies.precision(settings.precision):
+            model = make(Backbone(self.card.encoder))
+        stored = self.stored
+        if stored is None:
+            return model
+        weights = named_weights(model)
+
+        def may_be_fresh(name: str) -> bool:
+            """True for a head that is wholly absent, and for a tensor that the source's architecture cannot have."""
+            part = name.partition("/")[0]
+            if part != "encoder":
+                return not stored.has(part)
+            if stored.lacks_pooler(name):
+                return True
+            return source_shapes is not None and source_shapes.get(name) != weights[name].shape
+
+        stored.load_into(model, may_be_fresh=may_be_fresh)
+        return model
+
+    def _source_shapes(self) -> dict[str, Any] | None:
+        """The shapes of the stored encoder's tensors, if its architecture is not the one being trained."""
+        if self.stored is None or self.stored.card.encoder == self.card.encoder:
+            return None
+        weights = named_weights(Backbone(self.stored.card.encoder))
+        return {f"encoder/{name}": weight.shape for name, weight in weights.items()}
+
+
+def open_start(settings: StartSettings, from_data: Callable[[], Tokenizer], offered: Tokenizer | None = None) -> Start:
+    """Opens what `--model`, `--vocab`, `--encoder` and `--set` name. The card has no head yet.
+
+    Args:
+        settings: The command's settings.
+        from_data: Gives the tokenizer when neither `--model` nor `--vocab` does.
+        offered: The tokenizer that the data was made with. It may extend the model's vocabulary.
+    """
+    for_training = not _must_keep_case(settings, offered)
+    vocabulary = loading.open_tokenizer(settings.vocab, settings.lower_case, for_training) if settings.vocab else None
+    if settings.model:
+        stored = loading.open_model(settings.model, settings.lower_case, for_training)
+        return _from_model(settings, stored, vocabulary, offered)
+    return _from_scratch(settings, vocabulary, from_data)
+
+
+def recorded_casing(output: str, command: str) -> bool | None:
+    """Whether the run of `command` in a folder lower-cases. None if there is none, or its tokenizer does not say."""
+    identity = output_folder.earlier_identity(output, command) or {}
+    return identity.get("tokenizer", {}).get("lower_case")
+
+
+def _must_keep_case(settings: StartSettings, offered: Tokenizer | None) -> bool:
+    """Whether the run that is resumed keeps case, or the data does.
+
+    Otherwise a foreign checkpoint whose vocabulary has no capitals is lower-cased for training.
+    """
+    if offered is not None:
+        return not offered.settings().get("lower_case")
+    recorded = [recorded_casing(settings.output, command) for command in ("pretrain", "finetune")]
+    return not settings.overwrite and False in recorded
+
+
+def _from_model(
+    settings: StartSettings, stored: StoredModel, vocabulary: Tokenizer | None, offered: Tokenizer | None
+) -> Start:
+    tokenizer = stored.card.tokenizer
+    candidate = vocabulary or offered
+    if isinstance(tokenizer, WordPiece) and candidate is not None:
+        extended = tokenizer.extended_by(candidate)
+        if extended:
+            stored = resize_vocabulary.with_vocabulary(stored, extended)
+            tokenizer = extended
+    if vocabulary and vocabulary.fingerprint != tokenizer.fingerprint:
+        raise UserError(f"--vocab={settings.vocab} is neither the vocabulary of {settings.model} nor an extension.")
+    encoder = encoder_settings.resolve(settings.encoder, settings.set, stored.card.encoder)
+    card = dataclasses.replace(stored.card.bare(), encoder=encoder, tokenizer=tokenizer, origin=settings.model)
+    return Start(card, stored)
+
+
+def _from_scratch(settings: StartSettings, vocabulary: Tokenizer | None, from_data: Callable[[], Tokenizer]) -> Start:
+    encoder = encoder_settings.resolve(settings.encoder, settings.set)
+    tokenizer = vocabulary or from_data()
+    tokenizer_files.check_casing(tokenizer, settings.lower_case, "the data")
+    if "vocab_size" not in (settings.set or {}):
+        encoder = dataclasses.replace(encoder, vocab_size=tokenizer.size)
+    elif encoder.vocab_size < tokenizer.size:
+        raise UserError(
+            f"--set: vocab_size={encoder.vocab_size} is less than the vocabulary's {tokenizer.size} tokens."
+        )
+    return Start(ModelCard(encoder=encoder, tokenizer=tokenizer), None)
