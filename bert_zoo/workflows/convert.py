@@ -1,158 +1,223 @@
-"""`convert`: a model in another library's format."""
+"""`convert`: a model in another library's format, or in ours."""
 
 import dataclasses
-import functools
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo import files
-from bert_zoo.architecture import EncoderConfig
+from bert_zoo import kinds
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError, some
+from bert_zoo.fileio import output_folder
 from bert_zoo.inputs import batching
-from bert_zoo.layers.parts import stored_weights
+from bert_zoo.layers.base import stored_weights
 from bert_zoo.models.pretrainer import MaskedWordHead
-from bert_zoo.settings import ConvertSettings
-from bert_zoo.store import folder, garden, huggingface, keras_preset, sources, tf1
-from bert_zoo.store import run as runs
-from bert_zoo.store.stored import ModelCard, StoredModel
-from bert_zoo.text import template
-from bert_zoo.text.bpe import BytePair
+from bert_zoo.settings.commands import ConvertSettings
+from bert_zoo.settings.encoder import EncoderConfig
+from bert_zoo.store import load_report, loading, model_folder
+from bert_zoo.store.foreign import garden, huggingface_writer, keras_preset, task_cards, tf1
+from bert_zoo.store.stored_model import POOLER, StoredModel
+from bert_zoo.text.template import Formatter
 
-_WRITERS = {"hf": huggingface.write, "tf1": tf1.write, "keras_hub": keras_preset.write, "garden": garden.write}
-_HEADS = ("masked_lm", "next_sentence", "classifier", "span")
-# Left behind, one of these would make the folder open as the model that it held before.
-_MARKERS: tuple[str, ...] = (
-    *folder.FILE_NAMES,
-    folder.SIDE_CARD,
-    runs.RUN,
-    huggingface.CONFIG,
-    tf1.CONFIG,
-    garden.PARAMS,
-)
-_MARKERS += ("task.json", "task.weights.h5", "preprocessor.json", "tokenizer.json", f"{tf1.PREFIX}.*")
-_PROBES = ("It was not a bad film, but I would not see it again.", "Prices rose 3% in May.", "今天天气很好。")
+# Each has `check(stored)`, which refuses what the format cannot hold, and `write(folder, stored)`.
+_FOREIGN_FORMATS = {"hf": huggingface_writer, "tf1": tf1, "keras_hub": keras_preset, "garden": garden}
+_HEADS = ("masked_lm", "next_sentence", "classifier", "span", "tagging", "sentence")
+_SAMPLE_TEXTS = ("It was not a bad film, but I would not see it again.", "Prices rose 3% in May.", "今天天气很好。")
 
 
 def run(settings: ConvertSettings) -> Path:
-    output, contents = runs.inspect(settings.output, [settings.model])
-    if contents and not settings.overwrite:
-        raise UserError(
-            f"{settings.output}: the folder is not empty ({some(contents, 3)}). "
-            "Choose another --output, or pass --overwrite."
-        )
-    stored = _with_heads(sources.open_model(settings.model, settings.lower_case), settings)
+    """Writes the model in the format `settings.to`, and returns the folder."""
+    output = output_folder.claim(settings.output, "convert", None, settings.overwrite, [settings.model])
+    stored = loading.open_model(settings.model, settings.lower_case, with_pipeline=settings.heads)
+    stored = _with_metrics(_with_heads_as_asked(stored, settings))
     if settings.to != "zoo":
-        _check_fits(stored, settings.to)
+        stored = _without_what_has_no_place(stored, settings.to)
+        _FOREIGN_FORMATS[settings.to].check(stored)
     backbone = Backbone(stored.card.encoder)
-    if stored.load_into(backbone, "encoder/", stored.lacks_pooler, quiet=True):
-        log.warning("%s has no pooler, so a library that adds one leaves it untrained.", stored.source)
-    known = (*(f"encoder/{name}" for name in stored_weights(backbone)), *(f"{head}/" for head in _HEADS))
-    stored = dataclasses.replace(stored, tensors={n: read for n, read in stored.tensors.items() if n.startswith(known)})
-    with files.staged_into(output, _MARKERS) as temporary:
+    stored.load_into(backbone, "encoder/", stored.lacks_pooler, quiet=True)  # refuses a tensor that does not fit
+    stored = _without_unknown_tensors(stored, backbone)
+    with output.staged() as folder:
         if settings.to == "zoo":
-            folder.copy(temporary, stored)
+            model_folder.copy(folder, stored)
         else:
-            _write_foreign(temporary, stored, backbone, settings.to)
-    heads = some(head for head in _HEADS if stored.has(head)) or "none"
-    log.info("Wrote %d tensors to %s; heads: %s.", len(stored.tensors), settings.output, heads)
-    return output
+            _warn_of_differences(stored, backbone, settings.to)
+            _FOREIGN_FORMATS[settings.to].write(folder, stored)
+            model_folder.write_card(folder / model_folder.SIDE_CARD, stored.card, stored.has(POOLER))
+    log.info("Wrote %s to %s.", load_report.whole_parts(stored.tensors), settings.output)
+    return output.path
 
 
-def _with_heads(stored: StoredModel, settings: ConvertSettings) -> StoredModel:
-    """A foreign classifier does not say what it takes, nor always what its classes are; the flags do."""
-    card, foreign = stored.card, stored.card.kind == "pretrained" and stored.has("classifier") and settings.heads
-    if not foreign and (settings.labels or settings.pair is not None):
+def _with_heads_as_asked(stored: StoredModel, settings: ConvertSettings) -> StoredModel:
+    """Applies --noheads, --labels and --pair."""
+    card = stored.card
+    is_described = bool(settings.labels) or settings.pair is not None
+    lacks_card = stored.has("classifier") and not kinds.has_task_head(card)
+    is_from_elsewhere = stored.is_foreign or card.takes_any_text_count or lacks_card
+    if settings.heads and is_from_elsewhere:
+        if stored.has("classifier") and (is_described or lacks_card):
+            return _with_classifier_described(stored, settings)
+        if stored.has("tagging") and settings.labels and settings.pair is None:
+            labels = _checked_labels(stored, "tagging", settings.labels)
+            return dataclasses.replace(stored, card=dataclasses.replace(card, labels=labels))
+    if is_described:
         raise UserError("--labels and --pair describe a classifier that was trained elsewhere, and there is none here.")
-    if not settings.heads:
-        bare = ModelCard(encoder=card.encoder, tokenizer=card.tokenizer, origin=card.origin)
-        return dataclasses.replace(functools.reduce(StoredModel.without, _HEADS, stored), card=bare)
-    if not foreign:
+    if settings.heads:
         return stored
-    count, hints = len(stored.tensors["classifier/bias"]()), stored.head_hints
-    labels = settings.labels or (() if count == 1 else hints.get("labels") or tuple(map(str, range(count))))
-    if len(set(labels)) != (count if count > 1 else 0):
-        gives = f"{count} classes, which need as many different names" if count > 1 else "one score and no classes"
-        raise UserError(f"--labels: the classifier of {stored.source} has {gives}.")
-    log.info(
-        "It is stored as taking %s and giving %s.",
-        "pairs" if settings.pair else "single texts",
-        some(labels) or "a score",
-    )
-    card = dataclasses.replace(
-        card,
-        kind="multi_label" if hints.get("separator") else "classifier",
-        template=template.plain(card.tokenizer, bool(settings.pair)),
-        labels=labels,
-        separator=hints.get("separator"),
-        metrics=("accuracy",) if labels else ("pearson", "spearman"),
-    )
+    for head in _HEADS:
+        stored = stored.without(head)
+    return dataclasses.replace(stored, card=card.bare())
+
+
+def _with_classifier_described(stored: StoredModel, settings: ConvertSettings) -> StoredModel:
+    """A foreign classifier does not say what it takes, nor always what its classes are. The flags do."""
+    card = stored.card
+    if not card.takes_any_text_count:  # its format says nothing about it
+        card = task_cards.classifier(card.bare(), task_cards.numbered(stored.output_count("classifier")), "classes")
+    if settings.labels:
+        card = dataclasses.replace(card, labels=_checked_labels(stored, "classifier", settings.labels))
+    takes = "single texts or pairs"
+    if settings.pair is not None:
+        card = dataclasses.replace(card, template=card.plain_template(settings.pair), takes_any_text_count=False)
+        takes = "pairs" if settings.pair else "single texts"
+    log.info("It is stored as taking %s and giving %s.", takes, some(card.labels) or "a score")
     return dataclasses.replace(stored.without("masked_lm").without("next_sentence"), card=card)
 
 
-def _check_fits(stored: StoredModel, to: str) -> None:
-    encoder, roberta = stored.card.encoder, isinstance(stored.card.tokenizer, BytePair)
-    segments = encoder.type_vocab_size if encoder.use_token_type else 1
-    for wrong, what in (
-        (encoder.variant != "origin", f"the {encoder.variant} encoder; only origin and bort convert"),
-        (roberta and to in ("tf1", "garden"), "RoBERTa's byte-level BPE tokenizer"),
-        (roberta and segments > 1, "segment embeddings beside RoBERTa's tokenizer"),
-        (to == "keras_hub" and not encoder.hidden_act.startswith("gelu"), f"the activation {encoder.hidden_act}"),
-        (to == "keras_hub" and stored.has("span"), "a span head; --noheads converts the encoder"),
-    ):
-        if wrong:
-            raise UserError(f"{stored.source}: the {to} format cannot hold {what}.")
+def _checked_labels(stored: StoredModel, head: str, labels: tuple[str, ...]) -> tuple[str, ...]:
+    count = stored.output_count(head)
+    if count == 1:
+        raise UserError(f"--labels: the classifier of {stored.source} has one score and no classes.")
+    if not count == len(labels) == len(set(labels)):
+        raise UserError(
+            f"--labels: the classifier of {stored.source} has {count} classes, which need as many different names."
+        )
+    return labels
 
 
-def _write_foreign(path: Path, stored: StoredModel, backbone: Backbone, to: str) -> None:
-    card, arrays, own = stored.card, stored.arrays(), stored.card.encoder
-    encoder, head = _nearest(card, to)
-    head = head if stored.has("masked_lm") else own
-    if not encoder == head == own:
-        _report_gap(stored, backbone, encoder, head, to)
-    if not own.use_token_type:
-        arrays["encoder/embeddings/segments"] = np.zeros((own.type_vocab_size, own.hidden_size), np.float32)
-    if stored.has("next_sentence") and to == "keras_hub":
-        log.warning("KerasHub has no next-sentence head, so that one is left out.")
+def _with_metrics(stored: StoredModel) -> StoredModel:
+    """A foreign model does not say what it is scored by, and a stored card must."""
+    card = stored.card
+    if card.metrics or not kinds.has_task_head(card):
+        return stored
+    return dataclasses.replace(stored, card=dataclasses.replace(card, metrics=kinds.of(card).reported_metrics))
+
+
+def _without_what_has_no_place(stored: StoredModel, to: str) -> StoredModel:
+    """Leaves out, with a warning, the heads that the format lacks and that the model is of use without."""
+    left_out = []
+    if to != "hf" and stored.has("tagging"):
+        left_out.append("tagging head")
+        stored = dataclasses.replace(stored.without("tagging"), card=stored.card.bare())
+    if to != "hf" and stored.card.sentence:
+        left_out.append("sentence-transformers pipeline")
+        stored = dataclasses.replace(stored.without("sentence"), card=dataclasses.replace(stored.card, sentence=None))
+    holds_next_sentence = to in ("tf1", "garden") or (to == "hf" and huggingface_writer.holds_next_sentence(stored))
+    if stored.has("next_sentence") and not holds_next_sentence:
+        left_out.append("next-sentence head")
+        stored = stored.without("next_sentence")
+    for part in left_out:
+        log.warning("The %s format has no place for its %s, so that is left out. --to=zoo keeps it.", to, part)
+    return stored
+
+
+def _without_unknown_tensors(stored: StoredModel, backbone: Backbone) -> StoredModel:
+    """A foreign file may hold tensors that are no part of any model of ours."""
+    encoder_names = {f"encoder/{name}" for name in stored_weights(backbone)}
+    head_prefixes = tuple(f"{head}/" for head in _HEADS)
+    known = {
+        name: read for name, read in stored.tensors.items() if name in encoder_names or name.startswith(head_prefixes)
+    }
+    unknown = [name for name in stored.tensors if name not in known]
+    if unknown:
+        log.info("Left out, as none of our models uses them: %s.", load_report.parts(unknown, known))
+    return dataclasses.replace(stored, tensors=known)
+
+
+def _warn_of_differences(stored: StoredModel, backbone: Backbone, to: str) -> None:
+    """Says how the model will behave otherwise in the other library."""
+    card = stored.card
+    usually_has_pooler = not (card.family.classifier_has_own_pooler or stored.has("span") or stored.has("tagging"))
+    if usually_has_pooler and not stored.has(POOLER):
+        log.warning(
+            "%s has no pooler, so a library that adds one leaves it untrained. Fine-tune it before using that output.",
+            stored.source,
+        )
+    if card.long_text not in (None, "start"):
+        log.warning("It was trained with --long_text=%s, but there it reads only the start of a text.", card.long_text)
+    if card.temperature is not None:
+        log.warning("To get the same probabilities there, divide its logits by its temperature, %g.", card.temperature)
     if card.prompt:
-        log.warning("There it is a masked language model. Its template and label words are in %s.", folder.SIDE_CARD)
-    _WRITERS[to](path, dataclasses.replace(card, encoder=encoder), arrays)
-    folder.write_card(path / folder.SIDE_CARD, card, stored.has("encoder/pooler"))
-
-
-def _nearest(card: ModelCard, to: str) -> tuple[EncoderConfig, EncoderConfig]:
-    """What the format computes in the encoder, and in the masked-LM head."""
-    own = card.encoder
+        log.warning(
+            "There it is a masked language model. To classify with it, take the template and label words from %s.",
+            model_folder.SIDE_CARD,
+        )
     if to == "hf":
-        return own, own
-    google = dataclasses.replace(own, hidden_act=own.hidden_act.removesuffix("_exact"), layer_norm_eps=1e-12)  # type: ignore[arg-type]
-    if to != "keras_hub":
-        return google, google
-    exact = dataclasses.replace(own, hidden_act="gelu_exact", layer_norm_eps=1e-5)
-    return exact if isinstance(card.tokenizer, BytePair) else google, exact
+        return
+    if to == "keras_hub":
+        computed = keras_preset.computed_config(card)
+        their_encoder = dataclasses.replace(
+            card.encoder, hidden_act=computed.hidden_act, layer_norm_eps=computed.layer_norm_eps
+        )
+        their_head = dataclasses.replace(their_encoder, **keras_preset.MASKED_LM_CONFIG)
+    else:
+        their_encoder = their_head = tf1.computed_config(card.encoder)
+    _warn_of_other_arithmetic(stored, backbone, their_encoder, their_head, to)
 
 
-def _report_gap(stored: StoredModel, backbone: Backbone, encoder: EncoderConfig, head: EncoderConfig, to: str) -> None:
-    tokenizer, own = stored.card.tokenizer, stored.card.encoder
-    formatter = template.Formatter(tokenizer, template.plain(tokenizer, False), own.max_position_embeddings)
-    batch = batching.pad(formatter([tf.constant(_PROBES)]))
+def _warn_of_other_arithmetic(
+    stored: StoredModel, backbone: Backbone, their_encoder: EncoderConfig, their_head: EncoderConfig, to: str
+) -> None:
+    """Measures what a format's own form of GELU and its own epsilon do to the outputs.
 
-    def outputs(network: Backbone, head: EncoderConfig) -> dict[str, Any]:
-        states = network({key: batch[key] for key in batching.INPUTS})["sequence_output"][batch["padding_mask"]]
-        if not stored.has("masked_lm"):
-            return {"hidden states": states}
-        stored.load_into(words := MaskedWordHead(head), "masked_lm/", quiet=True)
-        return {"hidden states": states, "masked-LM logits": words(states, network.embeddings.words)}
+    Args:
+        stored: The model.
+        backbone: Its encoder, loaded.
+        their_encoder: What the format computes in the encoder.
+        their_head: What it computes in the masked-LM head.
+        to: The format's name.
+    """
+    ours = stored.card.encoder
+    changes = _changes(ours.hidden_act, their_encoder.hidden_act, ours, their_encoder)
+    where = "" if changes else " in its masked-LM head"
+    if stored.has("masked_lm"):
+        our_activation = ours.masked_lm_act or ours.hidden_act
+        changes += _changes(our_activation, their_head.masked_lm_act or their_head.hidden_act, ours, their_head)
+    if not changes:
+        return
+    their_backbone = Backbone(their_encoder)
+    their_backbone.set_weights(backbone.get_weights())
+    our_outputs = _sample_outputs(stored, backbone, ours)
+    their_outputs = _sample_outputs(stored, their_backbone, their_head)
+    gaps = [f"{name} move by up to {np.abs(our_outputs[name] - their_outputs[name]).max():.1e}" for name in our_outputs]
+    log.warning(
+        "The %s format has another %s%s. On three sample texts, %s. --to=hf changes nothing.",
+        to,
+        " and ".join(dict.fromkeys(changes)),
+        where,
+        " and ".join(gaps),
+    )
 
-    changed = Backbone(encoder)
-    changed.set_weights(backbone.get_weights())
-    ours, theirs = outputs(backbone, own), outputs(changed, head)
-    gaps = " and ".join(f"{name} move by up to {np.abs(ours[name] - theirs[name]).max():.1e}" for name in ours)
-    differing = {"form of GELU": "hidden_act", "norm epsilon": "layer_norm_eps"}
-    causes = [name for name, key in differing.items() if len({getattr(c, key) for c in (own, encoder, head)}) > 1]
-    where = "" if encoder != own else " in its masked-LM head"
-    log.warning("The %s format has another %s%s. On three sample texts, %s.", to, " and ".join(causes), where, gaps)
+
+def _changes(our_activation: str, their_activation: str, ours: EncoderConfig, theirs: EncoderConfig) -> list[str]:
+    changes = []
+    if our_activation != their_activation:
+        changes.append("form of GELU")
+    if ours.layer_norm_eps != theirs.layer_norm_eps:
+        changes.append("norm epsilon")
+    return changes
+
+
+def _sample_outputs(stored: StoredModel, backbone: Backbone, head_config: EncoderConfig) -> dict[str, tf.Tensor]:
+    """The last hidden states [T, N] of the sample texts' tokens, and their masked-LM logits [T, V] if it has those."""
+    card = stored.card
+    formatter = Formatter(card.tokenizer, card.plain_template(False), card.encoder.max_position_embeddings)
+    batch = batching.pad(formatter([tf.constant(_SAMPLE_TEXTS)]))
+    sequences = backbone({key: batch[key] for key in batching.INPUTS})["sequence_output"]
+    states = sequences[batch["padding_mask"]]
+    if not stored.has("masked_lm"):
+        return {"hidden states": states}
+    head = MaskedWordHead(head_config)
+    stored.load_into(head, "masked_lm/", quiet=True)
+    return {"hidden states": states, "masked-LM logits": head(states, backbone.embeddings.words)}

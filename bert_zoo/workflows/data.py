@@ -1,108 +1,233 @@
-"""`data`: text to pre-training shards."""
+"""`data`: turns a corpus into pre-training shards."""
 
 import collections
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from bert_zoo import console, files, helpers
+from bert_zoo import console
 from bert_zoo.console import log
+from bert_zoo.corpus import beam, reading, records, sharding, worker_pool
+from bert_zoo.corpus.reading import CorpusFile
 from bert_zoo.errors import UserError
-from bert_zoo.inputs import beam, corpus, records, shards
-from bert_zoo.settings import DataSettings
-from bert_zoo.store import run as runs
-from bert_zoo.store import sources
-from bert_zoo.text import storage
+from bert_zoo.fileio import files, ledger, output_folder, scratch
+from bert_zoo.settings.commands import DataSettings
+from bert_zoo.store import loading
+from bert_zoo.text import tokenizer_files
+from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.training import starting_point
 
-_DECISIVE = ("max_length", "dupe_factor", "short_seq_prob", "eval_fraction", "seed", "encoding")
-_FORM = ("next_sentence", "whole_word_masking")
-_OWNED = (records.MANIFEST, shards.RECEIPTS, *storage.FILE_NAMES, "train-*.tfrecord", "eval-*.tfrecord")
+# The settings that decide the shards. The manifest stores them.
+_DECISIVE = (
+    *("max_length", "dupe_factor", "short_seq_prob", "eval_fraction", "seed", "encoding"),
+    *("next_sentence", "whole_word_masking"),
+)
+_MOST_UNKNOWN = 0.05  # of the tokens, without a warning
+_FEWEST_STORED = 0.7
+
+
+class Totals(NamedTuple):
+    """What the receipts of all chunks add up to.
+
+    Attributes:
+        counts: The numbers of documents, sentences, tokens and examples.
+        shards: The entries of the `train` and the `eval` shards.
+        stored_share: The share of the corpus's tokens that a pass over it stores. None if no receipt tells.
+    """
+
+    counts: collections.Counter[str]
+    shards: dict[str, list[dict[str, Any]]]
+    stored_share: float | None
 
 
 def run(settings: DataSettings) -> Path:
-    if settings.workers if settings.runner else settings.beam_options:
+    if (settings.runner and settings.workers) or (settings.beam_options and not settings.runner):
         raise UserError("--beam_options goes with --runner, and --workers without.")
-    paths = files.expand(settings.input)
-    pipeline = beam.pipeline(settings) if settings.runner else None
-    tokenizer = sources.open_tokenizer(settings.vocab, settings.lower_case)
-    # A first pass finds an unreadable line before any work is done, and sizes the progress bar.
-    total = sum(map(len, corpus.read_documents([] if pipeline else paths, settings.encoding, shards.CHUNK_CHARACTERS)))
-    if not any(tokenizer(own).values.shape[0] for own in corpus.read_documents(paths, settings.encoding, 10_000)):
-        raise UserError(f"{settings.input}: the corpus is empty.")
-    decisive = {name: getattr(settings, name) for name in (*_DECISIVE, *_FORM)}
-    identity = decisive | {"tokenizer": storage.describe(tokenizer), "text_sha256": files.digest(paths)}
-    output = runs.claim(settings.output, "data", identity, settings.overwrite, [settings.vocab])
+    is_line_by_line = _was_begun_line_by_line(settings)
+    if is_line_by_line:
+        paths = reading.corpus_files(settings.input, sub_folders=False)
+    else:
+        paths = reading.corpus_files(settings.input, settings.output, settings.vocab)
+    pipeline = beam.empty_pipeline(settings) if settings.runner else None
+    tokenizer = _open_tokenizer(settings)
+    corpus = reading.open_files(paths, reading.Options(settings.encoding, settings.text_column, is_line_by_line))
+    # This first pass finds an unreadable line before any work is done. Beam's corpus may be too large for one.
+    document_count = 0 if pipeline else _count_documents(corpus)
+    _check_not_empty(corpus, tokenizer, settings.input)
+
+    manifest: dict[str, Any] = {
+        "format_version": records.format_version(tokenizer),
+        "settings": {name: getattr(settings, name) for name in _DECISIVE},
+        "tokenizer": tokenizer_files.describe(tokenizer),
+    }
+    identity = manifest["settings"] | {
+        "tokenizer": manifest["tokenizer"],
+        "text_sha256": files.digest(paths),
+        "reading": {"text_column": settings.text_column, "split_sentences": settings.split_sentences},
+    }
+    output = output_folder.claim(settings.output, "data", identity, settings.overwrite, [settings.vocab, *paths])
     with output.held():
-        if output.resuming and _is_whole(output.path, settings):
+        if output.resuming and _is_finished(output.path, settings):
             log.info("%s already holds this data; nothing is left to do.", settings.output)
             return output.path
-        output.begin(_OWNED)
-        described = storage.write(tokenizer, output.path)
-        # Workers may have another working directory.
-        job = shards.Job(dataclasses.replace(settings, output=str(output.path.absolute())), json.dumps(described))
-        groups = shards.groups([path.absolute() for path in paths])
-        if pipeline:
-            beam.run(pipeline, job, groups)
-        else:
-            _run_here(job, groups, total)
-        _report(_write_manifest(output.path, {"settings": decisive, "tokenizer": described}), settings)
+        output.start([records.MANIFEST, *tokenizer.files(), *sharding.FILE_NAMES])
+        tokenizer_files.write(tokenizer, output.path)
+
+        worker_settings = dataclasses.replace(
+            settings,
+            output=str(output.path.absolute()),
+            split_sentences=False if is_line_by_line else settings.split_sentences,
+        )
+        writer = sharding.ShardWriter(worker_settings, json.dumps(manifest["tokenizer"]))
+        groups = sharding.file_groups(corpus)
+        with files.written_by_others(output.path, *sharding.FILE_NAMES):
+            if pipeline:
+                beam.run(pipeline, writer, groups)
+            else:
+                _run_on_this_machine(writer, groups, document_count)
+
+        totals = _add_up_receipts(output.path)
+        _write_manifest(output.path, manifest, totals)
+    _report(totals, settings)
     return output.path
 
 
-def _is_whole(folder: Path, settings: DataSettings) -> bool:
+def _was_begun_line_by_line(settings: DataSettings) -> bool:
+    """Whether this resumes a folder of a release that read every file as plain text, with a sentence on each line.
+
+    Such a folder is finished in the same way, or its new shards would not fit its old ones.
+    """
+    earlier = None if settings.overwrite else output_folder.earlier_identity(settings.output, "data")
+    if earlier is None or "reading" in earlier:
+        return False
+    begun = f"{settings.output} was begun by an earlier release, which took each line of text for a sentence."
+    if settings.text_column is not None or settings.split_sentences:
+        raise UserError(f"{begun} Choose another --output, or pass --overwrite.")
+    log.info("%s If the corpus has tables or paragraphs, pass --overwrite.", begun)
+    return True
+
+
+def _open_tokenizer(settings: DataSettings) -> Tokenizer:
+    """The tokenizer that `pretrain` would get from `--vocab`. Data that was begun with its case kept stays so."""
+    must_keep_case = not settings.overwrite and starting_point.recorded_casing(settings.output, "data") is False
+    return loading.open_tokenizer(settings.vocab, settings.lower_case, for_training=not must_keep_case)
+
+
+def _count_documents(corpus: Sequence[CorpusFile]) -> int:
+    return sum(1 for _ in reading.documents(corpus, split_sentences=False, limit=sharding.longest_document()))
+
+
+def _check_not_empty(corpus: Sequence[CorpusFile], tokenizer: Tokenizer, source: str) -> None:
+    for lines in reading.documents(corpus, split_sentences=False, limit=10_000):
+        if any(tokenizer.lists(lines)):
+            return
+    raise UserError(f"{source}: the corpus is empty.")
+
+
+def _is_finished(folder: Path, settings: DataSettings) -> bool:
+    """Whether the folder has its manifest, and every shard in that is undamaged."""
     if not (folder / records.MANIFEST).is_file():
         return False
     with files.versioned_json(folder / records.MANIFEST, records.FORMAT_VERSION) as manifest:
         if manifest["format_version"] == 1 and (settings.whole_word_masking or not settings.next_sentence):
             raise UserError(f"{settings.output}: it holds plain pairs. Choose another --output, or pass --overwrite.")
-        return shards.all_whole(folder, manifest["shards"])
+        return sharding.all_whole(folder, manifest["shards"])
 
 
-def _run_here(job: shards.Job, groups: Sequence[tuple[int, list[str]]], sentences: int) -> None:
-    if done := len(list((job.folder / shards.RECEIPTS).glob("*.json"))):
-        log.info("Resuming %s: %d chunks are written already.", job.folder, done)
-    chunks = (chunk for group in groups for chunk in job.chunks(group))
-    with console.progress("Sentences", sentences) as show:
+def _run_on_this_machine(writer: sharding.ShardWriter, groups: Sequence[sharding.FileGroup], documents: int) -> None:
+    finished_chunks = len(_receipts(writer.folder))
+    if finished_chunks:
+        log.info("Resuming %s: %d chunks are written already.", writer.folder, finished_chunks)
+    chunks = (chunk for group in groups for chunk in writer.chunks(group))
+    with console.progress("Documents", documents) as show_progress:
         done = 0
-        for count in helpers.shared_out(job.write, chunks, job.settings):
-            show(done := done + count, "")
+        for count in worker_pool.shared_out(writer.write, chunks, writer.settings):
+            done += count
+            show_progress(done, "")
 
 
-def _write_manifest(folder: Path, manifest: dict[str, Any]) -> collections.Counter[str]:
+def _receipts(folder: Path) -> list[Path]:
+    return [folder / name for name in ledger.find(folder, [sharding.RECEIPT_NAMES])]
+
+
+def _add_up_receipts(folder: Path) -> Totals:
     counts: collections.Counter[str] = collections.Counter()
-    found: dict[str, list[Any]] = {"train": [], "eval": []}
-    for receipt in map(files.read_json, sorted((folder / shards.RECEIPTS).glob("*.json"))):
+    coverage: collections.Counter[str] = collections.Counter()
+    shards: dict[str, list[dict[str, Any]]] = {"train": [], "eval": []}
+    for path in _receipts(folder):
+        receipt = files.read_json(path)
         counts.update(receipt["counts"])
-        for split, own in found.items():
-            own += receipt["shards"][split]
-    if not found["train"]:
+        coverage.update(receipt.get("coverage", {}))  # an earlier release's receipts have none
+        for split in shards:
+            shards[split] += receipt["shards"][split]
+    if not shards["train"]:
         raise UserError(f"{folder}: no shard reached it. With --runner, it must be a folder that all workers share.")
+    stored_share = coverage["stored_tokens"] / coverage["tokens"] if coverage["tokens"] else None
+    return Totals(counts, shards, stored_share)
+
+
+def _write_manifest(folder: Path, manifest: Mapping[str, Any], totals: Totals) -> None:
+    """Marks the folder as finished, and removes the receipts."""
+    path = folder / records.MANIFEST
     # Shards that were mended are the same as before, and a run that trains on them must find the same manifest.
-    if not (folder / records.MANIFEST).is_file() or files.read_json(folder / records.MANIFEST).get("shards") != found:
-        stored = {"format_version": records.FORMAT_VERSION, **manifest, "counts": dict(counts), "shards": found}
-        files.write_json(folder / records.MANIFEST, stored)
-    for path in [folder / shards.RECEIPTS, *folder.glob(".*.partial")]:
-        files.remove(path)
-    return counts
+    is_up_to_date = path.is_file() and files.read_json(path).get("shards") == totals.shards
+    if not is_up_to_date:
+        files.write_json(path, {**manifest, "counts": dict(totals.counts), "shards": totals.shards})
+    files.remove(folder / sharding.RECEIPTS)
+    scratch.clear_abandoned(folder)
 
 
-def _report(counts: collections.Counter[str], settings: DataSettings) -> None:
-    unknown = counts["unknown_tokens"] / counts["tokens"]
-    is_random = counts["random_pairs"] / (counts["train_examples"] + counts["eval_examples"])
+def _report(totals: Totals, settings: DataSettings) -> None:
+    counts = totals.counts
+    unknown_share = counts["unknown_tokens"] / counts["tokens"]
     log.info(
-        f"{counts['documents']:,} documents, {counts['sentences']:,} sentences, {counts['tokens']:,} tokens "
-        f"({unknown:.2%} unknown). Wrote {counts['train_examples']:,} training and {counts['eval_examples']:,} "
-        f"held-out examples to {settings.output}"
-        + (f"; {is_random:.0%} have a random second text." if settings.next_sentence else ".")
+        f"Read {counts['documents']:,} documents, {counts['sentences']:,} sentences and {counts['tokens']:,} tokens "
+        f"({unknown_share:.2%} unknown)."
     )
-    layout = "Put one sentence on a line, and a blank line between documents."
-    if settings.next_sentence and 2 * counts["one_sentence_documents"] > counts["documents"]:
-        log.warning("Most documents are one sentence long, so they have no true next sentence. %s", layout)
-    if settings.next_sentence and (counts["documents"] == 1 or 2 * counts["huge_documents"] > counts["documents"]):
-        log.warning("The corpus is one or a few huge documents, so random second texts are hardly random. %s", layout)
-    if unknown > 0.05:
-        log.warning("%.0f%% of the tokens are unknown: %s may not suit this text.", 100 * unknown, settings.vocab)
+    written = f"Wrote {counts['train_examples']:,} training and {counts['eval_examples']:,} held-out examples"
+    if settings.next_sentence:
+        random_share = counts["random_pairs"] / (counts["train_examples"] + counts["eval_examples"])
+        log.info("%s to %s; %.0f%% have a random second text.", written, settings.output, 100 * random_share)
+    else:
+        log.info("%s to %s.", written, settings.output)
+    if totals.stored_share is not None:
+        stored = (
+            f"{round(totals.stored_share * counts['tokens']):,} of the tokens ({totals.stored_share:.1%}) are stored"
+        )
+        if settings.dupe_factor > 1:
+            stored += " in each pass"
+        if totals.stored_share < 1:
+            stored += "; the rest were cut to fit pairs in --max_length"
+        log.info("%s.", stored)
+    _warn_of_faults(totals, unknown_share, settings)
+
+
+def _warn_of_faults(totals: Totals, unknown_share: float, settings: DataSettings) -> None:
+    counts = totals.counts
+    if totals.stored_share is not None and totals.stored_share < _FEWEST_STORED:
+        log.warning(
+            "%.0f%% of the tokens are cut, because sentences are long for pairs of %d tokens. Raise --max_length, pass "
+            "--split_sentences if lines hold several, or pass --nonext_sentence, which keeps every token.",
+            100 * (1 - totals.stored_share),
+            settings.max_length,
+        )
+    if settings.next_sentence and counts["one_sentence_documents"] > counts["documents"] / 2:
+        log.warning(
+            "Most documents are one sentence long, so they have no true next sentence. "
+            "Keep a document's sentences together, with no blank line or in one cell, or pass --nonext_sentence."
+        )
+    if settings.next_sentence and (counts["documents"] == 1 or counts["huge_documents"] > counts["documents"] / 2):
+        log.warning(
+            "The corpus is one or a few huge documents, so random second texts are hardly random. "
+            "Put a blank line between documents, or pass --nonext_sentence."
+        )
+    if unknown_share > _MOST_UNKNOWN:
+        log.warning(
+            "%.0f%% of the tokens are unknown to %s. Choose a --vocab for this language, or make one with `vocab`.",
+            100 * unknown_share,
+            settings.vocab,
+        )
     if settings.eval_fraction and not counts["eval_examples"]:
-        log.warning("There are too few documents to hold any out, so `pretrain` will not evaluate.")
+        log.warning("There are too few documents to hold any out. For `pretrain` to evaluate, give it --eval_data.")

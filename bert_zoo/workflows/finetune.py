@@ -1,185 +1,331 @@
-"""`finetune`: a model and labelled rows to a classifier, a regressor or a reader."""
+"""`finetune`: trains a model's weights and a task head on labelled examples."""
 
 import dataclasses
+import functools
 import math
+import random
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from bert_zoo import console, files
+from bert_zoo import console, kinds
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError, suggest
+from bert_zoo.fileio import files, output_folder
+from bert_zoo.inference.model import Model
+from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import labelled, tasks
 from bert_zoo.inputs.labelled import Labelled
-from bert_zoo.models.classifier import Standardised
-from bert_zoo.settings import FinetuneSettings
-from bert_zoo.store import folder
-from bert_zoo.store.stored import ModelCard
-from bert_zoo.text import template, vocabulary
+from bert_zoo.kinds.base import Dataset, Expected, Kind
+from bert_zoo.kinds.classification import Classification
+from bert_zoo.metrics import classification
+from bert_zoo.models.base import HeadedModel
+from bert_zoo.settings.commands import FinetuneSettings
+from bert_zoo.store import model_folder
+from bert_zoo.text import piece_learning, vocabulary
 from bert_zoo.text.wordpiece import WordPiece
-from bert_zoo.training import loop
+from bert_zoo.training import finetuning_defaults, loop
+from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.selection import Selection
-from bert_zoo.workflows import fit, heads, metrics, scoring, targets
-from bert_zoo.workflows.predictor import Model
-from bert_zoo.workflows.scoring import Data
-from bert_zoo.workflows.start import Start, open_start
+from bert_zoo.training.starting_point import Start, open_start
 
-_LEARNED_VOCABULARY = 8000
-_DEV_FRACTION, _FEWEST_ROWS, _MOST_DEV_ROWS = 0.1, 50, 5000
-_DECISIVE = ("dev_fraction", "keep", "metric", "class_weights", "multi_label", "regression")
+_COMMAND = "finetune"
+_DEFAULT_MAX_LENGTH = 128
+_LEARNED_VOCABULARY_SIZE = 8000
+_DEV_FRACTION = 0.1
+_FEWEST_ROWS_TO_SPLIT = 50
+_MOST_DEV_ROWS = 5000
+_TRAINING_ROWS_TO_CHECK = 200
+_FEW_ROWS_A_CLASS = 32
 _SCORES_VERSION = 1
+# With the starting point, the data and what `training_run.claim` compares, these decide a run's result.
+_DECISIVE = (
+    "dev_fraction",
+    "keep",
+    "metric",
+    "class_weights",
+    "multi_label",
+    "regression",
+    "tagging",
+    "calibrate",
+    "long_text",
+)
+_SIZED_DEFAULTS = "sized_defaults"  # in the identity of a run whose defaults follow the sizes of its model and its file
+
+
+class Inputs(NamedTuple):
+    """What a run was given to learn from: a task's splits, or the user's own files."""
+
+    task: tasks.Task | None
+    train: Any  # the kind's own type of dataset
+    dev: Any  # None if no dev rows were given
 
 
 def run(settings: FinetuneSettings) -> Model:
     strategy = strategies.create(settings)
-    fit.fit(prepare(settings, strategy, *read(settings)))
+    inputs = read(settings)
+    _point_to_few_shot(settings, inputs)
+    training_run.fit(prepare(settings, strategy, *inputs, must_check=True))
+    training_run.free_memory()
     return Model(settings.output)
 
 
+def read(settings: FinetuneSettings) -> Inputs:
+    """Checks that the flags agree with each other, and reads the rows that they name."""
+    task = tasks.chosen(settings, "train")
+    kind = kinds.to_train(settings, task)
+    _check_flags(settings, task, kind)
+    if task:
+        train, dev = (kind.read_task(task, settings.data_dir, split) for split in ("train", task.report))
+        return Inputs(task, train, dev)
+    rows: Any = kind.read(settings.train, settings, Expected())
+    if settings.dev is None:
+        return Inputs(None, rows, None)
+    return Inputs(None, rows, kind.read(settings.dev, settings, Expected(rows.labels, rows.texts, rows.columns)))
+
+
+def _check_flags(settings: FinetuneSettings, task: tasks.Task | None, kind: type[Kind]) -> None:
+    if task and (settings.dev or settings.dev_fraction):
+        flag = "--dev" if settings.dev else "--dev_fraction"
+        raise UserError(f"{flag} goes with --train; a task has its own dev file.")
+    if settings.dev and settings.dev_fraction:
+        raise UserError("--dev_fraction has no effect beside --dev.")
+    if settings.class_weights and not kind.has_classes:
+        raise UserError("--class_weights needs classes.")
+    if settings.keep == "last" and (settings.patience or settings.metric):
+        raise UserError("--keep=last selects nothing, so --metric and --patience have no effect.")
+
+
+def _point_to_few_shot(settings: FinetuneSettings, inputs: Inputs) -> None:
+    if inputs.task or kinds.to_train(settings, None) is not Classification:
+        return
+    rows_a_class = len(inputs.train.examples) / len(inputs.train.labels)
+    if rows_a_class <= _FEW_ROWS_A_CLASS:
+        log.info(
+            "%s has about %.0f rows a class. From so few, `sflm train` usually makes a better model.",
+            inputs.train.path,
+            rows_a_class,
+        )
+
+
 def prepare(
-    settings: FinetuneSettings, strategy: tf.distribute.Strategy, task: tasks.Task | None, train: Data, dev: Data | None
-) -> fit.Training:
+    settings: FinetuneSettings,
+    strategy: tf.distribute.Strategy,
+    task: tasks.Task | None,
+    train: Any,
+    dev: Dataset | None,
+    must_check: bool = False,
+) -> training_run.Training:
+    """Checks and builds a run, but writes nothing.
+
+    Args:
+        settings: The command's settings.
+        strategy: The devices to train on.
+        task: The task that the rows belong to, unless they are the user's own.
+        train: The rows to train on.
+        dev: The rows to score. With None, some are held out of `train`.
+        must_check: Whether a run with no dev rows ends by checking on its training rows that it has learned.
+    """
     start = _with_head(open_start(settings, lambda: _learn_tokenizer(train, settings)), settings, task, train)
-    card = start.card
-    identity = start.identity() | {"train_sha256": train.fingerprint(), "max_length": card.max_length}
-    identity |= {name: getattr(settings, name) for name in _DECISIVE} | {"dev_sha256": dev and dev.fingerprint()}
-    identity["early_stopping"] = bool(task and settings.patience)  # for a task it also turns selection on
-    output = fit.claim(settings, "finetune", identity, settings.model, settings.vocab)
-    # A run that recorded no `keep` has no dev split, no selection and scores in their own units.
-    if plain := "keep" not in output.record["identity"]:
+    card, kind = start.card, kinds.of(start.card)
+    training_run.check_shapes(settings, card)
+    settings = _with_defaults(settings, task, card.encoder.hidden_size, len(train.examples))
+    identity = _identity(settings, start, task, train, dev)
+    output = training_run.claim(settings, _COMMAND, identity, *_input_paths(settings, task))
+    if "long_text" not in output.record["identity"] and settings.long_text != "start":
+        raise UserError(f"{settings.output}: its run was begun with --long_text=start. Choose another --output.")
+    # The first release recorded no `keep`. Its runs resume with no dev split, no selection and no standardised scores.
+    is_first_release = "keep" not in output.record["identity"]
+    if is_first_release:
         settings = dataclasses.replace(settings, dev_fraction=0, keep="last", metric=None, patience=None)
-    held_out = dev is None
-    if isinstance(train, Labelled) and held_out:
+    is_held_out = dev is None
+    if is_held_out:
         train, dev = hold_out(train, settings)
 
-    formatter = heads.formatter(card, card.max_length or 0)
+    assert card.max_length is not None
+    formatter = kind.formatter(card.max_length)
 
-    def make(backbone: Backbone) -> heads.Head:
-        if isinstance(train, Labelled) and not train.labels and not plain:
-            return Standardised(backbone, float(np.mean(train.targets)), float(np.std(train.targets)) or 1.0)
-        return heads.head(card, backbone, formatter)
+    def add_head(backbone: Backbone) -> HeadedModel:
+        if is_first_release:
+            return kind.build(backbone, formatter)
+        return kind.build_for_training(backbone, formatter, train)
 
-    model = start.build(make, settings, strategy)
-    model.backbone.check_length(formatter.max_length, "--max_length")
-    rows = targets.encode(formatter, train, settings.class_weights)
+    model = start.build(add_head, settings, strategy)
+    model.backbone.check_length(card.max_length, "--max_length")
+    rows = kind.training_rows(formatter, train, settings.class_weights)
     eval_steps = settings.eval_steps or math.ceil(rows.size / settings.batch_size)
-    select = _selection(settings, card, task, dev, eval_steps)
-    names = (*card.metrics, *([select.metric] if select else []))
-    evaluate = scoring.evaluator(model, formatter, dev, names) if dev else None
-    plan = loop.Plan(
+    selection = _selection(settings, kind, task, dev, eval_steps)
+    metrics = (*card.metrics, selection.metric) if selection else card.metrics
+    predictor = Predictor(kind, model, formatter)
+    evaluate = predictor.evaluator(dev, metrics) if dev else None
+    assert settings.epochs is not None
+    plan = loop.TrainingPlan(
         title="Fine-tuning",
         steps=settings.steps or max(1, math.floor(rows.size * settings.epochs / settings.batch_size)),
         batches=rows.batches(settings.batch_size, settings.seed, settings.shuffle),
-        length=formatter.max_length,
+        length=card.max_length,
         evaluate=evaluate,
         eval_steps=eval_steps,
-        select=select,
+        select=selection,
     )
 
     def report() -> None:
         if evaluate and dev:
-            _report(evaluate, dev, held_out, output.path)
+            _report(evaluate, dev, is_held_out, output.path)
+        elif must_check and kind.has_classes:
+            _check_on_training_rows(predictor, train)
 
-    return fit.Training(model, card, settings, output, strategy, plan, settings.warmup_steps, report=report)
-
-
-def _check_flags(settings: FinetuneSettings, task: tasks.Task | None) -> None:
-    for flag in ("dev", "dev_fraction", "multi_label", "regression") if task else ():
-        if getattr(settings, flag):
-            raise UserError(f"--{flag} goes with --train; a task has its own dev file and its own kind of label.")
-    scores = settings.regression or (task and not task.labels)
-    for wrong, cause in (
-        (settings.multi_label and settings.regression, "--multi_label contradicts --regression"),
-        (settings.dev and settings.dev_fraction, "--dev_fraction has no effect beside --dev"),
-        (settings.class_weights and scores, "--class_weights needs classes"),
-        (settings.keep == "last" and (settings.patience or settings.metric), "--keep=last selects nothing, so "
-         "--metric and --patience have no effect"),
-    ):  # fmt: skip
-        if wrong:
-            raise UserError(f"{cause}.")
-
-
-def read(settings: FinetuneSettings) -> tuple[tasks.Task | None, Data, Data | None]:
-    """The task, if there is one, the training rows, and the dev rows that were given."""
-    task = tasks.chosen(settings, "train")
-    _check_flags(settings, task)
-    if task:
-        rows, scored = (scoring.read_task(task, settings.data_dir, split) for split in ("train", task.report))
-        return task, rows, scored
-    several = settings.multi_label
-    train = labelled.read_file(str(settings.train), settings, () if settings.regression else None, several=several)
-    if settings.dev is None:
-        return None, train, None
-    return None, train, labelled.read_file(settings.dev, settings, train.labels, train.texts, train.columns, several)
+    # A task's dev rows give the score that is reported, so nothing is fitted on them. The run's record has the last
+    # word, as a run that was begun before there were temperatures gets none.
+    calibrates = dev is not None and task is None and output.record["identity"].get("calibrate")
+    return training_run.Training(
+        model,
+        card,
+        settings,
+        output,
+        strategy,
+        plan,
+        settings.warmup_steps,
+        calibrate=functools.partial(predictor.calibrate, dev) if calibrates else None,
+        report=report,
+        report_files=[model_folder.SCORES] if dev else [],
+    )
 
 
-def _with_head(start: Start, settings: FinetuneSettings, task: tasks.Task | None, train: Data) -> Start:
-    tokenizer = start.card.tokenizer
-    usual = min(task.max_length if task else 128, start.card.encoder.max_position_embeddings)
-    own: dict[str, Any] = {"kind": "reader", "reading": task and task.reading}
-    if isinstance(train, Labelled):
-        kind = "multi_label" if train.separator else "classifier"
-        own = {"kind": kind, "labels": train.labels, "columns": train.columns, "separator": train.separator}
+def _with_head(start: Start, settings: FinetuneSettings, task: tasks.Task | None, train: Dataset) -> Start:
+    """The starting point with the card of the model to be trained, and without a stored head that does not suit it."""
+    kind = kinds.to_train(settings, task)
+    usual_length = min(task.max_length if task else _DEFAULT_MAX_LENGTH, start.card.encoder.max_position_embeddings)
     card = dataclasses.replace(
         start.card,
-        template=template.plain(tokenizer, len(train.examples[0].texts) == 2),
-        max_length=settings.max_length or usual,
-        metrics=task.metrics if task else ("accuracy",) if own["labels"] else ("pearson", "spearman"),
-        **own,
+        kind=kind.name,
+        template=start.card.plain_template(pair=len(train.examples[0].texts) == 2),
+        max_length=settings.max_length or usual_length,
+        long_text=settings.long_text,
+        metrics=task.metrics if task else kind.reported_metrics,
+        **kind.card_fields(train, task),
     )
-    if (
-        card.kind == "classifier" and not card.labels and start.stored
-    ):  # a stored head is not in the units that training uses
+    if start.stored and not kind.reuses_stored_head:
         return Start(card, start.stored.without("classifier"))
-    return start.for_head(card)
+    return start.for_head(card) if task else start.for_changed_classes(card)
+
+
+def _with_defaults(settings: FinetuneSettings, task: tasks.Task | None, width: int, rows: int) -> FinetuneSettings:
+    """Fills in the rate and the epochs. Tasks keep Google's, and so do runs that an earlier release began."""
+    earlier = None if settings.overwrite else output_folder.earlier_identity(settings.output, _COMMAND)
+    if task or (earlier is not None and _SIZED_DEFAULTS not in earlier):
+        rate, epochs = finetuning_defaults.GOOGLE_RATE, finetuning_defaults.GOOGLE_EPOCHS
+    else:
+        rate, epochs = finetuning_defaults.rate_for(width), finetuning_defaults.epochs_for(rows, settings.batch_size)
+    return dataclasses.replace(
+        settings,
+        learning_rate=rate if settings.learning_rate is None else settings.learning_rate,
+        epochs=epochs if settings.epochs is None else settings.epochs,
+    )
+
+
+def _identity(
+    settings: FinetuneSettings, start: Start, task: tasks.Task | None, train: Dataset, dev: Dataset | None
+) -> dict[str, Any]:
+    """What must be the same for a run to resume."""
+    return {
+        **start.identity(),
+        "train_sha256": train.fingerprint(),
+        "max_length": start.card.max_length,
+        **{name: getattr(settings, name) for name in _DECISIVE},
+        "dev_sha256": dev.fingerprint() if dev else None,
+        "early_stopping": bool(task and settings.patience),  # for a task it also turns selection on
+        _SIZED_DEFAULTS: True,
+    }
+
+
+def _input_paths(settings: FinetuneSettings, task: tasks.Task | None) -> list[object]:
+    """Everything that the run reads, and so must neither remove nor write over."""
+    paths: list[object] = [
+        settings.model,
+        settings.vocab,
+        settings.encoder,
+        settings.task,
+        settings.train,
+        settings.dev,
+    ]
+    if task and settings.data_dir:
+        paths += [*task.find(settings.data_dir, "train"), *task.find(settings.data_dir, task.report)]
+    return paths
 
 
 def hold_out(data: Labelled, settings: FinetuneSettings) -> tuple[Labelled, Labelled | None]:
-    rows, fraction = len(data.examples), settings.dev_fraction
+    """The rows to train on, and the dev rows that `--dev_fraction` takes from them, if any."""
+    row_count, fraction = len(data.examples), settings.dev_fraction
+    if fraction == 0:
+        return data, None
     if fraction is None:
-        fraction = min(_DEV_FRACTION, _MOST_DEV_ROWS / rows) if rows >= _FEWEST_ROWS else 0
+        fraction = min(_DEV_FRACTION, _MOST_DEV_ROWS / row_count) if row_count >= _FEWEST_ROWS_TO_SPLIT else 0
     train, dev = labelled.hold_out(data, fraction, settings.seed)
     if dev:
-        log.info("Holding out %d of the %d rows as dev; --dev_fraction=0 trains on all.", len(dev.examples), rows)
-    elif settings.dev_fraction != 0:
+        log.info("Holding out %d of the %d rows as dev; --dev_fraction=0 trains on all.", len(dev.examples), row_count)
+    else:
         log.info("%s has too few rows to hold any out as dev, so the last step is kept.", data.path)
     return train, dev
 
 
 def _selection(
-    settings: FinetuneSettings, card: ModelCard, task: tasks.Task | None, dev: Data | None, eval_steps: int
+    settings: FinetuneSettings, kind: Kind, task: tasks.Task | None, dev: Dataset | None, eval_steps: int
 ) -> Selection | None:
-    asked = settings.keep == "best" or settings.patience or settings.metric
-    if asked and dev is None:
+    """How the best step is chosen, or None to keep the last."""
+    is_asked_for = settings.keep == "best" or settings.patience or settings.metric
+    if is_asked_for and dev is None:
         raise UserError("--keep=best, --metric and --patience need dev rows. Give --dev or a larger --dev_fraction.")
-    if not asked and (task or dev is None or settings.keep == "last"):
+    if not is_asked_for and (task or dev is None or settings.keep == "last"):
         return None
-    allowed = card.metrics if card.reading else metrics.choices(card.labels, card.separator)
-    usual = card.metrics[0] if task else "macro_f1" if settings.class_weights else allowed[0]
-    if (metric := settings.metric or usual) not in allowed:
-        raise UserError(f"--metric: '{metric}' is not a score of these rows. {suggest(metric, allowed)}")
+    if settings.metric:
+        metric = settings.metric
+    elif task:
+        metric = task.metrics[0]
+    elif settings.class_weights:
+        metric = "macro_f1"
+    else:
+        metric = kind.metrics[0]
+    if metric not in kind.metrics:
+        raise UserError(f"--metric: '{metric}' is not a score of these rows. {suggest(metric, kind.metrics)}")
     if task:
-        log.warning("The step is chosen on the task's dev set, so its score there will be optimistic.")
-    return Selection(metric, patience_steps=settings.patience and settings.patience * eval_steps)
+        log.warning(
+            "The step is chosen on the task's dev set, so its score there will be optimistic. "
+            "For a score to report, use --keep=last with no --metric or --patience."
+        )
+    return Selection(metric, patience_steps=settings.patience * eval_steps if settings.patience else None)
 
 
-def _report(evaluate: Callable[..., dict[str, Any]], dev: Data, held_out: bool, output: Path) -> None:
-    scores = {"examples": len(dev.examples)} | evaluate(per_class=True)
+def _report(evaluate: Callable[..., dict[str, Any]], dev: Dataset, is_held_out: bool, output: Path) -> None:
+    """Logs and stores the dev scores of the weights that are kept."""
+    scores = {"examples": len(dev.examples)} | evaluate(per_class=True, warn=True)
     if "per_class" in scores:
-        log.info("On %s:\n%s", dev.path, console.table(metrics.class_table(scores)))
-    if held_out and isinstance(dev, Labelled):
+        log.info("On %s:\n%s", dev.path, console.table(classification.class_table(scores)))
+    if is_held_out:
         scores["held_out_lines"] = [example.line for example in dev.examples]
-    files.write_json(output / folder.SCORES, {"format_version": _SCORES_VERSION, **scores})
+    files.write_json(output / model_folder.SCORES, {"format_version": _SCORES_VERSION, **scores})
 
 
-def _learn_tokenizer(train: Data, settings: FinetuneSettings) -> WordPiece:
+def _check_on_training_rows(predictor: Predictor, train: Labelled) -> None:
+    """Warns if the model has not learned even the rows that it was trained on."""
+    sample = random.Random(0).sample(train.examples, min(len(train.examples), _TRAINING_ROWS_TO_CHECK))
+    rows = dataclasses.replace(train, examples=sample, path=f"{train.path} (a sample)")
+    predictor.evaluator(rows, predictor.kind.reported_metrics)(warn=True)
+
+
+def _learn_tokenizer(train: Dataset, settings: FinetuneSettings) -> WordPiece:
     log.info("With no --model or --vocab, the vocabulary is learned from %s.", train.path)
     lower_case = settings.lower_case is not False
-    texts = (text for example in train.examples for text in (*example.texts, *getattr(example, "choices", ())))
-    counts = vocabulary.count_words(texts, lower_case)
-    return WordPiece(vocabulary.learn(counts, _LEARNED_VOCABULARY), train.path, lower_case)
+    texts = [text for example in train.examples for text in (*example.texts, *getattr(example, "choices", ()))]
+    # A run that resumes must strip accents and find pieces as it did when it began, whatever today's defaults are.
+    earlier = None if settings.overwrite else output_folder.earlier_identity(settings.output, _COMMAND)
+    strip_accents = earlier["tokenizer"].get("strip_accents") if earlier else None
+    arguments = (texts, _LEARNED_VOCABULARY_SIZE, lower_case, train.path, strip_accents)
+    tokenizer = vocabulary.learn_tokenizer(*arguments)
+    if earlier and earlier["vocabulary_sha256"] != tokenizer.fingerprint:
+        return vocabulary.learn_tokenizer(*arguments, learner=piece_learning.by_googles_search)
+    return tokenizer

@@ -1,19 +1,31 @@
-"""`list`: what is shipped. It loads no TensorFlow."""
+"""`list`: describes the encoders, tasks, suites and recipes that are shipped. It loads no TensorFlow."""
 
-from bert_zoo import config
-from bert_zoo.settings import ListSettings
+from pathlib import Path
 
+from bert_zoo.settings import config_files
+from bert_zoo.settings.commands import ListSettings
+
+_KINDS = ("encoders", "tasks", "suites", "recipes", "sflm_recipes")
 _PAPER_ORDER = ("origin", "textcnn", "ngram", "dense", "convbert", "bort", "relative", "rnn", "rnn_in")
 
 
 def run(settings: ListSettings) -> dict[str, dict[str, str]]:
-    """The description of each encoder, task and recipe, by kind and name."""
-    rank = {name: index for index, name in enumerate(_PAPER_ORDER)}
-    found: dict[str, dict[str, str]] = {}
-    for kind in ("encoders", "tasks", "suites", "recipes", "sflm_recipes"):
-        found[kind] = {}
-        for name, path in sorted(config.shipped(kind).items(), key=lambda item: rank.get(item[0], len(rank))):
-            values = config.read_extended(kind, path)
-            size = f"{values['num_hidden_layers']} x {values['hidden_size']}: " if "hidden_size" in values else ""
-            found[kind][name] = size + values.get("description", "")
-    return found
+    """The description of everything that is shipped, by kind and then by name."""
+    descriptions = {}
+    for kind in _KINDS:
+        paths = config_files.shipped(kind)
+        descriptions[kind] = {name: _describe(kind, paths[name]) for name in sorted(paths, key=_place)}
+    return descriptions
+
+
+def _place(name: str) -> int:
+    """The paper's encoders come first, in its order. All other names keep the order that they have."""
+    return _PAPER_ORDER.index(name) if name in _PAPER_ORDER else len(_PAPER_ORDER)
+
+
+def _describe(kind: str, path: Path) -> str:
+    values = config_files.read_extended(kind, path)
+    description = values.get("description", "")
+    if "hidden_size" in values:
+        return f"{values['num_hidden_layers']} x {values['hidden_size']}: {description}"
+    return description

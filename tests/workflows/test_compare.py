@@ -8,15 +8,20 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo import architecture, config, settings
 from bert_zoo.models.classifier import Classifier
+from bert_zoo.settings import commands as command_settings
+from bert_zoo.settings import config_files, schema
+from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.training import flops
-from bert_zoo.workflows.compare import costs, entrants
+from bert_zoo.workflows.compare import costs, entrants, report
+from bert_zoo.workflows.compare import folder as comparison_folder
 from bert_zoo.workflows.compare.trial import Trial
 from tests import helpers
+from tests.fileio.planted import Planted, unrecorded
+from tests.sflm import user_inputs
 
 CONTROL = "origin, no pre-training"
-RECIPES = [name for name in config.shipped("recipes") if re.search("compare|tnews|depth", name)]
+RECIPES = [name for name in config_files.shipped("recipes") if re.search("compare|tnews|depth", name)]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -40,11 +45,13 @@ def compared(flags, tmp_path_factory):
     first, second = (tmp_path_factory.mktemp("share") for _ in range(2))
     half = bert_zoo.compare(**flags, share="1/2", output=first, keep_models=True)
     shutil.copytree(first, second, ignore=shutil.ignore_patterns("runs", "models"), dirs_exist_ok=True)
+    assert unrecorded(first) == []
     bert_zoo.compare(**flags, share="2/2", output=second)
     shutil.copytree(second / "runs", first / "runs", dirs_exist_ok=True)
     return first, half
 
 
+@pytest.mark.slow
 def test_shares_join_into_one_result(compared, flags, cli, monkeypatch):
     folder, half = compared
     assert half["missing"] == ["<b>词$, seed 3", "<b>词$, seed 4"]
@@ -68,6 +75,7 @@ def test_shares_join_into_one_result(compared, flags, cli, monkeypatch):
     assert "<b>" not in page
 
 
+@pytest.mark.slow
 def test_a_folder_takes_nothing_from_another_comparison(compared, flags, cli, tmp_path):
     folder = shutil.copytree(compared[0], tmp_path / "copy")
     cli("compare", **flags | {"steps": 11}, output=folder).refused("steps was 10")
@@ -78,36 +86,142 @@ def test_a_folder_takes_nothing_from_another_comparison(compared, flags, cli, tm
     cli("compare", **flags, output=folder).refused("origin-3.json")
 
 
+@pytest.fixture
+def untrained(monkeypatch):
+    """Skips the timing and the training, for tests of what happens around them. It lists the runs' settings."""
+    runs = []
+
+    def run(trial, entrant, seed, steps, models):
+        runs.append(trial.first_stage(entrant, seed, steps, models))
+        return {"steps": steps, "score": 0.5, "left_out": [0.5] * 20, "pretraining": None, "finetuning": None}
+
+    names = ("parameters", "flops_per_step", "seconds_per_step", "tokens_per_second", "latency_ms")
+    monkeypatch.setattr(costs, "measure", lambda *_: dict.fromkeys(names, 1))
+    monkeypatch.setattr(Trial, "run", run)
+    monkeypatch.setattr(report, "html", lambda _: "")
+    return runs
+
+
+@pytest.mark.slow
+def test_overwrite_replaces_a_comparison_and_nothing_else(compared, flags, untrained, tmp_path, monkeypatch):
+    output = shutil.copytree(compared[0], tmp_path / "project")
+    for copied_in in output.glob("runs/_b_*"):
+        copied_in.unlink()
+    planted = Planted(output, "runs/mine-1.json", "encoders/mine.json", "models/origin-5/notes.txt")
+    monkeypatch.chdir(output)
+    found = bert_zoo.compare(**flags | {"encoders": "origin", "seeds": 5}, output=".", overwrite=True)
+    assert [(run["encoder"], run["seed"]) for run in found["runs"]] == [("origin", 5)]
+    assert not (output / "models" / "origin-3" / "finetuned" / "zoo.json").exists()
+    planted.assert_whole()
+
+
+@pytest.mark.slow
+def test_a_users_project_folder_keeps_its_runs_and_models(flags, cli, tmp_path, monkeypatch):
+    planted = Planted(tmp_path / "project", "models/origin-3/finetuned/notes.txt", "runs/origin-4.json")
+    monkeypatch.chdir(tmp_path / "project")
+    flags = flags | {"encoders": "origin", "data": "", "budget": "steps", "output": ".", "overwrite": True}
+    monkeypatch.setattr(costs, "_TIMED_REQUESTS", 1)
+    assert cli("compare", **flags | {"seeds": 3}).status == 0
+    assert {path for path in (tmp_path / "project").glob("models/**/*") if path.is_file()} <= planted.files
+    monkeypatch.setattr(costs, "measure", lambda *_: {})
+    cli("compare", **flags | {"seeds": 4}).refused("origin-4.json", "not written by this command")
+    planted.assert_whole()
+
+
+def test_overwrite_removes_from_a_released_comparison_just_what_it_wrote(flags, untrained, tmp_path, monkeypatch):
+    output = user_inputs.copy_of_stored("version_3", tmp_path, monkeypatch) / "comparison"
+    (earlier_run,) = output.glob("runs/*")
+    planted = Planted(output, "runs/mine-1.json", "encoders/mine.json")
+    bert_zoo.compare(**flags | {"encoders": "ngram", "seeds": 5}, output=output, overwrite=True)
+    assert not earlier_run.exists()
+    assert list(comparison_folder.read_encoders(output)) == ["ngram"]
+    planted.assert_whole()
+
+
+def test_rows_may_be_in_memory_or_in_any_format(flags, sample, untrained, tmp_path):
+    flags = flags | {"encoders": "origin", "seeds": 1, "output": tmp_path / "out"}
+    train, dev = (user_inputs.read_rows(sample / name) for name in ("train.csv", "dev.csv"))
+    tables = {
+        "train": user_inputs.in_format(train, "frame", tmp_path),
+        "dev": user_inputs.in_format(dev, "xlsx", tmp_path),
+    }
+    assert bert_zoo.compare(**flags | tables)["settings"]["train"] == "the `train` DataFrame"
+    assert bert_zoo.compare(**flags)["examples"] == 22
+    assert len(untrained) == 1  # the CSV files hold the same rows, so they joined that comparison
+
+
+@pytest.mark.slow
+def test_later_runs_keep_the_casing_of_the_first(sample, pretrained, untrained, cli, tmp_path):
+    model = user_inputs.checkpoint_with_no_capitals(pretrained, tmp_path / "foreign")
+    flags = {"model": model, "train": sample / "train.csv", "encoders": "origin", "output": tmp_path / "out"}
+    bert_zoo.compare(**flags, seeds=1, lower_case=False)
+    bert_zoo.compare(**flags, seeds=2)
+    cli("compare", **flags, seeds=3, lower_case=True).refused("lower_case was False")
+    bert_zoo.compare(**flags, seeds=3, overwrite=True)
+    assert [run.card.tokenizer.settings()["lower_case"] for run in untrained] == [False, False, True]
+
+
+def test_all_is_the_papers_nine_and_modern_is_asked_for_by_name(tmp_path):
+    def names(**flags):
+        settings = schema.resolve(command_settings.CompareSettings, flags | {"output": tmp_path})
+        return [entrant.name for entrant in entrants.listed(settings)]
+
+    nine = ["origin", "bort", "convbert", "dense", "ngram", "relative", "rnn", "rnn_in", "textcnn"]
+    assert names() == names(encoders="all") == names(config="paper_compare") == nine
+    assert names(encoders="all,modern") == [*nine, "modern"]
+
+
+@pytest.mark.exhaustive
+def test_modern_is_compared_at_equal_parameters_and_flops(flags, tmp_path):
+    changes = {"encoders": "origin,modern", "parameters": 6000, "seeds": 0, "share": "2/2", "keep_models": True}
+    found = bert_zoo.compare(**flags | changes, output=tmp_path)
+    origin, modern = comparison_folder.read_encoders(tmp_path)["origin"], found["encoders"]["modern"]
+    stored = helpers.weights(tmp_path / "models" / "modern-0" / "finetuned")
+    assert modern["parameters"] == sum(values.size for name, values in stored.items() if name.startswith("encoder/"))
+    assert modern["parameters"] == pytest.approx(6000, rel=0.05)
+    assert modern["steps"] == round(10 * origin["flops_per_step"] / modern["flops_per_step"])
+    assert found["runs"][0]["pretraining"]["steps"][-1] == modern["steps"]
+
+
 def test_every_encoder_sees_the_same_batches_and_masks(flags, tmp_path):
-    own = config.resolve(settings.CompareSettings, flags | {"output": tmp_path})
-    trial, seen = Trial(own), []
-    for entrant in entrants.listed(own):
+    settings = schema.resolve(command_settings.CompareSettings, flags | {"output": tmp_path})
+    trial, seen = Trial(settings), []
+    for entrant in entrants.listed(settings):
         batches = trial.first_stage(entrant, 3, 10, tmp_path).plan.batches(0).take(3)
         seen.append([{key: value.tolist() for key, value in batch.items()} for batch in batches.as_numpy_iterator()])
     assert seen[0] == seen[1]
     assert seen[0][0] != seen[0][1]
 
 
+@pytest.mark.slow
 def test_the_time_budget_the_control_and_matched_sizes(flags, tmp_path, monkeypatch):
     seconds = iter([0.1, 0.25])
     figures = dict.fromkeys(("parameters", "flops_per_step", "tokens_per_second", "latency_ms"), 1)
     monkeypatch.setattr(costs, "measure", lambda *_: figures | {"seconds_per_step": next(seconds)})
     changes = {"budget": "time", "control": True, "parameters": 5300, "seeds": "0", "share": "3/3", "dev": None}
     found = bert_zoo.compare(**flags | changes, output=tmp_path)
-    stored = {own["name"]: own for own in (json.loads(path.read_text()) for path in tmp_path.glob("encoders/*"))}
-    assert {name: own["steps"] for name, own in stored.items()} == {"origin": 10, "<b>词$": 4, CONTROL: 0}
-    assert len({own["start"]["encoder"]["intermediate_size"] for own in stored.values()}) == 2
+    stored = comparison_folder.read_encoders(tmp_path)
+    assert {name: record["steps"] for name, record in stored.items()} == {"origin": 10, "<b>词$": 4, CONTROL: 0}
+    assert len({record["start"]["encoder"]["intermediate_size"] for record in stored.values()}) == 2
     assert [(run["encoder"], run["pretraining"]) for run in found["runs"]] == [(CONTROL, None)]
     assert found["examples"] < 10  # held out of the training file
 
 
-@pytest.mark.parametrize(("name", "hidden"), [("convbert", 768), ("bort", 880)])
+@pytest.mark.parametrize(("name", "hidden"), [("convbert", 768), ("bort", 880), ("modern", 768)])
 def test_sizes_are_matched_to_a_count(name, hidden):
-    encoder = architecture.resolve(name, {"num_hidden_layers": 1})
-    target = {"convbert": 22_000_000, "bort": 24_500_000}[name]
+    encoder = encoder_settings.resolve(name, {"num_hidden_layers": 1})
+    target = {"convbert": 22_000_000, "bort": 24_500_000, "modern": 22_000_000}[name]
     changes = entrants.matched(entrants.Entrant(name, name, {"num_hidden_layers": 1}), encoder, target).changes
     assert changes["hidden_size"] == hidden
     assert bert_zoo.build_encoder(name, **changes).count_params() == pytest.approx(target, rel=0.002)
+
+
+def test_moderns_flops_count_both_halves_of_its_gate():
+    tokens, width, inner = 2 * 5, 16, 24
+    encoder = bert_zoo.build_encoder("modern", **helpers.TINY, vocab_size=9)  # a global block, and a local one
+    batch = {"token_ids": tf.ones([2, 5], tf.int32), "padding_mask": tf.ones([2, 5], tf.bool)}
+    block = 2 * tokens * (4 * width**2 + 3 * width * inner + 2 * 5 * width)
+    assert flops.count(lambda: encoder(batch)) == 2 * block + 2 * 2 * width**2
 
 
 def test_flops_are_those_of_the_formula():
@@ -150,33 +264,34 @@ def test_timing_outlasts_compiling_and_a_slow_moment(monkeypatch, least, best):
 
     monkeypatch.setattr(costs, "_LEAST_SECONDS", least)
     monkeypatch.setattr(costs, "time", types.SimpleNamespace(perf_counter=lambda: sum(spent)))
-    assert costs._timed(call, 2) == best
-
-
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_recipes_take_a_step(recipe, sample, pretrained, tmp_path):
-    own = config.resolve(settings.CompareSettings, {"config": recipe, "output": tmp_path, "batch_size": 4})
-    files = {"task": None, "train": str(sample / "train.csv"), "max_length": 16}
-    start = {"model": str(pretrained)} if own.model else {"data": str(sample / "records")}
-    field, trial = entrants.listed(own), Trial(dataclasses.replace(own, **files, **start))
-    assert len(field) == {"paper_depth": 2, "paper_tnews": 3, "tnews_from_bert": 3}.get(recipe, 9)
-    tiny = dataclasses.replace(field[-1], changes=field[-1].changes | helpers.ONE_BLOCK)
-    training = trial.first_stage(tiny, 0, own.steps, tmp_path)
-    assert training.new_loop().trace(training.plan)(1, False)["gradient_norm"] > 0
+    assert costs._best_times(call, 2) == best
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", RECIPES)
+def test_recipes_take_a_step(recipe, sample, pretrained, tmp_path):
+    settings = schema.resolve(command_settings.CompareSettings, {"config": recipe, "output": tmp_path, "batch_size": 4})
+    files = {"task": None, "train": str(sample / "train.csv"), "max_length": 16}
+    start = {"model": str(pretrained)} if settings.model else {"data": str(sample / "records")}
+    field, trial = entrants.listed(settings), Trial(dataclasses.replace(settings, **files, **start))
+    assert len(field) == {"paper_depth": 2, "paper_tnews": 3, "tnews_from_bert": 3}.get(recipe, 9)
+    tiny = dataclasses.replace(field[-1], changes=field[-1].changes | helpers.ONE_BLOCK)
+    training = trial.first_stage(tiny, 0, settings.steps, tmp_path)
+    assert training.new_loop().trace(training.plan)(1, False)["gradient_norm"] > 0
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("recipe", RECIPES)
 def test_recipes_run_in_miniature(recipe, sample, pretrained, real, tmp_path):
     """Every encoder of the recipe, from its first step to the report."""
     given = {"config": recipe, "output": tmp_path / "out", "seeds": "0", "set": helpers.TINY, "max_length": 16}
-    own = config.resolve(settings.CompareSettings, given)
-    given |= {"model": pretrained} if own.model else {"data": sample / "records", "steps": 2, "warmup_steps": 1}
+    settings = schema.resolve(command_settings.CompareSettings, given)
+    given |= {"model": pretrained} if settings.model else {"data": sample / "records", "steps": 2, "warmup_steps": 1}
     for name in ("train.json", "dev.json"):
         rows = (real / "data" / "clue" / "tnews" / name).read_text().splitlines(keepends=True)
         (tmp_path / name).write_text("".join(rows[:200]))
     found = bert_zoo.compare(**given, task="clue/tnews", data_dir=tmp_path, batch_size=8, epochs=1)
-    names = [entrant.name for entrant in entrants.listed(own)] + [CONTROL] * own.control
+    names = [entrant.name for entrant in entrants.listed(settings)] + [CONTROL] * settings.control
     assert (list(found["encoders"]), found["missing"], found["examples"]) == (names, [], 200)
     assert all(0 < loss < 20 for run in found["runs"] for loss in run["finetuning"]["losses"])
     assert all(name in (tmp_path / "out" / "report.html").read_text() for name in names)

@@ -1,17 +1,23 @@
+"""`predict`, `embed` and `evaluate`, as commands and as methods."""
+
 import csv
 import io
 import itertools
 import json
+import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
-import scipy.stats
-import sklearn.metrics
+import tensorflow as tf
 
 import bert_zoo
+from bert_zoo.inference import runner as inference_runner
+from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs.examples import Example
-from bert_zoo.workflows import metrics, scoring
+from bert_zoo.kinds.base import Unlabelled
 from tests import helpers
+from tests.fileio.planted import Planted
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +35,7 @@ def test_it_learns_from_rows_sorted_by_label(classifier, sample, cli):
 
 
 def test_every_row_is_predicted_once_and_in_order(model, sample, cli, monkeypatch):
-    monkeypatch.setattr(scoring, "_CHUNK_ROWS", 8)
+    monkeypatch.setattr(inference_runner, "_CHUNK_ROWS", 8)
     texts, labels = zip(*(line.split(",") for line in (sample / "dev.csv").read_text().splitlines()[1:]), strict=True)
     answers = helpers.json_lines(cli("predict", model=model.__fspath__(), input=sample / "dev.csv", batch_size=3).out)
     assert tuple(answer["label"] for answer in answers) == labels
@@ -38,12 +44,23 @@ def test_every_row_is_predicted_once_and_in_order(model, sample, cli, monkeypatc
     np.testing.assert_allclose(probabilities(answers), probabilities(one_by_one), atol=1e-6)
 
 
-def test_predict_writes_a_file_but_never_over_one(classifier, sample, cli, tmp_path):
-    flags = {"model": classifier, "input": sample / "dev.csv"}
-    assert cli("predict", **flags, output=tmp_path / "out.jsonl").status == 0
-    assert helpers.json_lines((tmp_path / "out.jsonl").read_text()) == bert_zoo.predict(**flags)
-    cli("predict", **flags, output=tmp_path / "out.jsonl").refused("exists")
-    cli("predict", **flags, output=sample / "dev.csv", overwrite=True).refused("also an input")
+@pytest.mark.parametrize("command", ["predict", "embed"])
+def test_only_the_named_file_is_replaced_and_never_an_input_or_the_model(classifier, sample, cli, tmp_path, command):
+    folder = shutil.copytree(classifier, tmp_path / "model")
+    flags = {"model": folder, "input": shutil.copy(sample / "dev.csv", folder)}
+    planted, output = Planted(folder), folder / "out.jsonl"
+    output.write_text("earlier answers")
+    before = helpers.contents(folder)
+    cli(command, **flags, output=output).refused("exists")
+    cli(command, "--overwrite", **flags, output=folder / "dev.csv").refused("also an input")
+    for name in ("model.safetensors", "zoo.json", "vocab.txt"):
+        cli(command, "--overwrite", **flags, output=folder / name).refused("part of the model")
+    assert helpers.contents(folder) == before
+
+    assert cli(command, "--overwrite", **flags, output=output).status == 0
+    assert helpers.json_lines(output.read_text()) == getattr(bert_zoo, command)(**flags)
+    assert helpers.contents(folder).keys() == before.keys()
+    planted.assert_whole()
 
 
 def test_a_late_bad_row_stops_predict_before_any_answer(classifier, cli, tmp_path):
@@ -65,45 +82,68 @@ def test_cut_rows_are_reported(model, capsys):
     assert "1 of 2 rows cut to 32 tokens" in capsys.readouterr().err
 
 
-def test_python_callers_mistakes(model):
+def test_no_texts_give_no_answers(model):
     assert model.predict([]) == []
     assert model.embed([]).shape == (0, 16)
-    for arguments, message in (
-        (["cat"], "not one string"),
-        ([["cat", None]], r"texts\[1\]"),
-        ([["a"], ["b"]], "single"),
-    ):
-        with pytest.raises(bert_zoo.UserError, match=message):
-            model.predict(*arguments)
+
+
+@pytest.mark.parametrize("method", ["predict", "embed"])
+@pytest.mark.parametrize(
+    ("texts", "keywords", "message"),
+    [
+        (None, {}, "texts: expected a list of strings, not None"),
+        ("cat", {}, "not one string"),
+        ({"text": ["cat"]}, {}, "not dict"),
+        (["cat", None], {}, r"texts\[1\]"),
+        (["cat"], {"pairs": []}, "1 texts but 0 pairs"),
+        (["cat"], {"batch_size": 0}, "^`batch_size`"),
+        (["cat"], {"text_column": "x"}, "`text_column` and `pair_column` go with a DataFrame"),
+        ([{"text": "cat"}], {"pairs": ["dog"]}, "`pair_column`"),
+    ],
+)
+def test_a_python_callers_mistake_is_named(model, method, texts, keywords, message):
+    with pytest.raises(bert_zoo.UserError, match=message):
+        getattr(model, method)(texts, **keywords)
+
+
+def test_a_model_of_single_texts_refuses_pairs_and_choices(model):
+    with pytest.raises(bert_zoo.UserError, match="takes single texts"):
+        model.predict(["cat"], ["dog"])
+    with pytest.raises(bert_zoo.UserError, match="takes none"):
+        model.predict(["cat"], choices=[["a", "b"]])
+
+
+def test_each_row_of_a_table_in_memory_is_answered(model, classifier):
+    texts = ["the cat .", "", "the fig plum ."]
+    frame = pd.DataFrame({"id": [7, 8, 9], "text": texts}, index=[2, 0, 1])
+    answers, vectors = model.predict(texts), model.embed(texts)
+    for table in (frame, frame.to_dict("records"), frame["text"]):
+        assert model.predict(table) == answers
+        np.testing.assert_array_equal(model.embed(table), vectors)
+    assert bert_zoo.predict(model=classifier, input=frame) == answers
+    np.testing.assert_array_equal([row["embedding"] for row in bert_zoo.embed(model=classifier, input=frame)], vectors)
+    unclear = pd.DataFrame({"first": texts[::-1], "second": texts})
+    assert model.predict(unclear, text_column="second") == answers
+    with pytest.raises(bert_zoo.UserError, match="`text_column`"):
+        model.predict(unclear)
+
+
+def test_long_rows_run_in_smaller_batches():
+    """At 8,192 tokens, the attention of a full batch would take 200 GB."""
+    lengths = [8192, 1024, 5, 8192, *[1024] * 7, *[512] * 7]
+    rows = {"token_ids": tf.RaggedTensor.from_row_lengths(tf.zeros(sum(lengths), tf.int32), lengths)}
+
+    def length_and_batch_size(batch):
+        row_lengths = batch["token_ids"].row_lengths()
+        return tf.stack([row_lengths, tf.size(row_lengths, tf.int64) * tf.ones_like(row_lengths)], axis=1)
+
+    found = inference_runner.Runner(length_and_batch_size)(rows, batch_size=8).tolist()
+    assert found == [[length, {5: 8, 512: 8, 1024: 2, 8192: 1}[length]] for length in lengths]
 
 
 def test_a_model_with_no_head_gives_no_labels(pretrained, sample, cli):
     for command in ("predict", "evaluate"):
         cli(command, model=pretrained, input=sample / "dev.csv").refused("no trained task head")
-
-
-def test_scores_are_scikit_learns(capsys):
-    rng = np.random.default_rng(0)
-    guesses, truth = rng.dirichlet([1, 1], 50), rng.integers(0, 2, 50).tolist()
-    scores = metrics.score(guesses, truth, ["f1", "matthews_correlation"])
-    assert scores["accuracy"] == sklearn.metrics.accuracy_score(truth, guesses.argmax(1))
-    assert scores["f1"] == sklearn.metrics.f1_score(truth, guesses.argmax(1))
-    assert scores["loss"] == pytest.approx(sklearn.metrics.log_loss(truth, guesses))
-    assert scores["matthews_correlation"] == sklearn.metrics.matthews_corrcoef(truth, guesses.argmax(1))
-    found = metrics.by_class(guesses, truth, ["x", "y"])
-    report = sklearn.metrics.classification_report(truth, guesses.argmax(1), target_names=["x", "y"], output_dict=True)
-    assert [list(own.values()) for own in found["per_class"].values()] == [list(report[c].values()) for c in "xy"]
-    confusion = [[found["confusion_matrix"][right][given] for given in "xy"] for right in "xy"]
-    assert confusion == sklearn.metrics.confusion_matrix(truth, guesses.argmax(1)).tolist()
-    numbers = metrics.score(guesses[:, :1], values := rng.normal(size=50), [])
-    assert numbers["pearson"] == scipy.stats.pearsonr(guesses[:, 0], values).statistic
-    assert numbers["spearman"] == scipy.stats.spearmanr(guesses[:, 0], values).statistic
-    assert numbers["loss"] == pytest.approx(sklearn.metrics.mean_squared_error(values, guesses[:, 0]))
-    sets = metrics.score(guesses, present := rng.integers(0, 2, (50, 2)), [])
-    assert sets["accuracy"] == sklearn.metrics.accuracy_score(present, guesses >= 0.5)
-    assert sets["micro_f1"] == sklearn.metrics.f1_score(present.ravel(), guesses.ravel() >= 0.5)
-    metrics.score(np.tile([0.9, 0.1], (50, 1)), truth, [])
-    assert "same label" in capsys.readouterr().err
 
 
 def test_a_task_file_of_the_users_own(pretrained, sample, tmp_path):
@@ -123,18 +163,20 @@ def test_a_table_keeps_the_users_columns_and_runs_no_formula(classifier, cli, tm
     flags = {"model": classifier, "input": tmp_path / "in.csv"}
     assert cli("predict", **flags, output=tmp_path / "out.csv").status == 0
     header, first, second = csv.reader(io.StringIO((tmp_path / "out.csv").read_bytes().decode("utf-8-sig")))
-    assert header == [*rows[0], "predicted_label_2", "probability_fruit", "probability_动物"]
+    assert header == [*rows[0], "predicted_label_2", "probability_fruit", "probability_动物", "confidence"]
     assert (first[:3], second[:3]) == (["-7", "'=cat()", "'@x"], rows[2])
     answer = bert_zoo.predict(**flags)[1]
-    assert [second[3], *map(float, second[4:])] == [answer["label"], *answer["probabilities"].values()]
+    assert second[3] == answer["label"]
+    assert list(map(float, second[4:])) == [*answer["probabilities"].values(), answer["confidence"]]
     header, _, second = csv.reader(io.StringIO(cli("embed", **flags, format="tsv").out), delimiter="\t")
     assert (header[3], len(header)) == ("embedding_0", 19)
     assert list(map(float, second[3:])) == bert_zoo.embed(**flags)[1]["embedding"]
 
 
-def test_rows_are_read_no_further_ahead_than_one_chunk(model, monkeypatch):
-    monkeypatch.setattr(scoring, "_CHUNK_CHARACTERS", 30)
+def test_rows_are_read_no_further_ahead_than_one_chunk(classifier, monkeypatch):
+    monkeypatch.setattr(inference_runner, "_CHUNK_CHARACTERS", 30)
     read = itertools.count()
     endless = (Example(("the cat .",), line=next(read)) for _ in itertools.count())
-    assert len(list(itertools.islice(model._predictions(endless, 8, None), 10))) == 10
+    answers = LoadedModel(str(classifier)).predictor.answers(Unlabelled(None, endless), 8)
+    assert len(list(itertools.islice(answers, 10))) == 10
     assert next(read) <= 13

@@ -1,7 +1,6 @@
 """Spans and choices, against plain Python that follows CLUE's baselines step by step."""
 
 import json
-import random
 
 import hypothesis
 import numpy as np
@@ -10,13 +9,16 @@ import tensorflow as tf
 from hypothesis import strategies as st
 
 import bert_zoo
+from bert_zoo import kinds
 from bert_zoo.inputs import batching, questions
 from bert_zoo.inputs.questions import Question
+from bert_zoo.metrics import question_answering
 from bert_zoo.models.span import best_spans
-from bert_zoo.store import sources
+from bert_zoo.settings import encoder as encoder_settings
+from bert_zoo.store import loading
+from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.text.choices import BlankFormatter, QuestionFormatter
-from bert_zoo.text.windows import Reading, WindowFormatter
-from bert_zoo.workflows import reading, targets
+from bert_zoo.text.windows import Reading
 from tests import helpers
 
 ANIMALS = helpers.TOPICS["动物"]
@@ -34,7 +36,14 @@ FAST = {"batch_size": 16, "learning_rate": 3e-3, "set": helpers.NO_DROPOUT, "max
     ],
 )
 def test_span_scores_are_those_of_the_official_script(answers, given, expected):
-    assert reading.span_scores(given, answers) == pytest.approx(expected)
+    assert question_answering.span_scores(given, answers) == pytest.approx(expected)
+
+
+def span_kind(tokenizer, **reading):
+    encoder = encoder_settings.resolve("origin", {"vocab_size": tokenizer.size})
+    return kinds.of(
+        ModelCard(kind="reader", encoder=encoder, tokenizer=tokenizer, reading=Reading(style="span", **reading))
+    )
 
 
 def plain_windows(count, room, stride):
@@ -49,14 +58,15 @@ def plain_windows(count, room, stride):
 @hypothesis.settings(max_examples=12)
 @hypothesis.given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 70)), min_size=1, max_size=3), st.randoms())
 def test_windows_and_the_best_span(words, sizes, rng):
-    formatter = WindowFormatter(words, Reading(style="span", stride=7, question_limit=5), 32)
+    formatter = span_kind(words, stride=7, question_limit=5).formatter(32)
     passages = [rng.choices(["Cat", "fig", "猫", "Ówl"], k=count) for _, count in sizes]
     rows = formatter([tf.constant(["the " * n for n, _ in sizes]), tf.constant(["  ".join(p) for p in passages])])
     windows = formatter.windows(rows)
     lengths = windows["token_ids"].row_lengths().numpy()
     logits = np.random.default_rng(len(lengths)).normal(size=(len(lengths), 2, lengths.max())).astype(np.float32)
     logits[np.broadcast_to(np.arange(lengths.max()) >= lengths[:, None, None], logits.shape)] = -1e9
-    found, own = best_spans(rows, windows, logits, 4), iter(zip(windows["token_ids"].to_list(), logits, strict=True))
+    found = best_spans(rows, windows, logits, 4)
+    each_window = iter(zip(windows["token_ids"].to_list(), logits, strict=True))
     for (asked, count), passage, answer in zip(sizes, passages, found["answer"].numpy(), strict=True):
         offset, best = min(asked, 5) + 2, (-np.inf, "")
         spans = plain_windows(count, 32 - offset - 1, 7)
@@ -66,7 +76,7 @@ def test_windows_and_the_best_span(words, sizes, rng):
             return max(inside, key=lambda span: 100 * min(token - span[0], sum(span) - 1 - token) + span[1])
 
         for first, size in spans:
-            ids, (starts, ends) = next(own)
+            ids, (starts, ends) = next(each_window)
             assert ids[offset:-1] == words([" ".join(passage[first : first + size])]).to_list()[0]
             for start, end in ((a, b) for a in np.argsort(-starts)[:20] for b in np.argsort(-ends)[:20]):
                 at = first + start - offset
@@ -76,7 +86,7 @@ def test_windows_and_the_best_span(words, sizes, rng):
 
 
 def test_a_window_without_the_whole_answer_points_at_its_first_token(words):
-    formatter = WindowFormatter(words, Reading(style="span", stride=2), 8)
+    formatter = span_kind(words, stride=2).formatter(8)
     rows = formatter([tf.constant(["it"]), tf.constant(["猫 fig plum cat dog owl fox"])])
     start = tf.constant([len("猫 fig plum ".encode())])
     assert formatter.with_targets(rows, start, start + 7)["labels"].numpy().tolist() == [[0, 0], [4, 5], [0, 0]]
@@ -114,35 +124,13 @@ def test_a_blank_keeps_the_text_nearest_to_it(words, before, after, kept):
 
 def test_blanks_of_one_line_use_no_idiom_twice():
     rows = [Question(("", ""), choices=("a", "b", "c"), group=group) for group in (("x", 1), ("x", 1), None, None)]
-    assert reading.choose(np.array([[5.0, 4, 0], [6, 1, 2]] * 2), rows).tolist() == [1, 0, 0, 0]
+    assert question_answering.choose(np.array([[5.0, 4, 0], [6, 1, 2]] * 2), rows).tolist() == [1, 0, 0, 0]
 
 
-def write_tasks(folder):
-    """In each, the answer is the text's one animal."""
-    rng, spans, documents, lines, answers = random.Random(0), [], [], [], {}
-    for number in range(64):
-        text, animal = rng.choices(helpers.TOPICS["fruit"], k=rng.randint(4, 30)), rng.choice(ANIMALS)
-        text.insert(rng.randint(0, len(text)), animal.title())
-        answer = {"text": animal.title(), "answer_start": " ".join(text).index(animal.title()) + number % 2}
-        spans.append({"context": " ".join(text), "qas": [{"id": f"Q{number}", "question": "it", "answers": [answer]}]})
-        choices = rng.sample([animal, *rng.sample(helpers.TOPICS["fruit"], 1 + number % 3)], 2 + number % 3)
-        documents.append([text[:3], [{"question": "it", "choice": choices, "answer": animal}], str(number)])
-        lines.append({"content": [f"the #idiom{number:06}# is"], "candidates": choices})
-        answers[f"#idiom{number:06}#"] = choices.index(animal)
-    for split in ("train", "dev"):
-        for name, content in {
-            f"cmrc2018/{split}.json": json.dumps({"data": [{"paragraphs": spans}]}),
-            f"c3/c3-d-{split}.json": json.dumps(documents, indent=1),
-            f"chid/{split}.json": "\n".join(map(json.dumps, lines)),
-            f"chid/{split}_answer.json": json.dumps(answers),
-        }.items():
-            (folder / name).parent.mkdir(exist_ok=True)
-            (folder / name).write_text(content)
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "metric"), [("cmrc2018", "exact_match"), ("c3", "accuracy"), ("chid", "accuracy")])
 def test_each_reading_task_is_learned(pretrained, cli, tmp_path, name, metric):
-    write_tasks(tmp_path)
+    helpers.write_reading_tasks(tmp_path)
     task = {"task": f"clue/{name}", "data_dir": tmp_path / name}
     model = bert_zoo.finetune(model=pretrained, steps=60, eval_steps=60, output=tmp_path / "out", **task, **FAST)
     (dev,) = (tmp_path / name).glob("*dev.json")
@@ -177,14 +165,15 @@ def test_the_cmrc_authors_own_layout(tmp_path):
     assert found == Question(("几年？", "在1949年"), "Q", ("1949", "1949年"), target=1)
 
 
+@pytest.mark.slow
 def test_perfect_logits_give_the_answers_of_the_real_cmrc(real):
     """What is lost is what no span of whole tokens, and of at most 50, can spell."""
-    words = sources.open_tokenizer(str(real / "data" / "vocab" / "bert-base-chinese"))
+    words = loading.open_tokenizer(str(real / "data" / "vocab" / "bert-base-chinese"))
     found = questions.read("span", [real / "data" / "clue" / "cmrc2018" / "dev.json"], labelled=True)
     usable = [question for question in found.examples if question.target is not None]
-    formatter = WindowFormatter(words, Reading(style="span"), 256)
-    rows, labels = batching.encode(formatter, usable, ""), targets.encode(formatter, found).rows["labels"]
+    kind = span_kind(words)
+    formatter = kind.formatter(256)
+    rows, labels = batching.encode(formatter, usable, ""), kind.training_rows(formatter, found).rows["labels"]
     answers = best_spans(rows, formatter.windows(rows), tf.one_hot(labels, 256), 50)
-    scores = reading.score({"answer": answers["answer"].numpy()}, usable)
-    print(len(usable), scores)
+    scores = question_answering.mean_span_scores([answer.decode() for answer in answers["answer"].numpy()], usable)
     assert scores["exact_match"] > 0.96

@@ -6,7 +6,12 @@ import pytest
 import bert_zoo
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
-from bert_zoo.workflows import relabel
+from bert_zoo.training import run as training_run
+from bert_zoo.training import starting_point
+from bert_zoo.workflows.relabel import command as relabel
+from tests import helpers
+from tests.fileio.planted import Planted
+from tests.sflm import user_inputs
 
 
 def rows_of(path, **dialect):
@@ -14,6 +19,7 @@ def rows_of(path, **dialect):
         return list(csv.reader(file, **dialect))
 
 
+@pytest.mark.slow
 def test_flipped_labels_come_first_and_their_corrections_merge(sample, pretrained, tmp_path, cli):
     header, *clean = rows_of(sample / "train.csv")
     clean[3][0] = "=the fig plum pear lime ."
@@ -35,6 +41,50 @@ def test_flipped_labels_come_first_and_their_corrections_merge(sample, pretraine
     cli("relabel", input=source, corrections=sheet, output=source, overwrite=True).refused("also an input")
     assert "changes 2 of the 64" in cli("relabel", input=source, corrections=sheet, output=tmp_path / "new.csv").err
     assert rows_of(tmp_path / "new.csv") == [header, *clean]
+
+
+@pytest.mark.slow
+def test_a_stopped_list_goes_on_in_its_casing_and_removes_only_its_folds(sample, pretrained, tmp_path, monkeypatch):
+    model = user_inputs.checkpoint_with_no_capitals(pretrained, tmp_path / "foreign")
+    frame = user_inputs.in_format(user_inputs.read_rows(sample / "train.csv"), "frame", tmp_path)
+    output = tmp_path / "lists" / "suspects.csv"
+    flags = {"model": model, "input": frame, "folds": 2, "epochs": 1, "log_steps": 1, "output": output}
+    with monkeypatch.context() as patch:
+        # The release took the checkpoint's word for its casing.
+        patch.setattr(starting_point, "recorded_casing", lambda *_: False)
+        helpers.stop_after(patch, 1)
+        with pytest.raises(KeyboardInterrupt):
+            bert_zoo.relabel(**flags)
+    planted = Planted(output.parent)
+    casings, fit = [], training_run.fit
+    monkeypatch.setattr(training_run, "fit", lambda run: casings.append(run.settings.lower_case) or fit(run))
+    bert_zoo.relabel(**flags)
+    assert casings == [False, False]
+    assert {path for path in output.parent.rglob("*") if path.is_file()} - planted.files == {output}
+    planted.assert_whole()
+
+
+def test_the_list_replaces_no_input_and_poses_as_no_other_format(sample, pretrained, cli, tmp_path):
+    flags = {"model": pretrained, "input": sample / "train.csv", "overwrite": True}
+    cli("relabel", **flags, output=pretrained / "vocab.txt").refused("part of the model")
+    cli("relabel", **flags, output=tmp_path / "suspects.xlsx").refused("the ending .csv")
+    classes = user_inputs.in_format(user_inputs.read_rows(sample / "train.csv"), "folder", tmp_path)
+    cli("relabel", **flags | {"input": classes}, output=classes / "fruit" / "000.txt").refused("inside the input")
+
+
+@pytest.mark.parametrize("name", user_inputs.FORMATS)
+def test_corrections_merge_into_every_format(tmp_path, name):
+    rows = [{"text": f'the "{word}", at last', "label": "ab"[number // 2]} for number, word in enumerate("wxyz")]
+    source = user_inputs.in_format(rows, name, tmp_path)
+    sheet = [{"row": 1, "text": rows[1]["text"], "label": "a", "corrected": "b"}]
+    sheet = user_inputs.in_format(sheet, "xlsx" if name == "parquet" else "frame", tmp_path)
+    for ending in {"csv.bz2": ["csv"], "json": ["jsonl"]}.get(name, ["csv", "jsonl"]):
+        merged = bert_zoo.relabel(input=source, corrections=sheet, output=tmp_path / f"new.{ending}")
+        assert [(row["text"], row["label"]) for row in user_inputs.read_rows(merged)] == [
+            (row["text"], label) for row, label in zip(rows, "abbb", strict=True)
+        ]
+    with pytest.raises(bert_zoo.UserError, match="ending"):
+        bert_zoo.relabel(input=source, corrections=sheet, output=tmp_path / "new.parquet")
 
 
 def test_folds_keep_copies_together_and_spread_the_classes():
@@ -84,6 +134,17 @@ def test_a_wrong_sheet_is_refused_at_its_line(merge, corrections, cause):
     done.refused(cause)
     assert "sheet.csv, line" in done.err
     assert not output.exists()
+
+
+def test_a_label_in_a_list_stays_in_one(merge):
+    rows = '{"text": "good film", "label": [0]}\n{"text": "dull", "label": [1]}\n'
+    _, output = merge("rows.jsonl", rows, "0,good film,0,1,0.9,1\n")
+    assert output.read_text() == rows.replace("[0]", "[1]")
+
+
+def test_another_spelling_of_a_rows_class_is_no_correction(merge):
+    done, _ = merge("rows.csv", "text,label\ngood film,1\nfine film,1.0\ndull,0\n", "1,fine film,1,0,0.9,\n")
+    assert "changes 0 of the 3 labels. Put the right labels under `corrected`" in done.err
 
 
 def test_a_new_label_must_be_asked_for(merge):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from bert_zoo.workflows.compare import results, significance
-from tools import calibration
+from bert_zoo.workflows.compare import significance, summary
+from tools import simulate_significance
 
 
 def test_with_no_noise_from_rows_it_is_scipys_paired_t_test():
@@ -25,14 +25,16 @@ def test_holms_correction():
     assert significance.holm(np.array([0.01, 0.04, 0.03, 0.005, 0.9])) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
 
 
-@pytest.mark.parametrize("world", calibration.WORLDS)
+@pytest.mark.parametrize("world", simulate_significance.WORLDS)
 @pytest.mark.parametrize(("seeds", "rivals"), [(2, 1), (3, 8), (10, 1)])
 def test_it_claims_no_more_than_its_level(world, seeds, rivals):
-    assert calibration.claims(calibration.WORLDS[world], seeds, rivals).any(1).mean() <= 0.06
+    assert simulate_significance.claims(simulate_significance.WORLDS[world], seeds, rivals).any(1).mean() <= 0.06
 
 
 def test_it_finds_a_point_with_ten_seeds():
-    assert (calibration.claims(calibration.WORLDS["10,000 rows"], 10, 1, 0.01, 500) == 1).mean() > 0.9
+    assert (
+        simulate_significance.claims(simulate_significance.WORLDS["10,000 rows"], 10, 1, 0.01, 500) == 1
+    ).mean() > 0.9
 
 
 def test_verdicts():
@@ -40,11 +42,11 @@ def test_verdicts():
     scores |= {"noisy": [0.55, 0.48, 0.53], "same": scores["origin"], "late": [0.9], "absent": []}
     runs = [
         {"encoder": name, "seed": seed, "score": score, "left_out": [score] * 20}
-        for name, own in scores.items()
-        for seed, score in enumerate(own)
+        for name, seed_scores in scores.items()
+        for seed, score in enumerate(seed_scores)
     ]
-    found = results.summarise({name: {} for name in scores}, runs, "origin")
-    assert {name: own["verdict"] for name, own in found.items()} == {
+    found = summary.summarise({name: {} for name in scores}, runs, "origin")
+    assert {name: entry["verdict"] for name, entry in found.items()} == {
         "origin": "baseline",
         "up": "better than origin",
         "down": "worse than origin",

@@ -1,71 +1,99 @@
 """What an encoder costs to train and to serve, on this machine."""
 
 import dataclasses
-import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from bert_zoo.corpus.batches import Share
+from bert_zoo.encoders.backbone import count_parameters
 from bert_zoo.inputs import batching
 from bert_zoo.inputs.examples import Example
-from bert_zoo.inputs.stream import Share
 from bert_zoo.models.classifier import Classifier
-from bert_zoo.text import template
+from bert_zoo.text.template import Formatter
 from bert_zoo.training import flops
-from bert_zoo.workflows.fit import Training
+from bert_zoo.training.run import Training
 
-_STEPS, _REQUESTS = 9, 31
+_TIMED_STEPS = 9
+_TIMED_REQUESTS = 31
 _LEAST_SECONDS = 3.0  # of timing, so that a moment in which the machine is slow does not decide
-_COUNTED_ROWS = 64  # of a batch; the count is scaled up from them
+_COUNTED_BATCHES = 2
+_COUNTED_ROWS = 64  # of a batch; its FLOPs are scaled up from theirs
 
 
-def measure(training: Training, texts: Sequence[Example], max_length: int) -> dict[str, Any]:
-    """This spoils the weights. Every encoder is timed on the same batches and the same rows."""
-    backbone, plan = training.model.backbone, training.plan
-    again = dataclasses.replace(plan, batches=lambda *where: plan.batches(*where).take(_STEPS).cache().repeat())
-    take = training.new_loop().trace(again)
-    steps = _timed(lambda _: take(1, False)["tokens"], _STEPS)
+class _Timing(NamedTuple):
+    seconds: float
+    result: Any  # what the timed call returned
+
+
+def measure(training: Training, requests: Sequence[Example], max_length: int) -> dict[str, Any]:
+    """An encoder's parameters, FLOPs, training speed and latency. Every encoder is timed on the same inputs.
+
+    Args:
+        training: A run of the encoder. Measuring takes steps, and so spoils its weights.
+        requests: The rows on which latency is timed.
+        max_length: The most tokens in one of them.
+    """
+    steps = _time_steps(training)
     return {
-        "parameters": sum(math.prod(weight.shape) for weight in backbone.trainable_weights),
-        "flops_per_step": _flops(training),
-        "seconds_per_step": statistics.median(seconds for seconds, _ in steps),
+        "parameters": count_parameters(training.card.encoder),
+        "flops_per_step": _flops_per_step(training),
+        "seconds_per_step": statistics.median(step.seconds for step in steps),
         "tokens_per_second": statistics.median(tokens / seconds for seconds, tokens in steps),
-        "latency_ms": 1000 * _latency(training, texts, max_length),
+        "latency_ms": 1000 * _latency(training, requests, max_length),
     }
 
 
-def _flops(training: Training) -> int:
-    counts, size = [], training.settings.batch_size
-    for batch in training.plan.batches(0, Share()).take(2):
-        rows = {key: values[:_COUNTED_ROWS] for key, values in batch.items()}
-        counts.append(flops.of_step(training.model, rows) * size / min(size, _COUNTED_ROWS))
+def _time_steps(training: Training) -> list[_Timing]:
+    """The time of each of the run's first few steps, with its number of tokens."""
+
+    def first_batches_repeated(*position: Any) -> tf.data.Dataset:
+        return training.plan.batches(*position).take(_TIMED_STEPS).cache().repeat()
+
+    take_steps = training.new_loop().trace(dataclasses.replace(training.plan, batches=first_batches_repeated))
+    return _best_times(lambda _: take_steps(1, False)["tokens"], _TIMED_STEPS)
+
+
+def _flops_per_step(training: Training) -> int:
+    batch_size = training.settings.batch_size
+    counts = []
+    for batch in training.plan.batches(0, Share()).take(_COUNTED_BATCHES):
+        first_rows = {key: values[:_COUNTED_ROWS] for key, values in batch.items()}
+        counts.append(flops.of_step(training.model, first_rows) * batch_size / min(batch_size, _COUNTED_ROWS))
     return round(statistics.fmean(counts))
 
 
-def _latency(training: Training, texts: Sequence[Example], max_length: int) -> float:
-    """From one raw text to a classifier's answer, through the graph that an export holds."""
-    tokenizer, model = training.card.tokenizer, Classifier(training.model.backbone, 2)
-    formatter = template.Formatter(tokenizer, template.plain(tokenizer, len(texts[0].texts) == 2), max_length)
-    specs = [[tf.TensorSpec([None], tf.string)] * formatter.texts]
-    answer = tf.function(lambda columns: model.answers(formatter(columns)), input_signature=specs, autograph=False)
-    requests = [batching.text_columns([example]) for example in texts[:_REQUESTS]]
-    timed = _timed(lambda number: answer(requests[number % len(requests)]).numpy(), _REQUESTS)
-    return statistics.median(seconds for seconds, _ in timed)
+def _latency(training: Training, examples: Sequence[Example], max_length: int) -> float:
+    """The median seconds from one raw text to a classifier's answer, through the graph that an export holds."""
+    card = training.card
+    model = Classifier(training.model.backbone, 2)
+    formatter = Formatter(card.tokenizer, card.plain_template(pair=len(examples[0].texts) == 2), max_length)
+
+    @tf.function(input_signature=[[tf.TensorSpec([None], tf.string)] * formatter.texts], autograph=False)
+    def answer(texts: list[tf.Tensor]) -> tf.Tensor:
+        return tf.nn.softmax(model.logits(formatter(texts)))
+
+    requests = [batching.text_columns([example]) for example in examples[:_TIMED_REQUESTS]]
+    timings = _best_times(lambda number: answer(requests[number % len(requests)]).numpy(), _TIMED_REQUESTS)
+    return statistics.median(timing.seconds for timing in timings)
 
 
-def _timed(call: Callable[[int], Any], times: int) -> list[tuple[float, Any]]:
-    """Each input's best of two rounds or more: oneDNN compiles for a new shape, which later encoders would get free."""
+def _best_times(call: Callable[[int], Any], inputs: int) -> list[_Timing]:
+    """Times `call(0)`, `call(1)` and so on in two rounds or more, and gives each input's best time.
 
-    def once(number: int) -> tuple[float, Any]:
+    oneDNN compiles a kernel for each new shape. Timed only once, the first encoder would pay for all later ones.
+    """
+
+    def time_once(number: int) -> _Timing:
         started = time.perf_counter()
         result = call(number)
-        return time.perf_counter() - started, result
+        return _Timing(time.perf_counter() - started, result)
 
-    rounds, end = list[list[tuple[float, Any]]](), math.inf
-    while len(rounds) < 2 or time.perf_counter() < end:
-        rounds.append([once(number) for number in range(times)])
-        end = min(end, time.perf_counter() + _LEAST_SECONDS)
-    return [min(tries, key=lambda own: own[0]) for tries in zip(*rounds, strict=True)]
+    rounds = [[time_once(number) for number in range(inputs)]]
+    deadline = time.perf_counter() + _LEAST_SECONDS
+    while len(rounds) < 2 or time.perf_counter() < deadline:
+        rounds.append([time_once(number) for number in range(inputs)])
+    return [min(tries, key=lambda timing: timing.seconds) for tries in zip(*rounds, strict=True)]

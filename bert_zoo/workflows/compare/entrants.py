@@ -2,74 +2,98 @@
 
 import bisect
 import dataclasses
-import math
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
-from bert_zoo import architecture, config
-from bert_zoo.architecture import EncoderConfig
 from bert_zoo.console import log
-from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.encoders.backbone import count_parameters
 from bert_zoo.errors import UserError, suggest
-from bert_zoo.settings import CompareSettings
+from bert_zoo.settings import config_files
+from bert_zoo.settings import encoder as encoder_settings
+from bert_zoo.settings.commands import CompareSettings
+from bert_zoo.settings.encoder import EncoderConfig
 
-_UNIT = 8  # of a feed-forward size that is matched
-_TOLERANCE = 0.05
+_FEED_FORWARD_STEP = 8  # a matched feed-forward size is a multiple of this
+_MOST_WIDENING = 16  # a matched hidden size is less than so many times the encoder's own
+_PARAMETER_TOLERANCE = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
 class Entrant:
-    name: str
-    encoder: str
-    changes: dict[str, Any]
+    """One encoder of a comparison."""
+
+    name: str  # as the results show it
+    encoder: str  # a shipped encoder's name, or a YAML file
+    changes: dict[str, Any]  # to its settings, as `--set` gives them
 
 
 def listed(settings: CompareSettings) -> list[Entrant]:
-    """The baseline comes first."""
-    sources = list(config.shipped("encoders")) if settings.encoders == ("all",) else settings.encoders
+    """The encoders that `--encoders` names. The baseline comes first: Origin, or else the first one listed."""
+    sources: list[str] = []
+    for source in settings.encoders:
+        sources += encoder_settings.PAPER_ENCODERS if source == "all" else [source]
     names = [Path(source).stem for source in sources]
     if not names or len(set(names)) < len(names):
         raise UserError("--encoders: give at least one, and no name twice. A file is named by its stem.")
-    for name in settings.set_for or {}:
-        if name not in (known := [*names, *config.shipped("encoders")]):
-            raise UserError(f"--set_for: there is no encoder '{name}'. {suggest(name, known)}")
-    found = [
-        Entrant(name, source, (settings.set or {}) | (settings.set_for or {}).get(name, {}))
-        for name, source in zip(names, sources, strict=True)
-    ]
-    for entrant in found:
+    changes_for_all = settings.set or {}
+    changes_by_name = settings.set_for or {}
+    known_names = [*names, *config_files.shipped("encoders")]
+    for name in changes_by_name:
+        if name not in known_names:
+            raise UserError(f"--set_for: there is no encoder '{name}'. {suggest(name, known_names)}")
+
+    entrants = []
+    for name, source in zip(names, sources, strict=True):
+        changes = changes_for_all | changes_by_name.get(name, {})
         try:
-            architecture.precheck(entrant.encoder, entrant.changes, widths_from_model=bool(settings.model))
+            encoder_settings.precheck(source, changes, widths_from_model=bool(settings.model))
         except UserError as error:
-            raise UserError(f"{entrant.name}: {error}") from None
-    return sorted(found, key=lambda entrant: entrant.name != "origin")
-
-
-def parameter_count(encoder: EncoderConfig) -> int:
-    with tf.Graph().as_default():  # where no weight is filled in
-        return sum(math.prod(weight.shape) for weight in Backbone(encoder).trainable_weights)
+            raise UserError(f"{name}: {error}") from None
+        entrants.append(Entrant(name, source, changes))
+    return sorted(entrants, key=lambda entrant: entrant.name != "origin")
 
 
 def matched(entrant: Entrant, encoder: EncoderConfig, target: int) -> Entrant:
-    """Changes the feed-forward size, if halving or doubling it is enough, and otherwise first the hidden size."""
+    """Resizes an entrant to about `target` parameters.
 
-    def count(hidden: int, inner: float) -> int:
-        return parameter_count(dataclasses.replace(encoder, hidden_size=hidden, intermediate_size=_rounded(inner)))
+    Only the feed-forward size changes, if halving or doubling it is enough. Otherwise the hidden size changes first.
 
-    hidden, inner = encoder.hidden_size, float(encoder.intermediate_size)
-    if not count(hidden, inner / 2) <= target <= count(hidden, inner * 2):
-        unit, ratio = 2 * encoder.num_attention_heads, inner / hidden
-        widths = range(unit, 16 * hidden, unit)
-        hidden = widths[max(0, bisect.bisect(widths, target, key=lambda own: count(own, own * ratio)) - 1)]
-    least = count(hidden, _UNIT)
-    inner = _rounded(_UNIT + _UNIT * (target - least) / (count(hidden, 2 * _UNIT) - least))
-    if abs((reached := count(hidden, inner)) - target) > _TOLERANCE * target:
+    Args:
+        entrant: The entrant to resize.
+        encoder: Its settings as they stand, with the size of the comparison's vocabulary.
+        target: The number of parameters to come near.
+    """
+
+    def count(hidden_size: int, feed_forward_size: float) -> int:
+        resized = dataclasses.replace(encoder, hidden_size=hidden_size, intermediate_size=_rounded(feed_forward_size))
+        return count_parameters(resized)
+
+    hidden_size, feed_forward_size = encoder.hidden_size, encoder.intermediate_size
+    if not count(hidden_size, feed_forward_size / 2) <= target <= count(hidden_size, feed_forward_size * 2):
+        # The widest that stays within the target, in the encoder's own proportions and with heads of an even size.
+        ratio = feed_forward_size / hidden_size
+        width_step = 2 * encoder.num_attention_heads
+        widths = range(width_step, _MOST_WIDENING * hidden_size, width_step)
+        widths_within_target = bisect.bisect(widths, target, key=lambda width: count(width, width * ratio))
+        hidden_size = widths[max(0, widths_within_target - 1)]
+
+    # The count is linear in the feed-forward size, so two points give the size that is needed.
+    smallest_count = count(hidden_size, _FEED_FORWARD_STEP)
+    count_per_step = count(hidden_size, 2 * _FEED_FORWARD_STEP) - smallest_count
+    feed_forward_size = _rounded(_FEED_FORWARD_STEP + _FEED_FORWARD_STEP * (target - smallest_count) / count_per_step)
+    reached = count(hidden_size, feed_forward_size)
+    if abs(reached - target) > _PARAMETER_TOLERANCE * target:
         raise UserError(f"--parameters={target}: the nearest that {entrant.name} can come is {reached:,}.")
-    log.info("%s has %s parameters at hidden size %d, feed-forward %d.", entrant.name, f"{reached:,}", hidden, inner)
-    return dataclasses.replace(entrant, changes=entrant.changes | {"hidden_size": hidden, "intermediate_size": inner})
+    log.info(
+        "%s has %s parameters at hidden size %d, feed-forward %d.",
+        entrant.name,
+        f"{reached:,}",
+        hidden_size,
+        feed_forward_size,
+    )
+    sizes = {"hidden_size": hidden_size, "intermediate_size": feed_forward_size}
+    return dataclasses.replace(entrant, changes=entrant.changes | sizes)
 
 
-def _rounded(inner: float) -> int:
-    return _UNIT * max(1, round(inner / _UNIT))
+def _rounded(feed_forward_size: float) -> int:
+    return _FEED_FORWARD_STEP * max(1, round(feed_forward_size / _FEED_FORWARD_STEP))

@@ -1,87 +1,116 @@
-"""What all runs of a comparison have in common, and one run: an encoder with a seed."""
+"""What all runs of a comparison have in common, and how one encoder is run with one seed."""
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from bert_zoo import config, files
+from bert_zoo import kinds
 from bert_zoo.errors import UserError, suggest
+from bert_zoo.fileio import files
+from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs.labelled import Labelled
-from bert_zoo.settings import CompareSettings, FinetuneSettings, PretrainSettings
-from bert_zoo.training import checkpoints, journal
+from bert_zoo.kinds.table import TableKind
+from bert_zoo.settings import schema
+from bert_zoo.settings.commands import CompareSettings, FinetuneSettings, PretrainSettings
+from bert_zoo.training import checkpoints, metrics_log
+from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.selection import LOWER_IS_BETTER
-from bert_zoo.workflows import finetune, fit, metrics, pretrain
-from bert_zoo.workflows.compare import significance
+from bert_zoo.workflows import finetune, pretrain
+from bert_zoo.workflows.compare import folder, significance
 from bert_zoo.workflows.compare.entrants import Entrant
-from bert_zoo.workflows.predictor import Model
+
+T = TypeVar("T")
 
 _FEWEST_DEV_ROWS = 4
 _NOT_PASSED_ON = ("config", "overwrite", "steps", "warmup_steps")
 
 
 class Trial:
+    """The rows, the metric and the devices that every encoder is tried on.
+
+    Attributes:
+        task: The task that the rows belong to, unless they are the user's own.
+        train: The rows to fine-tune on.
+        dev: The rows to score. They are scored once, at the end of a run, and choose nothing.
+        metric: The score to compare, of which higher is better.
+    """
+
     def __init__(self, settings: CompareSettings) -> None:
-        self.settings, self.strategy = settings, strategies.create(settings, one_process="A comparison")
-        own = self._for(FinetuneSettings)
-        self.task, train, dev = finetune.read(own)
-        if not isinstance(train, Labelled):
+        self.settings = settings
+        self._strategy = strategies.create(settings, one_process="A comparison")
+        finetune_settings = self._stage_settings(FinetuneSettings)
+        self.task, train, dev = finetune.read(finetune_settings)
+        kind = kinds.to_train(finetune_settings, self.task)
+        if not issubclass(kind, TableKind):
             raise UserError(f"--task={settings.task}: `compare` takes classes or scores, not a reading task.")
         if dev is None:
-            train, dev = finetune.hold_out(train, own)
-        if not isinstance(dev, Labelled) or len(dev.examples) < _FEWEST_DEV_ROWS:
+            train, dev = finetune.hold_out(train, finetune_settings)
+        if dev is None or len(dev.examples) < _FEWEST_DEV_ROWS:
             raise UserError(f"{train.path}: too few rows to compare on. Give --dev, with {_FEWEST_DEV_ROWS} or more.")
-        self.train, self.dev = train, dev
-        rising = [name for name in metrics.choices(train.labels, train.separator) if name not in LOWER_IS_BETTER]
-        self.metric = settings.metric or (self.task.metrics if self.task else rising)[0]
-        if self.metric not in rising:
-            raise UserError(f"--metric: '{self.metric}' cannot be compared here. {suggest(self.metric, rising)}")
+        self.train: Labelled = train
+        self.dev: Labelled = dev
+        comparable = [metric for metric in kind.metrics if metric not in LOWER_IS_BETTER]
+        default_metric = self.task.metrics[0] if self.task else comparable[0]
+        self.metric = settings.metric or default_metric
+        if self.metric not in comparable:
+            raise UserError(f"--metric: '{self.metric}' cannot be compared here. {suggest(self.metric, comparable)}")
 
-    def first_stage(self, entrant: Entrant, seed: int, steps: int, output: Path) -> fit.Training:
-        """Pre-training, or for want of `--data` fine-tuning."""
+    def first_stage(self, entrant: Entrant, seed: int, steps: int, output: Path) -> training_run.Training:
+        """An entrant's pre-training of so many `steps`, ready to run. With no `--data`, it is its fine-tuning."""
         start = {"encoder": entrant.encoder, "set": entrant.changes, "seed": seed, "output": str(output)}
         if not self.settings.data:
             return self._finetuning(**start)
-        own = self._for(PretrainSettings, **start, steps=steps, warmup_steps=self.settings.warmup_steps)
-        return pretrain.prepare(dataclasses.replace(own, max_length=None), self.strategy)
+        settings = self._stage_settings(PretrainSettings, **start, steps=steps, warmup_steps=self.settings.warmup_steps)
+        # --max_length is that of fine-tuning. The records carry their own.
+        return pretrain.prepare(dataclasses.replace(settings, max_length=None), self._strategy)
 
-    def run(self, entrant: Entrant, seed: int, steps: int, folder: Path) -> dict[str, Any]:
-        """Each stage resumes. The dev rows are scored once, at the end, and choose nothing."""
-        base, tuned = folder / "pretrained", folder / "finetuned"
-        fit.fit(self.first_stage(entrant, seed, steps, base if self.settings.data else tuned))
+    def run(self, entrant: Entrant, seed: int, steps: int, models: Path) -> dict[str, Any]:
+        """Trains and scores one run, and returns what its file stores. Each stage resumes if it was stopped."""
+        pretrained, finetuned = (models / stage for stage in folder.STAGES)
         if self.settings.data:
-            fit.fit(self._finetuning(model=str(base), set=None, vocab=None, seed=seed, output=str(tuned)))
-        answers, truth = Model(str(tuned))._answers(self.dev.examples, self.dev.path), np.asarray(self.dev.targets)
-
-        def score(rows: Any, warn: bool = False) -> float:
-            return round(metrics.score(answers[rows], truth[rows], [self.metric], warn)[self.metric], 8)
-
-        for stage in (base, tuned):
+            training_run.fit(self.first_stage(entrant, seed, steps, pretrained))
+            start = {"model": str(pretrained), "set": None, "vocab": None, "lower_case": None}
+            training_run.fit(self._finetuning(**start, seed=seed, output=str(finetuned)))
+        else:
+            training_run.fit(self.first_stage(entrant, seed, steps, finetuned))
+        scores = self._score(finetuned)
+        for stage in (pretrained, finetuned):
             files.remove(stage / checkpoints.FOLDER)
         return {
             "steps": steps,
-            "score": score(slice(None), warn=True),
-            "left_out": significance.left_out(score, len(truth)),
-            "pretraining": journal.summary(base),
-            "finetuning": journal.summary(tuned),
+            **scores,
+            "pretraining": metrics_log.summary(pretrained),
+            "finetuning": metrics_log.summary(finetuned),
         }
 
-    def _finetuning(self, **start: Any) -> fit.Training:
-        settings = self.settings
-        own = self._for(
+    def _score(self, model: Path) -> dict[str, Any]:
+        """The model's `score` on the dev rows, and its scores with each group of them `left_out`."""
+        predictor = LoadedModel(str(model)).predictor
+        kind = predictor.kind
+        assert isinstance(kind, TableKind)
+        outputs = predictor.outputs(self.dev.examples, self.dev.path)
+        targets = np.asarray(self.dev.targets)
+        kind.warn_if_guessing(outputs, self.dev)
+
+        def score(rows: np.ndarray) -> float:
+            outputs_of_rows = {name: values[rows] for name, values in outputs.items()}
+            return round(kind.score_targets(outputs_of_rows, targets[rows], [self.metric])[self.metric], 8)
+
+        return {"score": score(np.arange(len(targets))), "left_out": significance.left_out(score, len(targets))}
+
+    def _finetuning(self, **start: Any) -> training_run.Training:
+        settings = self._stage_settings(
             FinetuneSettings,
             **start,
-            batch_size=settings.finetune_batch_size or settings.batch_size,
-            learning_rate=settings.finetune_learning_rate or settings.learning_rate,
+            batch_size=self.settings.finetune_batch_size or self.settings.batch_size,
+            learning_rate=self.settings.finetune_learning_rate or self.settings.learning_rate,
             dev_fraction=0,
             metric=None,
         )
-        return finetune.prepare(own, self.strategy, self.task, self.train, None)
+        return finetune.prepare(settings, self._strategy, self.task, self.train, None)
 
-    def _for(self, command: Any, **own: Any) -> Any:
-        """Another command's settings: ours of the same name, and then `own`."""
-        names = {field.name for field in dataclasses.fields(command)}.difference(_NOT_PASSED_ON)
-        shared = {name: value for name, value in dataclasses.asdict(self.settings).items() if name in names}
-        return config.build(command, shared | own, None)
+    def _stage_settings(self, stage: type[T], **changes: Any) -> T:
+        return schema.derive(stage, self.settings, changes, without=_NOT_PASSED_ON)

@@ -1,15 +1,15 @@
-"""Google's pre-training script."""
+"""Google's run_pretraining.py: trains and evaluates on records that are masked already."""
 
 from pathlib import Path
 
-from bert_zoo import files
 from bert_zoo.console import log
+from bert_zoo.corpus import google_records
+from bert_zoo.corpus.batches import Stream
 from bert_zoo.errors import UserError
-from bert_zoo.google_flags import RunPretraining
-from bert_zoo.inputs import records as recording
-from bert_zoo.inputs.stream import Stream
+from bert_zoo.fileio import files
 from bert_zoo.models.pretrainer import Pretrainer
-from bert_zoo.store import tf1
+from bert_zoo.settings.google import RunPretraining
+from bert_zoo.store.foreign import tf1
 from bert_zoo.text.wordpiece import WordPiece
 from bert_zoo.workflows import pretrain
 from bert_zoo.workflows.google import inputs
@@ -19,32 +19,43 @@ from bert_zoo.workflows.google.estimator import Estimator
 def run(flags: RunPretraining) -> dict[str, float] | None:
     if not (flags.do_train or flags.do_eval):
         raise UserError("Pass --do_train, --do_eval or both.")
-    estimator, paths = Estimator(flags), recording.google_files(flags.input_file)
-    vocab = _vocabulary_file(flags)
-    words = WordPiece.read(vocab, None) if vocab else _stand_in(flags)
-    start = inputs.start(flags, words)
-    records = recording.open_google(paths, words, str(vocab or flags.bert_config_file), size_only=vocab is None)
+    estimator = Estimator(flags)
+    paths = google_records.find_files(flags.input_file)
+    vocab_file = _vocabulary_file(flags)
+    estimator.inputs += [*paths, vocab_file]
+    tokenizer = WordPiece.read(vocab_file, None) if vocab_file else _stand_in_vocabulary(flags)
+    start = inputs.start(flags, tokenizer)
+    vocab_source = str(vocab_file or flags.bert_config_file)
+    records = google_records.open_files(paths, tokenizer, vocab_source, size_only=vocab_file is None)
     for flag, actual in (("max_seq_length", records.max_length), ("max_predictions_per_seq", records.predictions)):
         if getattr(flags, flag) != actual:
             raise UserError(f"--{flag} is {getattr(flags, flag)}, but {flags.input_file} was made with {actual}.")
+
     model = estimator.load(start, Pretrainer, "masked_lm", flags.num_train_steps, flags.num_warmup_steps)
     if flags.do_train:
         pretrain.check_batch(estimator.settings, estimator.strategy)
-        stream = Stream([records], flags.train_batch_size, 0, flags.seed, shuffle=True)
-        estimator.train(start.card, pretrain.plan(stream, records, flags.num_train_steps, 0), vocab is not None)
+        stream = Stream([records], flags.train_batch_size, mask_rate=0, seed=flags.seed, shuffle=True)
+        plan = pretrain.plan(stream, records, flags.num_train_steps, mask_rate=0)
+        estimator.train(start.card, plan, has_vocabulary=vocab_file is not None)
     if not flags.do_eval:
         return None
-    in_order = Stream([records], flags.eval_batch_size, 0, 0, shuffle=False)(0).take(flags.max_eval_steps)
-    return estimator.write_results(pretrain.evaluator(model, in_order, by_batch=True)())
+    in_order = Stream([records], flags.eval_batch_size, mask_rate=0, seed=0, shuffle=False)
+    evaluate = pretrain.evaluator(model, in_order(first_step=0).take(flags.max_eval_steps), by_batch=True)
+    return estimator.write_results(evaluate())
 
 
 def _vocabulary_file(flags: RunPretraining) -> Path | None:
-    beside = files.existing_file(flags.bert_config_file).with_name("vocab.txt")
-    return files.existing_file(flags.vocab_file) if flags.vocab_file else beside if beside.is_file() else None
+    """`--vocab_file`, or else the vocab.txt beside the config. Google's script takes none, so there may be none."""
+    if flags.vocab_file:
+        return files.existing_file(flags.vocab_file)
+    beside_config = files.existing_file(flags.bert_config_file).with_name("vocab.txt")
+    return beside_config if beside_config.is_file() else None
 
 
-def _stand_in(flags: RunPretraining) -> WordPiece:
-    """Masked records need only the vocabulary's size."""
+def _stand_in_vocabulary(flags: RunPretraining) -> WordPiece:
+    """Numbered tokens of the config's size, which is all that masked records need."""
     log.info("With no --vocab_file, other commands need a vocab.txt copied into %s.", flags.output_dir)
-    size, special = tf1.read_config(files.existing_file(flags.bert_config_file)).vocab_size, WordPiece.SPECIAL.values()
-    return WordPiece([*special, *map(str, range(len(special), size))], flags.bert_config_file, True)
+    size = tf1.read_config(files.existing_file(flags.bert_config_file)).vocab_size
+    special = list(WordPiece.SPECIAL.values())
+    numbered = [str(number) for number in range(len(special), size)]
+    return WordPiece(special + numbered, flags.bert_config_file, True)

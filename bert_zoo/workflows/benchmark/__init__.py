@@ -1,0 +1,1 @@
+"""The `benchmark` command, its suites, and the leaderboard's zip."""

@@ -1,0 +1,1 @@
+"""`distill`: trains a small model to answer as a large one does."""

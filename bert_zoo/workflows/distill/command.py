@@ -1,0 +1,149 @@
+"""Reads the texts, asks the teacher, trains the student, and reports on both."""
+
+import dataclasses
+import math
+import random
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from bert_zoo import kinds
+from bert_zoo.errors import UserError
+from bert_zoo.fileio import files, output_folder
+from bert_zoo.inference.loaded_model import LoadedModel
+from bert_zoo.inference.model import Model
+from bert_zoo.inputs import batching, table
+from bert_zoo.inputs.examples import Example
+from bert_zoo.kinds.base import TrainingRows
+from bert_zoo.settings.commands import DistillSettings
+from bert_zoo.store import model_folder
+from bert_zoo.training import finetuning_defaults, loop
+from bert_zoo.training import run as training_run
+from bert_zoo.training import strategy as strategies
+from bert_zoo.training.cluster import Cluster
+from bert_zoo.training.starting_point import Start
+from bert_zoo.workflows.distill import report, student, teaching
+
+_FEWEST_TEXTS = 20
+_HELD_OUT_SHARE = 0.1
+_MOST_HELD_OUT = 1000
+
+
+class _Texts(NamedTuple):
+    """The distinct rows of `--input`."""
+
+    name: str
+    train: Sequence[Example]
+    held_out: Sequence[Example]
+
+
+def run(settings: DistillSettings) -> Model:
+    strategy = strategies.create(settings)
+    if Cluster(strategy).has_several_workers:
+        raise UserError("`distill` runs on one machine, but TF_CONFIG names several. Use --strategy=mirrored.")
+    input_paths = [settings.model, settings.student, *table.source_paths(settings.input)]
+    teacher = LoadedModel(settings.model, settings.precision, settings.max_length)
+    if teacher.predictor.kind.teaches is None:
+        raise UserError(
+            f"{settings.model}: it gives {teacher.predictor.kind.gives}, but `distill` needs classes or one score."
+        )
+    training_run.check_shapes(settings, teacher.card)
+    texts = _read(settings, teacher)
+    start, default_student = _start(settings, teacher, texts)
+    settings = dataclasses.replace(
+        settings,
+        learning_rate=settings.learning_rate or finetuning_defaults.rate_for(start.card.encoder.hidden_size),
+        epochs=settings.epochs or finetuning_defaults.epochs_for(len(texts.train), settings.batch_size),
+    )
+    identity = {
+        **start.identity(),
+        "default_student": default_student,
+        "teacher_sha256": files.digest(teacher.stored.weight_files),
+        "teacher_length": teacher.max_length,
+        "input_sha256": files.digest_json([example.texts for example in texts.train]),
+    }
+    output = training_run.claim(settings, student.COMMAND, identity, *input_paths)
+    with output.held():
+        needs = [*model_folder.file_names(start.card), *loop.FILE_NAMES, teaching.FILE_NAMES, report.FILE_NAME]
+        output.start(needs, **output.notes)
+        predictor = teacher.predictor_for(len(texts.train[0].texts), texts.name)
+        lessons = teaching.lessons(predictor, str(predictor.kind.teaches), texts.train, output.path)
+
+    # From here on, the run resumes the one that the lessons began.
+    output = dataclasses.replace(output, resuming=True, was_empty=False)
+    training_run.fit(_training(settings, strategy, output, start, texts, lessons))
+    training_run.free_memory()
+    _write_report(settings, teacher, texts)
+    return Model(settings.output)
+
+
+def _read(settings: DistillSettings, teacher: LoadedModel) -> _Texts:
+    expected = teacher.expected(settings.text_column, settings.pair_column)
+    source = teacher.predictor.kind.read_unlabelled(settings.input, settings, expected)
+    distinct = list({example.texts: example for example in source.examples}.values())
+    if len(distinct) < _FEWEST_TEXTS:
+        raise UserError(
+            f"{source.name}: it has {len(distinct)} different texts, and `distill` needs at least {_FEWEST_TEXTS}. "
+            "A good student takes thousands."
+        )
+    random.Random(settings.seed).shuffle(distinct)
+    held_out = min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(distinct)))
+    return _Texts(str(source.name), distinct[held_out:], distinct[:held_out])
+
+
+def _start(settings: DistillSettings, teacher: LoadedModel, texts: _Texts) -> tuple[Start, student.Choice | None]:
+    """The student with the teacher's labels, and which default it is, unless `--student` names it."""
+    choice = None
+    if settings.student:
+        start = student.open_named(settings, teacher.stored)
+    else:
+        choice = student.choose(settings, teacher.stored, [example.texts[0] for example in texts.train])
+        start = student.open_default(settings, teacher.stored, choice)
+    taught = teacher.card
+    card = dataclasses.replace(
+        start.card,
+        kind=teacher.predictor.kind.student_kind,
+        template=start.card.plain_template(pair=len(texts.train[0].texts) == 2),
+        max_length=min(teacher.max_length, start.card.encoder.max_position_embeddings),
+        long_text=taught.long_text,
+        labels=taught.labels,
+        separator=taught.separator,
+        columns=taught.columns,
+        metrics=taught.metrics,
+    )
+    return Start(card, start.stored.without("classifier") if start.stored else None), choice
+
+
+def _training(
+    settings: DistillSettings,
+    strategy: tf.distribute.Strategy,
+    output: output_folder.Output,
+    start: Start,
+    texts: _Texts,
+    lessons: np.ndarray,
+) -> training_run.Training:
+    card = start.card
+    assert card.max_length is not None
+    assert settings.epochs is not None
+    kind = kinds.of(card)
+    formatter = kind.formatter(card.max_length)
+    model = start.build(lambda backbone: kind.build_student(backbone, formatter, lessons), settings, strategy)
+    encoded: Any = batching.encode(formatter, texts.train, texts.name)
+    rows = TrainingRows(encoded | {"labels": tf.constant(lessons)})
+    plan = loop.TrainingPlan(
+        title="Distilling",
+        steps=settings.steps or max(1, math.floor(rows.size * settings.epochs / settings.batch_size)),
+        batches=rows.batches(settings.batch_size, settings.seed, shuffle=True),
+        length=card.max_length,
+    )
+    return training_run.Training(model, card, settings, output, strategy, plan, settings.warmup_steps)
+
+
+def _write_report(settings: DistillSettings, teacher: LoadedModel, texts: _Texts) -> None:
+    comparison = report.make(teacher, LoadedModel(settings.output, settings.precision), texts.held_out)
+    output = output_folder.join(settings.output, student.COMMAND)
+    with output.held():
+        output.start([report.FILE_NAME])
+        files.write_json(output.path / report.FILE_NAME, comparison)

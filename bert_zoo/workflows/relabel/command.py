@@ -1,0 +1,144 @@
+"""`relabel`: ranks the rows whose label a model that never saw them disagrees with, and merges corrections."""
+
+import collections
+import dataclasses
+import itertools
+import random
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from bert_zoo import kinds
+from bert_zoo.console import log
+from bert_zoo.errors import UserError
+from bert_zoo.fileio import files, output_file, output_folder, paths
+from bert_zoo.inference.loaded_model import LoadedModel
+from bert_zoo.inputs import labelled, table
+from bert_zoo.inputs.labelled import Labelled
+from bert_zoo.settings import schema
+from bert_zoo.settings.commands import FinetuneSettings, RelabelSettings
+from bert_zoo.store import loading
+from bert_zoo.store.stored_model import StoredModel
+from bert_zoo.training import checkpoints, finetuning_defaults, starting_point
+from bert_zoo.training import run as training_run
+from bert_zoo.training import strategy as strategies
+from bert_zoo.workflows import finetune
+from bert_zoo.workflows.relabel import corrections, merge
+
+# A hash of these, in this order, names the folder of the folds. A stopped command finds its folds by it.
+_HASHED_SETTINGS = (
+    *("seed", "batch_size", "learning_rate", "max_length", "log_steps", "checkpoint_steps", "strategy", "devices"),
+    *("precision", "accumulation", "xla", "steps_per_call", "tpu", "tpu_zone", "gcp_project", "text_column"),
+    *("pair_column", "label_column", "header", "delimiter", "encoding", "model", "epochs"),
+)
+
+
+def run(settings: RelabelSettings) -> Path:
+    if bool(settings.model) == bool(settings.corrections):
+        raise UserError("Give either --model, to list suspect rows, or --corrections, to merge a corrected list.")
+    inputs = [*table.source_paths(settings.input), *table.source_paths(settings.corrections)]
+    output = output_file.claim(settings.output, settings.overwrite, inputs, models=[settings.model])
+    for source in inputs:
+        if paths.relative_name(output.resolve(), source.resolve()):  # it would be read as an example next time
+            raise UserError(f"{output}: --output lies inside the input folder {source}. Choose another place.")
+    if settings.corrections:
+        merge.run(settings, output)
+    else:
+        _list_suspects(settings, output)
+    return output
+
+
+def folds(data: Labelled, count: int, seed: int) -> np.ndarray:
+    """Each row's fold. Classes are spread evenly. Rows with the same text share a fold, so none vouches for another."""
+    first_label = {example.texts: example.label for example in reversed(data.examples)}
+    if len(first_label) < count:
+        raise UserError(f"{data.path}: it has {len(first_label)} distinct texts, too few for --folds={count}.")
+    texts_by_label = collections.defaultdict(list)
+    for texts in random.Random(seed).sample(list(first_label), len(first_label)):
+        texts_by_label[first_label[texts]].append(texts)
+    class_after_class = [texts for class_texts in texts_by_label.values() for texts in class_texts]
+    fold_of_texts = {texts: position % count for position, texts in enumerate(class_after_class)}
+    return np.array([fold_of_texts[example.texts] for example in data.examples])
+
+
+def _list_suspects(settings: RelabelSettings, output: Path) -> None:
+    if output.suffix.lower() in merge.UNWRITTEN_ENDINGS:
+        raise UserError(f"{output}: the list is written as CSV, so give it the ending .csv.")
+    strategy = strategies.create(settings, one_process="`relabel`")
+    data = labelled.read_file(settings.input, settings)
+    fold_of_row = folds(data, settings.folds, settings.seed)
+    start = loading.open_model(str(settings.model), with_pipeline=False)
+    if kinds.has_task_head(start.card):
+        log.warning(
+            "%s is fine-tuned. If it has seen these rows it will agree with their errors, so start from the "
+            "pre-trained model that it was made from.",
+            settings.model,
+        )
+    rate = settings.learning_rate or finetuning_defaults.rate_for(start.card.encoder.hidden_size)
+    settings = dataclasses.replace(settings, learning_rate=rate)
+
+    # Finished folds stay in this hidden folder until the list is written, so the same command goes on from them.
+    work = output_folder.join(output.with_name(f".{output.name}.folds"), "relabel", [settings.model])
+    with work.held():
+        work.start()
+        folds_folder = work.path / _folds_name(settings, data, start)
+        probabilities = _out_of_fold(settings, strategy, data, fold_of_row, folds_folder)
+    suspects = _suspects(probabilities, data)
+    corrections.write(output, data, suspects)
+    work.discard()
+
+    row_count = len(data.examples)
+    log.info(
+        f"{len(suspects):,} of {row_count:,} labels disagree with their fold's model. Put the right label under "
+        f"`corrected`, from the top down, and then merge with --corrections={settings.output}."
+    )
+    if row_count - len(suspects) <= np.bincount(data.targets).max():
+        log.warning(
+            "The models are no better than always giving the commonest label, so the list means little. "
+            "Try more --epochs, another --learning_rate or a larger --model."
+        )
+
+
+def _folds_name(settings: RelabelSettings, data: Labelled, start: StoredModel) -> str:
+    hashed = {name: getattr(settings, name) for name in _HASHED_SETTINGS}
+    if settings.lower_case is not None:
+        hashed["lower_case"] = settings.lower_case
+    return files.digest_json([hashed, settings.folds, data.fingerprint(), files.digest(start.weight_files)])[:12]
+
+
+def _out_of_fold(
+    settings: RelabelSettings, strategy: tf.distribute.Strategy, data: Labelled, fold_of_row: np.ndarray, folder: Path
+) -> np.ndarray:
+    """Each row's class probabilities [rows, classes], from a model that was trained on the other folds."""
+    if settings.lower_case is None:  # all folds take the casing that the first began with
+        settings = dataclasses.replace(
+            settings, lower_case=starting_point.recorded_casing(str(folder / "0"), "finetune")
+        )
+    probabilities = np.zeros((len(data.examples), len(data.labels)))
+    for fold in range(settings.folds):
+        log.info("Fold %d of %d.", fold + 1, settings.folds)
+        model = folder / str(fold)
+        is_held_out = fold_of_row == fold
+        held_out = list(itertools.compress(data.examples, is_held_out))
+        train = dataclasses.replace(data, examples=list(itertools.compress(data.examples, ~is_held_out)))
+        changes = {"output": str(model), "dev_fraction": 0}
+        fold_settings = schema.derive(FinetuneSettings, settings, changes, without=("config", "overwrite"))
+        training_run.fit(finetune.prepare(fold_settings, strategy, None, train, None))
+        files.remove(model / checkpoints.FOLDER)
+        outputs = LoadedModel(str(model)).predictor.outputs(held_out, f"{data.path} (fold {fold + 1})")
+        probabilities[is_held_out] = outputs["probabilities"]
+        training_run.free_memory()
+    return probabilities
+
+
+def _suspects(probabilities: np.ndarray, data: Labelled) -> list[corrections.Suspect]:
+    """The rows whose likeliest class is not their own, with the widest margin first."""
+    targets = np.asarray(data.targets)
+    predicted = probabilities.argmax(axis=1)
+    margins = probabilities.max(axis=1) - probabilities[np.arange(len(targets)), targets]
+    return [
+        corrections.Suspect(int(row), data.labels[predicted[row]], float(margins[row]))
+        for row in np.argsort(-margins, kind="stable")
+        if predicted[row] != targets[row]
+    ]
