@@ -4,18 +4,47 @@
 loads no TensorFlow.
 """
 
+import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from bert_zoo.cli.commands import COMMANDS as _COMMANDS
+from bert_zoo.cli.functions import (
+    benchmark,
+    compare,
+    convert,
+    create_pretraining_data,
+    data,
+    distill,
+    embed,
+    evaluate,
+    export,
+    extract_features,
+    fill_mask,
+    finetune,
+    list,
+    predict,
+    pretrain,
+    quickstart,
+    relabel,
+    run_classifier,
+    run_pretraining,
+    vocab,
+)
 from bert_zoo.errors import UserError
+from bert_zoo.settings import commands as _commands
+from bert_zoo.settings import encoder as _encoder
+from bert_zoo.settings import keywords as _keywords
+from bert_zoo.settings import schema as _schema
 
 if TYPE_CHECKING:
     from bert_zoo.encoders.backbone import Backbone
-    from bert_zoo.workflows.predictor import Model
+    from bert_zoo.inference.model import Model
+    from bert_zoo.inference.preprocessor import Preprocessor
 
 __all__ = [
+    "Backbone",
     "Model",
+    "Preprocessor",
     "UserError",
     "benchmark",
     "build_encoder",
@@ -23,10 +52,12 @@ __all__ = [
     "convert",
     "create_pretraining_data",
     "data",
+    "distill",
     "embed",
     "evaluate",
     "export",
     "extract_features",
+    "fill_mask",
     "finetune",
     "list",
     "load",
@@ -39,51 +70,56 @@ __all__ = [
     "vocab",
 ]
 
-_functions = {command.name: command.function() for command in _COMMANDS}
-quickstart = _functions["quickstart"]
-list = _functions["list"]
-vocab = _functions["vocab"]
-data = _functions["data"]
-pretrain = _functions["pretrain"]
-finetune = _functions["finetune"]
-evaluate = _functions["evaluate"]
-predict = _functions["predict"]
-embed = _functions["embed"]
-export = _functions["export"]
-benchmark = _functions["benchmark"]
-compare = _functions["compare"]
-relabel = _functions["relabel"]
-convert = _functions["convert"]
-create_pretraining_data = _functions["create_pretraining_data"]
-extract_features = _functions["extract_features"]
-run_classifier = _functions["run_classifier"]
-run_pretraining = _functions["run_pretraining"]
+# These load TensorFlow, so each is imported when it is first asked for.
+_CLASS_MODULES = {
+    "Backbone": "bert_zoo.encoders.backbone",
+    "Model": "bert_zoo.inference.model",
+    "Preprocessor": "bert_zoo.inference.preprocessor",
+}
 
 
-def load(model: str | os.PathLike[str], *, precision: str = "auto", max_length: int | None = None) -> "Model":
-    """Opens a model folder, a Hugging Face folder, `hf://org/name` or a Google release folder."""
-    from bert_zoo import config, settings
+@_keywords.names_keywords
+def load(
+    model: "str | os.PathLike[str] | Model",
+    *,
+    precision: _commands.Precision = "auto",
+    max_length: int | None = None,
+    lower_case: bool | None = None,
+    long_text: _commands.LongText | None = None,
+) -> "Model":
+    """Opens a model, to predict, embed, evaluate or export with.
 
-    keywords = {"model": model, "precision": precision, "max_length": max_length}
-    checked = config.resolve(settings.LoadSettings, keywords)
-    from bert_zoo.workflows import inference
+    Args:
+        model: A model folder, a Hugging Face folder, `hf://org/name`, a KerasHub preset or a Google release.
+        precision: The type of number to compute in. "auto" is float32.
+        max_length: The most tokens in an example. Default: the model's own.
+        lower_case: Whether to lower-case the text, for a checkpoint from another library. Default: as it says.
+        long_text: What is read of a text that is longer than `max_length`. Default: as the model was trained.
+    """
+    given = {"model": model, "precision": precision, "max_length": max_length, "lower_case": lower_case}
+    settings = _schema.resolve(_commands.LoadSettings, given | {"long_text": long_text})
+    from bert_zoo.workflows import use_model
 
-    return inference.load(checked)
+    return use_model.load(settings)
 
 
+@_keywords.names_keywords
 def build_encoder(encoder: str | os.PathLike[str], **changes: Any) -> "Backbone":
-    """An untrained encoder as a Keras model, by name or YAML file. `changes` are the keys of `--set`."""
-    from bert_zoo import architecture
+    """Builds an untrained encoder as a Keras model.
 
-    checked = architecture.resolve(os.fspath(encoder), changes)
+    Args:
+        encoder: A shipped encoder's name, or a YAML file.
+        changes: Changes to its sizes and options, such as `num_hidden_layers=2`. docs/encoders.md lists them.
+    """
+    config = _encoder.resolve(os.fspath(encoder), changes)
     from bert_zoo.encoders.backbone import Backbone
 
-    return Backbone(checked)
+    return Backbone(config)
 
 
-def __getattr__(name: str) -> Any:
-    if name == "Model":
-        from bert_zoo.workflows.predictor import Model
+if not TYPE_CHECKING:  # a type checker would take every misspelled name for one of these
 
-        return Model
-    raise AttributeError(f"module 'bert_zoo' has no attribute '{name}'")
+    def __getattr__(name: str) -> Any:
+        if name not in _CLASS_MODULES:
+            raise AttributeError(f"module 'bert_zoo' has no attribute '{name}'")
+        return getattr(importlib.import_module(_CLASS_MODULES[name]), name)

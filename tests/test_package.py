@@ -17,8 +17,29 @@ import bert_zoo
 import sflm_tf
 from tests import helpers
 
-LAYERS = {"text": 1, "layers": 1, "encoders": 2, "inputs": 2, "models": 3, "store": 4, "training": 4}
-LAYERS |= {"workflows": 5, "cli": 6, "__init__": 7, "__main__": 7}
+FLOORS = {
+    "errors": 0,
+    "console": 0,
+    "tf_startup": 0,
+    "fileio": 1,
+    "settings": 2,
+    "layers": 3,
+    "text": 3,
+    "encoders": 4,
+    "inputs": 4,
+    "corpus": 5,
+    "metrics": 5,
+    "models": 5,
+    "store": 5,
+    "training": 6,
+    "kinds": 7,
+    "inference": 8,
+    "workflows": 9,
+    "cli": 10,
+    "__init__": 11,
+    "__main__": 11,
+}
+SFLM_FLOOR = 12
 MODULES = {
     ".".join(path.relative_to(helpers.ROOT).with_suffix("").parts): path
     for package in ("bert_zoo", "sflm_tf")
@@ -26,33 +47,53 @@ MODULES = {
 }
 
 
+def module_of(name):
+    """The module that a dotted name is, or is defined in. A package's is its `__init__`."""
+    for candidate in (name, name.rpartition(".")[0]):
+        for module in (candidate, f"{candidate}.__init__"):
+            if module in MODULES:
+                return module
+    return None
+
+
 def imports(path):
-    found = set()
+    names = set()
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
-            found |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+            names |= {f"{node.module}.{alias.name}" for alias in node.names}
         elif isinstance(node, ast.Import):
-            found |= {alias.name for alias in node.names}
-    return found & MODULES.keys()
+            names |= {alias.name for alias in node.names}
+    return set(map(module_of, names)) - {None}
 
 
-def layer(module):
-    """Its height, and its folder ("" for layer 0)."""
-    package, part = module.split(".")[:2]
-    return (8, package) if package == "sflm_tf" else (LAYERS[part], part) if part in LAYERS else (0, "")
+def floor(module):
+    package, folder = module.split(".")[:2]
+    return SFLM_FLOOR if package == "sflm_tf" else FLOORS[folder]
+
+
+def may_import(module, other):
+    in_one_folder = module.split(".")[:2] == other.split(".")[:2]
+    both_in_sflm = floor(module) == floor(other) == SFLM_FLOOR
+    return in_one_folder or both_in_sflm or floor(other) < floor(module)
 
 
 def test_imports_go_only_within_a_folder_or_downward():
     graph = {module: imports(path) for module, path in MODULES.items()}
-    wrong = [(a, b) for a in graph for b in graph[a] if layer(a) != layer(b) and layer(a)[0] <= layer(b)[0]]
+    wrong = [(module, other) for module in graph for other in graph[module] if not may_import(module, other)]
     assert wrong == []
     assert set(graphlib.TopologicalSorter(graph).static_order()) == MODULES.keys()  # raises on a cycle
 
 
+def test_sflm_does_not_import_the_commands_of_bert_zoo():
+    used = {other for module, path in MODULES.items() if floor(module) == SFLM_FLOOR for other in imports(path)}
+    assert "bert_zoo.training.run" in used
+    assert [module for module in used if module.startswith("bert_zoo.workflows")] == []
+
+
 def test_help_list_and_typos_load_no_tensorflow():
-    bottom = [module for module in MODULES if layer(module)[0] == 0]
+    bottom = [module.removesuffix(".__init__") for module in MODULES if floor(module) <= FLOORS["settings"]]
     script = f"""
-import sys, {", ".join(bottom)}, sflm_tf.cli
+import sys, {", ".join(bottom)}, bert_zoo.corpus.worker_pool, sflm_tf.cli
 from bert_zoo.cli.commands import COMMANDS, main
 lines = [["--help"], ["list"], *([command.name, "--help"] for command in COMMANDS)]
 assert {{main(line) for line in lines}} == {{sflm_tf.cli.main(["train", "--help"])}} == {{0}}
@@ -78,6 +119,7 @@ def test_released_names_and_keywords_are_kept():
     assert {f"{package.__name__}.{name}" for package in (bert_zoo, sflm_tf) for name in package.__all__} <= {*released}
 
 
+@pytest.mark.slow
 def test_quickstart_runs_offline_from_the_built_wheel(tmp_path):
     pytest.importorskip("build")
     source, site = tmp_path / "source", tmp_path / "site"
@@ -88,6 +130,7 @@ def test_quickstart_runs_offline_from_the_built_wheel(tmp_path):
         wheel.extractall(site)
     configs = {path.relative_to(source) for path in (source / "configs").rglob("*.yaml")}
     assert configs == {path.relative_to(site / "bert_zoo") for path in site.rglob("*.yaml")}
+    assert (site / "bert_zoo/cli/functions.pyi").is_file() and (site / "sflm_tf/__init__.pyi").is_file()
     assert {path.relative_to(helpers.ROOT) for path in MODULES.values()} <= {
         path.relative_to(site) for path in site.rglob("*.py")
     }
@@ -97,6 +140,6 @@ def test_quickstart_runs_offline_from_the_built_wheel(tmp_path):
     done = subprocess.run(line, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert [row.split()[0] for row in done.stdout.splitlines()[2:5]] == ["cooking", "sport", "weather"]
-    assert "tensorflow" not in re.sub("tensorflow[-/](text|serving)", "", done.stderr.lower())
+    assert "tensorflow" not in re.sub("tensorflow[-_/](text|serving)", "", done.stderr.lower())
     assert "WARNING" not in done.stderr
     assert (tmp_path / "runs" / "quickstart" / "serving" / "1" / "saved_model.pb").is_file()

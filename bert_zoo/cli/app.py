@@ -1,28 +1,37 @@
-"""Subcommand dispatch, flags from dataclass fields, and error reporting."""
+"""Picks the subcommand, parses its flags, runs it, and turns errors into messages and exit statuses."""
 
-import dataclasses
 import importlib.metadata
 import io
 import os
-import shutil
 import sys
-import textwrap
 import typing
 from collections.abc import Sequence
 from typing import Any
 
 from absl import flags
 
-from bert_zoo import process
+from bert_zoo import tf_startup
+from bert_zoo.cli import help_text
 from bert_zoo.cli.command import Command
-from bert_zoo.config import REQUIRED
-from bert_zoo.errors import LostWorker, UserError, suggest
+from bert_zoo.errors import LostWorker, UserError, shorten, suggest
+from bert_zoo.settings import keywords
 
 _HELP = {"-h", "--help", "-help", "--helpfull"}
+_MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
 
 def main(program: str, summary: str, commands: Sequence[Command], argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0 when done, 2 for a mistake that the user can fix."""
+    """Runs a command line.
+
+    Args:
+        program: The program's name, for `--help`.
+        summary: One sentence on what the program does.
+        commands: Its subcommands.
+        argv: The arguments after the program's name. Default: those of this process.
+
+    Returns:
+        The exit status: 0 when done, and 2 for a mistake that the user can fix.
+    """
     name, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # results are JSON, which is UTF-8 in any locale
@@ -30,85 +39,67 @@ def main(program: str, summary: str, commands: Sequence[Command], argv: Sequence
     try:
         if name == "--version":
             print(program, importlib.metadata.version("bert-zoo"))
-        elif name in {*_HELP, "help"}:
-            width = 2 + max(map(len, by_name))
-            listing = "".join(f"  {command.name:{width}}{command.summary}\n" for command in commands)
-            print(f"{summary}\n\nUsage: {program} COMMAND [--flag=value ...]\n\n{listing}")
-            print(f"`{program} COMMAND --help` lists a command's flags.")
+        elif name in _HELP or name == "help":
+            print(help_text.overview(program, summary, commands))
         elif name not in by_name:
-            raise UserError(f"Unknown command '{name}'. {suggest(name, by_name)}")
+            raise UserError(f"Unknown command '{shorten(name)}'. {suggest(name, by_name)}")
         elif _HELP.intersection(arguments):
-            print(_help(program, by_name[name]))
+            print(help_text.for_command(program, by_name[name]))
         else:
-            command = by_name[name]
-            settings = command.check(_parse(command, arguments))
-            command.early(settings)
-            with process.starting():
-                workflow = command.load()
-            command.show(workflow(settings))
+            _run(by_name[name], arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _BROKEN_PIPE
     except (UserError, OSError) as error:
-        named = isinstance(error, OSError) and error.filename
-        print("error:", f"{error.filename}: {error.strerror}." if named else error, file=sys.stderr, flush=True)  # type: ignore[union-attr]
+        print("error:", _message(error), file=sys.stderr, flush=True)
         if isinstance(error, LostWorker):
-            os._exit(2)
-        return 2
+            os._exit(_MISTAKE)
+        return _MISTAKE
     except KeyboardInterrupt:
         print("\nStopped. The same command resumes a run from what it last saved.", file=sys.stderr)
-        return 130
+        return _INTERRUPTED
     return 0
 
 
-def _switches(command: Command) -> set[str]:
+def _run(command: Command, arguments: list[str]) -> None:
+    settings = command.check(parse(command, arguments))
+    if not command.uses_gpu:
+        tf_startup.hide_gpus()
+    command.early(settings)
+    with tf_startup.starting():
+        workflow = command.load()
+    command.show(workflow(settings))
+
+
+def _message(error: UserError | OSError) -> str:
+    if isinstance(error, UserError):
+        return error.command_line_message
+    return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+
+
+def parse(command: Command, arguments: list[str]) -> dict[str, Any]:
+    """The flags that were typed. Their values stay text, to be checked just as a config file's are."""
     kinds = typing.get_type_hints(command.settings)
-    return {name for name, kind in kinds.items() if bool in (kind, *typing.get_args(kind))}
-
-
-def _parse(command: Command, arguments: list[str]) -> dict[str, Any]:
-    """The flags that were typed. Their values stay text, and are checked as a config file's are."""
-    values, switches = flags.FlagValues(), _switches(command)
-    names = [field.name for field in dataclasses.fields(command.settings)]
+    names = [field.name for field in help_text.in_order(command)]
+    parser = flags.FlagValues()
     for name in names:
-        if name in switches:
-            flags.DEFINE_boolean(name, None, name, flag_values=values)
+        if keywords.is_switch(kinds[name]):
+            flags.DEFINE_boolean(name, None, name, flag_values=parser)
         elif name == "set":
-            flags.DEFINE_multi_string(name, None, name, flag_values=values)
+            flags.DEFINE_multi_string(name, None, name, flag_values=parser)
         else:
-            flags.DEFINE_string(name, None, name, flag_values=values)
+            flags.DEFINE_string(name, None, name, flag_values=parser)
     try:
-        extra = values([command.name, *arguments])[1:]
+        _, *unparsed = parser([command.name, *arguments])
     except flags.UnrecognizedFlagError as error:
         hint = suggest(error.flagname, names) if names else "It takes none."
-        raise UserError(f"`{command.name}` has no flag --{error.flagname}. {hint}") from None
+        raise UserError(f"`{command.name}` has no flag --{shorten(error.flagname)}. {hint}") from None
     except flags.Error as error:
-        raise UserError(f"{error}") from None
-    if extra:
-        raise UserError(f"Unexpected argument '{extra[0]}'. Write --flag=value, and put globs in quotes.")
-    typed = {name: values[name].value for name in names if values[name].present}
-    return {name: ",".join(value) if isinstance(value, list) else value for name, value in typed.items()}
-
-
-def _help(program: str, command: Command) -> str:
-    kinds, switches = typing.get_type_hints(command.settings), _switches(command)
-    lines = [f"Usage: {program} {command.name} [--flag=value ...]", "", command.summary, ""]
-    # Required flags first, then the command's own, then those it shares.
-    owners = [vars(owner).get("__dataclass_fields__", {}) for owner in command.settings.__mro__]
-    fields = sorted(
-        dataclasses.fields(command.settings),
-        key=lambda field: (field.default is not REQUIRED, sum(field.name in owner for owner in owners)),
-    )
-    for field in fields:
-        kind, text = kinds[field.name], field.metadata["help"]
-        flag = f"--[no]{field.name}" if field.name in switches else f"--{field.name}"
-        if typing.get_origin(kind) is typing.Literal:
-            text = f"{'|'.join(typing.get_args(kind))}. {text}"
-        if field.default is REQUIRED:
-            text += " Required."
-        elif field.default not in (None, ()) and "Default:" not in text:
-            text += f" Default: {str(field.default).lower()}."
-        width = min(110, max(60, shutil.get_terminal_size().columns))
-        lines.append(textwrap.fill(text, width, initial_indent=f"  {flag:21} ", subsequent_indent=" " * 24))
-    return "\n".join(lines)
+        raise UserError(shorten(error)) from None
+    if unparsed:
+        raise UserError(f"Unexpected argument '{shorten(unparsed[0])}'. Write --flag=value, and put globs in quotes.")
+    typed: dict[str, Any] = {name: parser[name].value for name in names if parser[name].present}
+    if "set" in typed:
+        typed["set"] = ",".join(typed["set"])
+    return typed

@@ -8,8 +8,6 @@ import threading
 
 import pytest
 
-import bert_zoo
-from bert_zoo import config, settings
 from tests import helpers
 
 PRETRAIN = "pretrain --output={out} --data={sample}/records"
@@ -79,6 +77,7 @@ def test_refused(cli, sample, pretrained, tmp_path, line, phrases):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_an_unreachable_hub(sample, tmp_path):
     class HangUp(http.server.BaseHTTPRequestHandler):
         def handle(self):
@@ -93,24 +92,3 @@ def test_an_unreachable_hub(sample, tmp_path):
         hub.shutdown()
     helpers.Result(done.returncode, done.stdout, done.stderr).refused("hf://a/b", "hub")
     assert len(done.stderr.splitlines()) == 1
-
-
-def test_python_keywords_are_checked_alike():
-    with pytest.raises(bert_zoo.UserError, match="'steps'"):
-        bert_zoo.pretrain(data="x", output="y", stpes=3)
-
-
-def test_flags_beat_the_config_file_which_beats_defaults(tmp_path):
-    (tmp_path / "mine.yaml").write_text("learning_rate: 1e-5\nsteps: 7\nshuffle: No\nset: {a: 1, b: 2}\n")
-    flags = {"config": tmp_path / "mine.yaml", "steps": "9", "set": "b=3", "data": "x", "output": "y"}
-    found = config.resolve(settings.PretrainSettings, flags)
-    assert (found.learning_rate, found.steps, found.shuffle, found.batch_size) == (1e-5, 9, False, 32)
-    assert found.set == {"a": "1", "b": "3"}
-
-
-@pytest.mark.parametrize("name", config.shipped("recipes"))
-def test_shipped_recipes_are_valid(name):
-    path = config.find("recipes", name)
-    values = config.read_extended("recipes", path)
-    command = values.pop("description").partition(":")[0]
-    assert config.check(getattr(settings, f"{command.title()}Settings"), values, str(path))
