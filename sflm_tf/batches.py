@@ -1,100 +1,164 @@
-"""A run's batches. Each is a function of the seed and the step alone, so a run resumes exactly."""
+"""A prompt run's batches. Each depends only on the seed and the step, so a run resumes exactly."""
 
 import tensorflow as tf
 
+from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs import batching
 from bert_zoo.inputs.examples import Example
 from bert_zoo.models.demonstrations import Demonstrations
 from bert_zoo.text.template import Formatter, Rows
-from bert_zoo.workflows.scoring import Runner
-from sflm_tf import augment, prompts
-from sflm_tf.config import TrainSettings
+from sflm_tf import augment
+from sflm_tf.augment import View
 from sflm_tf.data import Data
+from sflm_tf.prompts import choose as prompt_choice
+from sflm_tf.settings import TrainSettings
 
-View = dict[str, tf.Tensor]
+_POOL_SEED_OFFSET = 2**31  # above every --seed, so that the pool's order is never that of some run's labelled rows
+_EMBEDDING_BATCH_SIZE = 64
 
 
 class Batches:
-    """A batch holds up to four padded views, each with `token_ids`, `padding_mask` and `slots`.
+    """Makes batches of up to four views. A view holds padded `token_ids`, `padding_mask`, `in_text` and `slots`.
 
-    `labelled` has `labels`. `weak` is n unlabeled rows as they are, with `weights` that are 0 for filler.
-    `strong` is the same rows changed. The masked-LM targets are in `strong`, or else in a view of their own, `masked`.
+    - `labelled` holds the labelled rows, with their `labels`.
+    - `weak` holds unlabeled rows as they are, with `weights` that are 0 for filler.
+    - `strong` holds the same rows changed. If they were changed by masking, it has the masked-LM targets too.
+    - `masked` holds the masked-LM targets where `strong` does not.
+
+    Args:
+        settings: The run's settings.
+        data: The labelled rows and the pool.
+        formatter: Fills the template.
+        demonstrations: Appends answered examples to each row, if the run has them.
+        supervised_steps: How many steps at the start learn from labels alone. Their unlabeled views are filler.
     """
 
     def __init__(
-        self, settings: TrainSettings, data: Data, formatter: Formatter, examples: Demonstrations | None
+        self,
+        settings: TrainSettings,
+        data: Data,
+        formatter: Formatter,
+        demonstrations: Demonstrations | None,
+        supervised_steps: int,
     ) -> None:
-        assert data.train is not None
-        self._settings, self._formatter, self._examples = settings, formatter, examples
+        self._settings = settings
+        self._formatter = formatter
+        self._demonstrations = demonstrations
+        self._supervised_steps = supervised_steps
         self._self_training = bool(settings.self_training_weight and data.labels)
-        rows = [*data.train.examples, *(Example(texts) for texts, _ in data.pseudo)]
-        own = {row: number for number, row in enumerate(prompts.demonstrations(data))}
-        self._labelled = self._encode(rows, data.train.path) | {
-            "labels": tf.constant([*data.train.targets, *(label for _, label in data.pseudo)]),
-            "own": tf.constant([own.get(row, -1) for row in range(len(rows))]),
-        }
-        pool = [Example(texts) for texts in data.pool]
-        self._pool = self._encode(pool, "The pool") if pool else None
-        rewrite = augment.REWRITES.get(settings.strong_view)
-        self._sentences = formatter.tokenize(batching.text_columns(pool)) if pool and rewrite else []
+        self._rewrite = augment.REWRITES.get(settings.strong_view)
+        self._labelled = self._encode_labelled(data)
+        self._pool: Rows | None = None
+        self._pool_sentences: list[tf.RaggedTensor] = []  # the ids of each text, before the template is filled
+        if data.pool:
+            pool = [Example(texts) for texts in data.pool]
+            self._pool = self._encode(pool, "The pool")
+            if self._rewrite:
+                self._pool_sentences = formatter.tokenize(batching.text_columns(pool))
 
-    def __call__(self, supervised_steps: int, first_step: int) -> tf.data.Dataset:
-        """Endless. In the first `supervised_steps`, the unlabeled views are filler: one row, if shapes may vary."""
+    def dataset(self, first_step: int) -> tf.data.Dataset:
+        """The endless batches from `first_step` on. The labelled rows and the pool are each cycled on their own."""
         settings = self._settings
 
-        def numbers(rows: Rows, size: int, seed: int) -> tf.data.Dataset:
-            return batching.row_numbers(len(rows["slots"]), size, seed, True, first_step)
+        def row_numbers(rows: Rows, batch_size: int, seed: int) -> tf.data.Dataset:
+            return batching.row_numbers(len(rows["slots"]), batch_size, seed, True, first_step)
 
-        def batch(step: tf.Tensor, labelled: tf.Tensor, unlabeled: tf.Tensor | None = None) -> dict[str, View]:
-            seeds = tf.random.split(tf.stack([tf.constant(settings.seed, tf.int64), step]), 3)
-            rows = batching.take(self._labelled, labelled)
-            views = {"labelled": self._view(rows, self._choose(rows, seeds[1])) | {"labels": rows["labels"]}}
-            return (
-                views if unlabeled is None else views | self._unlabeled(unlabeled, step >= supervised_steps, seeds[2])
-            )
-
-        parts = [tf.data.Dataset.counter(first_step), numbers(self._labelled, settings.batch_size, settings.seed)]
+        streams = [tf.data.Dataset.counter(first_step), row_numbers(self._labelled, settings.batch_size, settings.seed)]
         if self._pool:
-            parts.append(numbers(self._pool, settings.mu * settings.batch_size, settings.seed + 2**31))
-        return tf.data.Dataset.zip(*parts).map(batch)
+            streams.append(
+                row_numbers(self._pool, settings.mu * settings.batch_size, settings.seed + _POOL_SEED_OFFSET)
+            )
+        return tf.data.Dataset.zip(*streams).map(self._batch)
 
-    def _unlabeled(self, numbers: tf.Tensor, active: tf.Tensor, seed: tf.Tensor) -> dict[str, View]:
+    def _batch(
+        self, step: tf.Tensor, labelled_numbers: tf.Tensor, pool_numbers: tf.Tensor | None = None
+    ) -> dict[str, View]:
+        step_seed = tf.stack([tf.constant(self._settings.seed, tf.int64), step])
+        # Stopped runs resume on these very streams, so the first of the three stays unused.
+        _, labelled_seed, pool_seed = tf.unstack(tf.random.split(step_seed, 3))
+        rows = batching.take(self._labelled, labelled_numbers)
+        labelled = self._view(rows, self._draw_demonstrations(rows, labelled_seed))
+        views = {"labelled": labelled | {"labels": rows["labels"]}}
+        if pool_numbers is not None:
+            views |= self._unlabeled_views(pool_numbers, step >= self._supervised_steps, pool_seed)
+        return views
+
+    def _unlabeled_views(self, numbers: tf.Tensor, is_active: tf.Tensor, seed: tf.Tensor) -> dict[str, View]:
+        """The views of the pool's rows `numbers`. Unless the step `is_active`, they carry no weight."""
         assert self._pool is not None
-        settings, seeds, weight = self._settings, tf.random.split(seed, 5), tf.cast(active, tf.float32)
-        numbers = numbers[: tf.where(active | settings.static_shapes, tf.size(numbers), 1)]
+        settings = self._settings
+        demonstration_seed, strong_seed, *text_seeds, masked_seed = tf.unstack(tf.random.split(seed, 5))
+        weight = tf.cast(is_active, tf.float32)
+        # Filler costs time, so it is cut to one row where shapes may vary.
+        row_count = tf.where(is_active | settings.static_shapes, tf.size(numbers), 1)
+        numbers = numbers[:row_count]
         rows = batching.take(self._pool, numbers)
-        chosen = self._choose(rows, seeds[0])
-        weak = self._view(rows, chosen)
-
-        def masked(seed: tf.Tensor) -> View:
-            view = augment.mask(weak, self._formatter.tokenizer, settings, seed)
-            return view | {"masked_weights": view["masked_weights"] * weight}
+        demonstrations = self._draw_demonstrations(rows, demonstration_seed)
+        weak = self._view(rows, demonstrations)
 
         views = {}
         if self._self_training:
-            strong = masked(seeds[1]) if settings.strong_view == "mask" else weak
-            if rewrite := augment.REWRITES.get(settings.strong_view):
-                texts = [rewrite(tf.gather(each, numbers), seeds[2 + at]) for at, each in enumerate(self._sentences)]
-                strong = self._view(self._formatter.assemble(texts), chosen)
-            if settings.separate_masked_lm or not settings.masked_lm_weight:
-                strong = {key: value for key, value in strong.items() if not key.startswith("masked_")}
-            views = {"weak": weak | {"weights": tf.fill(tf.shape(numbers), weight)}, "strong": strong}
-        if settings.masked_lm_weight and "masked_ids" not in views.get("strong", {}):
-            views["masked"] = masked(seeds[4])
+            views["weak"] = weak | {"weights": tf.fill(tf.shape(numbers), weight)}
+            if settings.strong_view == "mask":
+                views["strong"] = self._masked(weak, weight, strong_seed)
+                if settings.separate_masked_lm or not settings.masked_lm_weight:
+                    views["strong"] = _without_targets(views["strong"])
+            elif settings.strong_view == "dropout":
+                views["strong"] = weak
+            else:
+                views["strong"] = self._view(self._rewritten(numbers, text_seeds), demonstrations)
+        strong_has_targets = "masked_ids" in views.get("strong", {})
+        if settings.masked_lm_weight and not strong_has_targets:
+            views["masked"] = self._masked(weak, weight, masked_seed)
         return views
+
+    def _masked(self, weak: View, weight: tf.Tensor, seed: tf.Tensor) -> View:
+        view = augment.mask(weak, self._formatter.tokenizer, self._settings, seed)
+        return view | {"masked_weights": view["masked_weights"] * weight}
+
+    def _rewritten(self, numbers: tf.Tensor, text_seeds: list[tf.Tensor]) -> Rows:
+        """The pool's rows `numbers`, with each of their texts cropped, swapped or thinned."""
+        assert self._rewrite is not None
+        texts = [
+            self._rewrite(tf.gather(sentences, numbers), seed)
+            for sentences, seed in zip(self._pool_sentences, text_seeds, strict=False)
+        ]
+        return self._formatter.assemble(texts)
+
+    def _encode_labelled(self, data: Data) -> Rows:
+        """The training rows, and after them those that an earlier round of PET has labelled."""
+        assert data.train is not None
+        examples = [*data.train.examples, *(Example(row.texts) for row in data.pseudo_labelled)]
+        labels = [*data.train.targets, *(row.label for row in data.pseudo_labelled)]
+        # A row is never its own demonstration, so it carries its number among them, or -1.
+        demonstration_numbers = [-1] * len(examples)
+        for number, row in enumerate(prompt_choice.demonstrations(data)):
+            demonstration_numbers[row] = number
+        rows = self._encode(examples, data.train.path)
+        return rows | {"labels": tf.constant(labels), "demonstration_index": tf.constant(demonstration_numbers)}
 
     def _encode(self, examples: list[Example], source: str) -> Rows:
         rows = batching.encode(self._formatter, examples, source)
-        if self._examples and self._examples.embedder:
-            rows["vectors"] = tf.constant(Runner(self._examples.embedder)({"token_ids": rows.pop("embedder_ids")}, 64))
+        if self._demonstrations and self._demonstrations.embedder:
+            # The similarity filter's embeddings are computed once, and not at every step.
+            embed = Runner(self._demonstrations.embedder)
+            rows["vectors"] = tf.constant(embed({"token_ids": rows.pop("embedder_ids")}, _EMBEDDING_BATCH_SIZE))
         return rows
 
-    def _choose(self, rows: Rows, seed: tf.Tensor) -> tf.Tensor | None:
-        if self._examples is None:
+    def _draw_demonstrations(self, rows: Rows, seed: tf.Tensor) -> tf.Tensor | None:
+        """The number of one demonstration for each row and class, [rows, classes]."""
+        if self._demonstrations is None:
             return None
-        candidates = self._examples.candidates(rows)
-        return self._examples.choose(candidates, tf.random.stateless_uniform(tf.shape(candidates)[:2], seed))
+        candidates = self._demonstrations.candidates(rows)
+        uniform = tf.random.stateless_uniform(tf.shape(candidates)[:2], seed)
+        return self._demonstrations.choose(candidates, uniform)
 
-    def _view(self, rows: Rows, chosen: tf.Tensor | None) -> View:
-        padded = batching.pad(self._examples.append(rows, chosen) if self._examples else rows)
+    def _view(self, rows: Rows, drawn_demonstrations: tf.Tensor | None) -> View:
+        if self._demonstrations:
+            rows = self._demonstrations.append(rows, drawn_demonstrations)
+        padded = batching.pad(rows)
         return {key: padded[key] for key in ("token_ids", "padding_mask", "slots", "in_text")}
+
+
+def _without_targets(view: View) -> View:
+    return {key: value for key, value in view.items() if not key.startswith("masked_")}

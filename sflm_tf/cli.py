@@ -1,26 +1,50 @@
 """The commands of `sflm`."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from bert_zoo.cli import app
 from bert_zoo.cli.command import Command
-from sflm_tf import config, tables
+from sflm_tf import settings as sflm_settings
+from sflm_tf.experiments import tables
 
 COMMANDS = (
     Command(
-        "train",
-        config.TrainSettings,
-        "sflm_tf.training:run",
-        "Train a classifier from a few labelled rows and unlabeled text.",
+        name="train",
+        summary="Train a classifier from a few labelled rows and some unlabeled text.",
+        settings=sflm_settings.TrainSettings,
+        workflow="sflm_tf.training:run",
+        returns="Model",
+        example="--train=few.csv --unlabeled=pool.txt --output=runs/few",
+        usual=("train", "unlabeled", "model", "method", "dev", "template", "label_words", "config", "overwrite"),
     ),
-    Command("split", config.SplitSettings, "sflm_tf.splits:run", "Draw few-shot train, dev and unlabeled files."),
     Command(
-        "experiment",
-        config.ExperimentSettings,
-        "sflm_tf.experiments:run",
-        "Run tasks x methods x seeds, and report them beside the paper's figures.",
-        lambda results: print(tables.as_text(results)),
+        name="split",
+        summary="Draw few-shot train, dev and unlabeled files from labelled rows.",
+        settings=sflm_settings.SplitSettings,
+        workflow="sflm_tf.split_command:run",
+        returns="Path",
+        example="--input=train.csv --shots=16 --seed=13 --output=splits/13",
+        usual=("input", "task", "data_dir", "shots", "mu", "seed", "overwrite"),
     ),
+    Command(
+        name="experiment",
+        summary="Run each task with each method and seed, and report the scores beside the paper's.",
+        settings=sflm_settings.ExperimentSettings,
+        workflow="sflm_tf.experiments.command:run",
+        returns="dict[str, Any]",
+        example="--data_dir=data --tasks=fewshot/cr,fewshot/mr --methods=lmbff,sflm --output=runs/experiment",
+        usual=("model", "methods", "seeds", "shots", "config", "overwrite"),
+        show=lambda results: print(tables.as_text(results)),
+    ),
+)
+# Only a Python function, as its result is for a program to use.
+PREPARE = dataclasses.replace(
+    COMMANDS[0],
+    name="prepare",
+    summary="Set up what `train` would, for Keras's `fit`. The result has `model`, `batches`, `steps` and `save()`.",
+    workflow="sflm_tf.training:prepare",
+    returns="Prepared",
 )
 
 

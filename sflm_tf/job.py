@@ -1,4 +1,4 @@
-"""One model trained on one set of rows, by SFLM, the prompt alone, or plain fine-tuning."""
+"""One model trained on one set of rows, by SFLM, by the prompt alone, or by plain fine-tuning."""
 
 import dataclasses
 import functools
@@ -6,179 +6,189 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from bert_zoo import architecture, files
+from bert_zoo import kinds
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone
-from bert_zoo.errors import UserError
+from bert_zoo.fileio import output_folder
+from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import batching
 from bert_zoo.models.classifier import Classifier
-from bert_zoo.models.prompt import PromptModel
-from bert_zoo.store import run, sources
-from bert_zoo.store.stored import ModelCard
-from bert_zoo.text import template
 from bert_zoo.training import feeding, loop
+from bert_zoo.training import run as training_run
 from bert_zoo.training.optimizer import BertAdam
 from bert_zoo.training.selection import Selection
-from bert_zoo.workflows import fit, heads, scoring
-from bert_zoo.workflows.start import Start
-from sflm_tf import augment, prompts
+from sflm_tf import augment, shares
 from sflm_tf.batches import Batches
-from sflm_tf.config import SELF_TRAINING, TrainSettings
 from sflm_tf.data import Data
 from sflm_tf.model import SFLM
+from sflm_tf.settings import SELF_TRAINING, TrainSettings
+from sflm_tf.start import COMMAND, RunStart
 
-COMMAND = "sflm train"
+# The paper's optimizer is plain Adam, unlike BERT's.
 ADAM = functools.partial(BertAdam, decay_rate=0.0, epsilon=1e-8, bias_correction=True)
 
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 4, 80, 1000
-_TAKEOVER = 0.9  # of all accepted pseudo-labels
-# With the card, the data and what `fit.claim` compares, these decide a run's result.
+_DEFAULT_EPOCHS = 4
+_FEWEST_DEFAULT_STEPS = 80
+_MOST_DEFAULT_STEPS = 1000
+_TAKEOVER_SHARE = 0.9  # of all accepted pseudo-labels
+# With the starting point, the rows and what `training_run.claim` compares, these decide a run's result.
 _DECISIVE = ("method", "mu", "train_layers", "eval_steps", "prior", *SELF_TRAINING)
 
 
-def open_start(settings: TrainSettings, data: Data) -> Start:
-    """The weights to start from, with the card of the model to be trained."""
-    stored = sources.open_model(settings.model)
-    tokenizer, encoder = stored.card.tokenizer, architecture.resolve(None, settings.set, stored.card.encoder)
-    shown = prompts.with_demonstrations(settings, data)
-    if not shown and settings.method != "ft" and (settings.similarity_filter or settings.draws):
-        raise UserError("--similarity_filter and --draws are about demonstrations, so they need --demonstrations.")
-    usual = 256 if shown else data.task.max_length if data.task else 128
-    max_length = settings.max_length or min(usual, encoder.max_position_embeddings)
-    card = ModelCard(
-        encoder=encoder,
-        tokenizer=tokenizer,
-        max_length=max_length,
-        labels=data.labels,
-        columns=data.train.columns if data.train else (),
-        metrics=data.metrics,
-        origin=settings.model,
-    )
-    if settings.method == "ft":
-        # As in the paper: one separator between a pair, and for RoBERTa a new head that includes the pooler.
-        texts = (template.Piece("text", index, index, edits=("strip",)) for index in range(data.texts or 1))
-        pieces = [piece for text in texts for piece in (text, template.Piece("sep", segment=text.segment))]
-        card = dataclasses.replace(card, kind="classifier", template=(template.Piece("cls"), *pieces))
-        return Start(card, stored.without("encoder/pooler") if _is_roberta(card) else stored).for_head(card)
-    if not stored.has("masked_lm"):
-        raise UserError(
-            f"{settings.model}: it has no masked-LM head, which a prompt needs. "
-            "Start from a pre-trained model, or use --method=ft."
-        )
-    embedder = sources.open_model(settings.similarity_filter) if settings.similarity_filter else None
-    own, prompt = prompts.choose(settings, data, Start(card, stored), max_length)
-    return Start(dataclasses.replace(card, kind="prompt", template=own, prompt=prompt, embedder=embedder), stored)
-
-
-def claim(settings: TrainSettings, data: Data, start: Start, **more: Any) -> run.Output:
-    card = start.card
-    identity = {name: getattr(settings, name) for name in _DECISIVE} | start.identity() | data.identity()
-    identity |= {
-        "max_length": card.max_length,
-        "template_sha256": files.digest_json([piece.to_json() for piece in card.template or ()]),
-        "label words or demonstrations_sha256": files.digest_json(card.prompt and dataclasses.asdict(card.prompt)),
-        "similarity_filter_sha256": card.embedder and files.digest(card.embedder.weight_files),
-    }
-    return fit.claim(settings, COMMAND, identity | more, settings.model, settings.similarity_filter)
+def claim(settings: TrainSettings, data: Data, start: RunStart, **more_identity: Any) -> output_folder.Output:
+    """Checks that `--output` is free for this run, or holds this very run."""
+    identity = {name: getattr(settings, name) for name in _DECISIVE} | start.identity | data.identity() | more_identity
+    identity["calibrate"] = True
+    models = (settings.model, settings.sentence_model, settings.similarity_filter)
+    return training_run.claim(settings, COMMAND, identity, *models, settings.train, settings.dev, settings.unlabeled)
 
 
 class Job:
-    """A model and its batches, ready to train. Making one checks everything and writes nothing."""
+    """A model and its batches, ready to train. Making one checks everything and writes nothing.
 
-    def __init__(self, settings: TrainSettings, data: Data, start: Start, strategy: tf.distribute.Strategy) -> None:
-        self.settings, self.data, self.card, self.strategy = settings, data, start.card, strategy
-        self.output = claim(settings, data, start)
-        self.formatter = heads.formatter(self.card, self.card.max_length or 0)
-        self._prior = _prior(settings, data)
-        self.model: Any = start.build(self._make, settings, strategy)
-        self.model.backbone.check_length(self.formatter.max_length, "--max_length")
-        epochs = _EPOCHS * (len(data.classes()) + len(data.pseudo)) / settings.batch_size
-        usual = min(_MOST_STEPS, max(_FEWEST_STEPS, math.ceil(epochs)))
-        self.steps = usual if settings.steps is None else settings.steps
+    Args:
+        settings: The run's settings, with the model and the method settled.
+        data: The rows.
+        start: The untrained model.
+        strategy: The devices to train on.
+        output: The output folder, if it has been claimed already.
+
+    Attributes:
+        card: The card of the model that is trained.
+        output: The folder that it is written to.
+        model: An `SFLM` model, or a classifier for `--method=ft`.
+        steps: How many steps it is trained for.
+    """
+
+    def __init__(
+        self,
+        settings: TrainSettings,
+        data: Data,
+        start: RunStart,
+        strategy: tf.distribute.Strategy,
+        output: output_folder.Output | None = None,
+    ) -> None:
+        self.settings = settings
+        self.card = start.start.card
+        self.output = output or claim(settings, data, start)
+        self._data = data
+        self._strategy = strategy
+        self._kind = kinds.of(self.card)
+        assert self.card.max_length is not None
+        self._formatter = self._kind.formatter(self.card.max_length)
+        known_shares = shares.known(settings, data)
+        self.model: Any = start.start.build(self._add_head, settings, strategy)
+        self.model.backbone.check_length(self.card.max_length, "--max_length")
+        if known_shares is not None and settings.method != "ft":
+            self.model.gate.prior = tuple(known_shares.tolist())
+        elif self._self_trains and settings.alignment:
+            self.model.gate.prior = tuple(shares.estimated(self.model.backbone, self._formatter, data).tolist())
+        self.steps = _default_steps(settings, data) if settings.steps is None else settings.steps
         # A run that is extended keeps the point at which self-training began.
-        self._supervised_steps = int(settings.supervised_share * (self.output.notes.get("first_steps") or self.steps))
-        self._warned = False
+        first_total = self.output.notes.get("first_steps") or self.steps
+        self._supervised_steps = int(settings.supervised_share * first_total)
+        self._has_warned = False
+
+    @property
+    def _self_trains(self) -> bool:
+        return bool(self._data.pool and self._data.labels and self.settings.self_training_weight)
 
     def batches(self, first_step: int) -> tf.data.Dataset:
-        settings, train = self.settings, self.data.train
+        """The endless batches from `first_step` on."""
+        return self._batches_from(first_step)
+
+    @functools.cached_property
+    def _batches_from(self) -> Callable[[int], tf.data.Dataset]:
+        """The rows are tokenized once, however often their batches are asked for."""
+        settings, train = self.settings, self._data.train
         assert train is not None
         if settings.method == "ft":
-            rows = batching.encode(self.formatter, train.examples, train.path) | {"labels": tf.constant(train.targets)}
-            return batching.training_batches(rows, settings.batch_size, settings.seed, True, first_step)
-        return Batches(settings, self.data, self.formatter, self.model.demonstrations)(
-            self._supervised_steps, first_step
-        )
+            rows = self._kind.training_rows(self._formatter, train).rows
+            return functools.partial(batching.training_batches, rows, settings.batch_size, settings.seed, True)
+        return Batches(settings, self._data, self._formatter, self.model.demonstrations, self._supervised_steps).dataset
 
-    def train(self) -> None:
-        settings, dev = self.settings, self.data.dev
-        score: Callable[[], dict[str, float]] = dict
+    def train(self, calibrate: bool = False) -> None:
+        """Trains the model, or resumes its run, and writes it to the output folder.
+
+        With `calibrate`, any dev rows fit a temperature, unless the run was begun before there were temperatures.
+        """
+        settings, dev, metrics = self.settings, self._data.dev, self._data.metrics
+        predictor = Predictor(self._kind, self.model, self._formatter)
+        score_on_dev, selection = None, None
         if dev and self.steps:
             log.info("The %d dev rows choose the step to keep, so they count as labels spent.", len(dev.targets))
-            score = scoring.evaluator(self.model, self.formatter, dev, self.data.metrics)
+            score_on_dev = predictor.evaluator(dev, metrics)
+            selection = Selection(metrics[0], first_best=True)
 
         def evaluate() -> dict[str, float]:
             self.check_pseudo_labels()
-            return score()
+            return score_on_dev() if score_on_dev else {}
 
-        plan = loop.Plan(
+        plan = loop.TrainingPlan(
             title="Training",
             steps=self.steps,
             batches=feeding.shared(self.batches),
-            length=self.formatter.max_length,
-            predictions=augment.most_masked(self.formatter.max_length, settings.mask_rate),
+            length=self._formatter.max_length,
+            predictions=augment.most_masked(self._formatter.max_length, settings.mask_rate),
             evaluate=evaluate,
             eval_steps=settings.eval_steps,
-            select=Selection(self.data.metrics[0], first_best=True) if dev and self.steps else None,
+            select=selection,
+            work=self._work,
         )
-        fit.fit(fit.Training(self.model, self.card, settings, self.output, self.strategy, plan, 0, ADAM))
+        training = training_run.Training(
+            self.model, self.card, settings, self.output, self._strategy, plan, warmup=0, optimizer=ADAM
+        )
+        if calibrate and score_on_dev and self.output.record["identity"].get("calibrate"):
+            training = dataclasses.replace(training, calibrate=functools.partial(predictor.calibrate, dev))
+        training_run.fit(training)
 
     def check_pseudo_labels(self) -> None:
-        """Warns once if self-training is idle or lopsided."""
-        settings, step = self.settings, int(self.model.optimizer.iterations.numpy())
-        if self._warned or not (self.data.pool and self.data.labels and settings.self_training_weight):
+        """Warns, at most once, if self-training accepts no pseudo-label or nearly all of one class."""
+        settings, data = self.settings, self._data
+        step = int(self.model.optimizer.iterations.numpy())
+        is_too_early = step < min(self.steps, self._supervised_steps + settings.eval_steps)
+        if self._has_warned or not self._self_trains or is_too_early:
             return
-        if step < min(self.steps, self._supervised_steps + settings.eval_steps):
-            return
-        counts = self.model.gate.accepted.numpy()
-        label = self.data.labels[counts.argmax()]
-        if not counts.sum():
-            self._warned = True
+        accepted = self.model.gate.accepted.numpy()
+        if not accepted.sum():
+            self._has_warned = True
             log.warning(
                 "No pseudo-label has passed --threshold=%g in %d steps, so self-training is idle. "
                 "Lower the threshold, or train for more --steps.",
                 settings.threshold,
                 step,
             )
-        elif (share := counts.max() / counts.sum()) > max(_TAKEOVER, (1 + self._prior[label]) / 2):
-            self._warned = True
+            return
+        commonest = data.labels[accepted.argmax()]
+        share = accepted.max() / accepted.sum()
+        halfway_from_prior_to_all = (self.model.gate.prior[accepted.argmax()] + 1) / 2
+        if share > max(_TAKEOVER_SHARE, halfway_from_prior_to_all):
+            self._has_warned = True
             log.warning(
                 "One class is taking over: %.0f%% of the accepted pseudo-labels are '%s'. "
                 "If the pool is not that skewed, try other --label_words or a higher --threshold.",
                 100 * share,
-                label,
+                commonest,
             )
 
-    def _make(self, backbone: Backbone) -> Classifier | PromptModel:
-        if 0 < self.settings.train_layers < len(backbone.blocks):
-            for layer in (backbone.embeddings, *backbone.blocks[: -self.settings.train_layers]):
-                layer.trainable = False
-        if self.card.prompt is None:
-            return Classifier(backbone, len(self.card.labels), drop_first=_is_roberta(self.card))
-        return SFLM(backbone, self.card.prompt, self.formatter, self.settings, self._prior)
+    def _work(self, steps: int) -> float:
+        """How many rows the first `steps` steps train on, in batches. A step takes longer once the pool has joined."""
+        steps_with_pool = max(0, steps - self._supervised_steps) if self._data.pool else 0
+        return steps + self.settings.mu * steps_with_pool
+
+    def _add_head(self, backbone: Backbone) -> Classifier | SFLM:
+        backbone.freeze_all_but_top(self.settings.train_layers)
+        if self.settings.method == "ft":
+            return Classifier(backbone, len(self.card.labels), drop_first=self.card.family.drops_before_pooler)
+        assert self.card.prompt is not None
+        equal_shares = dict.fromkeys(self._data.class_names, 1 / len(self._data.class_names))
+        return SFLM(backbone, self.card.prompt, self._formatter, self.settings, equal_shares)
 
 
-def _is_roberta(card: ModelCard) -> bool:
-    return card.tokenizer.settings()["type"] == "bpe"
-
-
-def _prior(settings: TrainSettings, data: Data) -> dict[str, float]:
-    names = data.class_names
-    shares = np.array(prompts.by_label(settings.prior, names, "--prior") if settings.prior else [1.0] * len(names))
-    if shares.min() <= 0:
-        raise UserError(f"--prior: the share of the class '{names[shares.argmin()]}' must be above 0.")
-    if settings.prior and not settings.alignment:
-        raise UserError("--prior is what alignment steers towards, so it contradicts --noalignment.")
-    return dict(zip(names, (shares / shares.sum()).tolist(), strict=True))
+def _default_steps(settings: TrainSettings, data: Data) -> int:
+    """Four passes over the labelled rows, within limits."""
+    rows = len(data.classes()) + len(data.pseudo_labelled)
+    steps = math.ceil(_DEFAULT_EPOCHS * rows / settings.batch_size)
+    return min(_MOST_DEFAULT_STEPS, max(_FEWEST_DEFAULT_STEPS, steps))

@@ -1,57 +1,109 @@
-"""SFLM's training step: a supervised, a self-training and a masked-LM loss."""
+"""SFLM's training step, which adds up a supervised, a self-training and a masked-LM loss.
+
+In the shapes below, B is the number of labelled rows in a step, U that of unlabeled rows, C that of classes, K that
+of the template's masks (its slots), P the most masked-LM targets in a row, and N the hidden size.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
+from bert_zoo.layers import capacity
+from bert_zoo.layers.base import TRAINING_STATE, assign_here
 from bert_zoo.layers.embeddings import WordVectors
-from bert_zoo.layers.layout import Layout
-from bert_zoo.layers.parts import TRAINING_STATE, assign_here
+from bert_zoo.layers.packing import Packing
 from bert_zoo.models.base import Logs, cross_entropy, real_weights, replica_sum, shares
+from bert_zoo.models.pretrainer import masked_targets
 from bert_zoo.models.prompt import PromptModel
 from bert_zoo.text.cloze import Prompt
 from bert_zoo.text.template import Formatter
-from sflm_tf.config import RunSettings
+from sflm_tf.settings import RunSettings
 
-_REMEMBERED_ROWS = 64  # alignment looks back over the steps that hold this many labelled rows
+_ALIGNMENT_ROWS = 64  # alignment looks back over the steps that hold this many labelled rows
 
 
 class Gate(keras.layers.Layer):
-    """Aligns the weak view's probabilities with a prior, and accepts the confident ones as pseudo-labels."""
+    """Turns the model's predictions for unlabeled rows into pseudo-labels, and accepts the confident ones.
+
+    Args:
+        settings: Gives the confidence threshold, and says whether predictions are first aligned with the prior.
+        prior: Each class's share of the pool.
+
+    Attributes:
+        prior: As above. It may be changed until the training step is traced.
+        queue: The mean prediction of each recent step, newest first, [steps, C]. Unfilled entries are zero.
+        accepted: How many pseudo-labels of each class the run has accepted so far, [C].
+    """
 
     def __init__(self, settings: RunSettings, prior: Sequence[float]) -> None:
         super().__init__(name=TRAINING_STATE, dtype="float32")
-        self._threshold, self._prior = settings.threshold, tuple(prior) if settings.alignment else None
-        # Every replica computes the same values for these, from sums over all replicas.
-        state = {"initializer": "zeros", "trainable": False}
-        self.queue = self.add_weight(
-            (math.ceil(_REMEMBERED_ROWS / settings.batch_size), len(prior)), name="queue", **state
-        )
-        self.accepted = self.add_weight((len(prior),), name="accepted", **state)
+        self.threshold = settings.threshold
+        self._alignment = settings.alignment
+        self.prior = tuple(prior)
+        remembered_steps = math.ceil(_ALIGNMENT_ROWS / settings.batch_size)
+        # Every replica computes the same values for these two, from sums over all replicas.
+        self.queue = self.add_weight((remembered_steps, len(prior)), "zeros", trainable=False, name="queue")
+        self.accepted = self.add_weight((len(prior),), "zeros", trainable=False, name="accepted")
         self.built = True
 
     def call(self, probabilities: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        """[n, C] and [n] to one-hot pseudo-labels [n, C], whose row is zero where it is not accepted."""
-        if self._prior is not None:
-            total = replica_sum(tf.reduce_sum(probabilities * weights[:, None], axis=0))
-            pushed = tf.concat([tf.math.divide_no_nan(total, tf.reduce_sum(total))[None], self.queue[:-1]], axis=0)
-            queue = tf.where(tf.reduce_sum(total) > 0, pushed, self.queue)
-            assign_here(self.queue.value, queue)
-            # The queue's sum serves as its mean, since the result is normalised. Unfilled entries are zero.
-            scaled = probabilities * self._prior / tf.maximum(tf.reduce_sum(queue, axis=0), 1e-30)
-            probabilities = tf.math.divide_no_nan(scaled, tf.reduce_sum(scaled, axis=1, keepdims=True))
-        confident = weights * tf.cast(tf.reduce_max(probabilities, axis=1) >= self._threshold, tf.float32)
-        labels = tf.one_hot(tf.argmax(probabilities, axis=1), probabilities.shape[1]) * confident[:, None]
-        assign_here(self.accepted.value, self.accepted + replica_sum(tf.reduce_sum(labels, axis=0)))
-        return labels
+        """Makes one step's pseudo-labels.
+
+        Args:
+            probabilities: The predictions for the weak view, [U, C].
+            weights: 1 for a real row and 0 for filler, [U].
+
+        Returns:
+            One-hot labels [U, C]. A row that is not accepted is all zeros.
+        """
+        if self._alignment:
+            probabilities = self._aligned(probabilities, weights)
+        is_confident = tf.reduce_max(probabilities, axis=1) >= self.threshold
+        is_accepted = weights * tf.cast(is_confident, tf.float32)
+        predictions = tf.one_hot(tf.argmax(probabilities, axis=1), len(self.prior))
+        pseudo_labels = predictions * is_accepted[:, None]
+        assign_here(self.accepted.value, self.accepted + replica_sum(tf.reduce_sum(pseudo_labels, axis=0)))
+        return pseudo_labels
+
+    def _aligned(self, probabilities: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """Distribution alignment: multiplies by the prior, divides by the recent mean prediction, and normalises."""
+        class_totals = replica_sum(tf.reduce_sum(probabilities * weights[:, None], axis=0))
+        real_rows = tf.reduce_sum(class_totals)
+        step_mean = tf.math.divide_no_nan(class_totals, real_rows)
+        advanced_queue = tf.concat([step_mean[None], self.queue[:-1]], axis=0)
+        queue = tf.where(real_rows > 0, advanced_queue, self.queue)
+        assign_here(self.queue.value, queue)
+        # The queue's sum serves as its mean, since the result is normalised.
+        recent = tf.maximum(tf.reduce_sum(queue, axis=0), 1e-30)
+        scaled = probabilities * self.prior / recent
+        return tf.math.divide_no_nan(scaled, tf.reduce_sum(scaled, axis=1, keepdims=True))
+
+
+class _States(NamedTuple):
+    """The encoder's last states for one view, at the positions that a loss reads."""
+
+    at_slots: tf.Tensor  # [rows, K, N]
+    at_targets: tf.Tensor  # [rows, P, N]; P is 0 in a view with no masked-LM targets
 
 
 class SFLM(PromptModel):
-    """Trains on the views of `sflm_tf.batches.Batches`. With only the labelled view, it is LM-BFF."""
+    """A prompt model that trains on the views of `sflm_tf.batches.Batches`.
+
+        loss = supervised + self_training_weight * self_training + masked_lm_weight * masked_lm
+
+    A loss whose view the batch lacks is left out. With only the labelled view, this is LM-BFF.
+
+    Args:
+        backbone: The encoder.
+        prompt: The label words, and any demonstrations.
+        formatter: Fills the template.
+        settings: The weights of the losses, and the settings of the gate.
+        prior: Each label's share of the pool, in class order.
+    """
 
     def __init__(
         self,
@@ -61,78 +113,137 @@ class SFLM(PromptModel):
         settings: RunSettings,
         prior: Mapping[str, float],
     ) -> None:
-        """`prior` has each label's share of the pool, in class order."""
         super().__init__(backbone, prompt, formatter)
-        self._settings, self._labels = settings, tuple(prior)
+        self._settings = settings
+        self._labels = tuple(prior)
         self.gate = Gate(settings, tuple(prior.values()))
 
-    def weigh(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Also turns the weak view into the strong view's `pseudo`: one-hot labels, times their share of the loss."""
+    def add_loss_weights(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Gives each target its weight in the global batch's loss, and replaces the weak view by pseudo-labels."""
         views = {name: dict(view) for name, view in batch.items() if name != "weak"}
         views["labelled"]["weights"] = shares(batch["labelled"])
-        if weak := batch.get("weak"):
-            teacher = self.by_parts(lambda part: self(part, training=self._settings.teacher_dropout), weak)
-            pseudo = self.gate(tf.stop_gradient(tf.nn.softmax(teacher)), real_weights(weak, weak["weights"]))
-            views["strong"]["pseudo"] = pseudo * shares(weak, weak["weights"])[:, None]
-        for view in (view for view in views.values() if "masked_ids" in view):
-            view["masked_weights"] = shares(view, view["masked_weights"])
+        if "weak" in batch:
+            views["strong"]["pseudo"] = self._weighted_pseudo_labels(batch["weak"])
+        for view in views.values():
+            if "masked_ids" in view:
+                view["masked_weights"] = shares(view, view["masked_weights"])
         return views
 
     def objective(self, batch: Mapping[str, Any]) -> Logs:
+        """The total loss, each of its parts, and the share of the unlabeled rows that the gate accepted."""
         views = {name: batch[name] for name in ("labelled", "strong", "masked") if name in batch}
-        vectors = WordVectors(self.backbone.embeddings.words)
-        slots, words = self._read(views, vectors)
-        errors = self._supervised(self.class_logits(slots["labelled"], vectors), batch["labelled"]["labels"])
-        loss = tf.reduce_sum(errors * batch["labelled"]["weights"])
-        logs = {"supervised_loss": loss}
-        if "strong" in batch:
-            pseudo = batch["strong"]["pseudo"]
-            strong = tf.nn.log_softmax(self.class_logits(slots["strong"], vectors))
-            logs["self_training_loss"] = -tf.reduce_sum(pseudo * strong)
-            loss += self._settings.self_training_weight * logs["self_training_loss"]
-            logs["accepted"] = tf.reduce_sum(pseudo)
-            logs |= {f"accepted/{label}": tf.reduce_sum(pseudo[:, index]) for index, label in enumerate(self._labels)}
-        for name, states in words.items():
-            targets = Layout(batch[name]["masked_weights"] > 0)
-            logits = self.masked_lm(targets.pack(states), vectors.whole)
-            errors = cross_entropy(targets.pack(batch[name]["masked_ids"]), logits)
-            logs["masked_lm_loss"] = tf.reduce_sum(errors * targets.pack(batch[name]["masked_weights"]))
-            loss += self._settings.masked_lm_weight * logs["masked_lm_loss"]
+        words = WordVectors(self.backbone.embeddings.words)
+        states = self._encode_together(views, words)
+
+        supervised = self._supervised_loss(views["labelled"], states["labelled"], words)
+        loss = supervised
+        logs = {"supervised_loss": supervised}
+
+        if "strong" in views:
+            self_training = self._self_training_loss(views["strong"], states["strong"], words)
+            loss += self._settings.self_training_weight * self_training
+            logs["self_training_loss"] = self_training
+            logs |= self._accepted_shares(views["strong"]["pseudo"])
+
+        for name, view in views.items():
+            if "masked_ids" in view:  # true of one view at most
+                masked_lm = self._masked_lm_loss(view, states[name], words)
+                loss += self._settings.masked_lm_weight * masked_lm
+                logs["masked_lm_loss"] = masked_lm
+
         return {"loss": loss} | logs
 
-    def _supervised(self, logits: tf.Tensor, truth: tf.Tensor) -> tf.Tensor:
-        """Cross-entropy; for scores, the KL divergence from the mix of the two words that gives the score."""
-        if not self.prompt.score_range:
-            return cross_entropy(truth, logits)
-        low, high = self.prompt.score_range
-        share = tf.clip_by_value((truth - low) / (high - low), 0, 1)
-        target = tf.stack([1 - share, share], axis=1)
-        return tf.reduce_sum(tf.math.xlogy(target, target) - target * tf.nn.log_softmax(logits), axis=1)
+    def _supervised_loss(self, view: Batch, states: _States, words: WordVectors) -> tf.Tensor:
+        """The mean of -log p(label) over the labelled rows."""
+        logits = self.class_logits(states.at_slots, words)
+        if self.prompt.score_range:
+            row_losses = _score_divergence(view["labels"], logits, self.prompt.score_range)
+        else:
+            row_losses = cross_entropy(view["labels"], logits)
+        return tf.reduce_sum(row_losses * view["weights"])
 
-    def _read(
-        self, views: Mapping[str, Batch], vectors: WordVectors
-    ) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
-        """Runs all views through the encoder at once. Gives their states at the slots, and at masked-LM targets."""
-        positions, wanted = [], []
-        for view in views.values():
-            # A view that is only there for the masked-LM loss has no use for its slots.
-            own = [view["slots"]], [tf.fill(tf.shape(view["slots"]), view is not views.get("masked"))]
-            if "masked_ids" in view:
-                own = [*own[0], view["masked_positions"]], [*own[1], view["masked_weights"] > 0]
-            positions.append(tf.concat(own[0], axis=1))
-            wanted.append(tf.concat(own[1], axis=1))
+    def _self_training_loss(self, view: Batch, states: _States, words: WordVectors) -> tf.Tensor:
+        """The sum of -log p(pseudo-label) over the accepted strong views, divided by all U rows."""
+        log_probabilities = tf.nn.log_softmax(self.class_logits(states.at_slots, words))
+        return -tf.reduce_sum(view["pseudo"] * log_probabilities)
+
+    def _masked_lm_loss(self, view: Batch, states: _States, words: WordVectors) -> tf.Tensor:
+        """The mean of -log p(original token) over the masked positions of the unlabeled rows."""
+        targets = masked_targets(view)
+        logits = self.masked_lm(targets.pack(states.at_targets), words.whole)
+        token_losses = cross_entropy(targets.pack(view["masked_ids"]), logits)
+        return tf.reduce_sum(token_losses * targets.pack(view["masked_weights"]))
+
+    def _weighted_pseudo_labels(self, weak: Batch) -> tf.Tensor:
+        """One-hot labels [U, C], divided by the number of unlabeled rows. No gradient flows through them."""
+        logits = self.in_micro_batches(lambda rows: self(rows, training=self._settings.teacher_dropout), weak)
+        probabilities = tf.stop_gradient(tf.nn.softmax(logits))
+        pseudo_labels = self.gate(probabilities, real_weights(weak, weak["weights"]))
+        return pseudo_labels * shares(weak, weak["weights"])[:, None]
+
+    def _accepted_shares(self, weighted_pseudo_labels: tf.Tensor) -> Logs:
+        logs = {"accepted": tf.reduce_sum(weighted_pseudo_labels)}
+        for index, label in enumerate(self._labels):
+            logs[f"accepted/{label}"] = tf.reduce_sum(weighted_pseudo_labels[:, index])
+        return logs
+
+    def _encode_together(self, views: Mapping[str, Batch], words: WordVectors) -> dict[str, _States]:
+        """Runs all views through the encoder in one call, which is faster than a call for each."""
+        reads = [_positions_to_read(name, view) for name, view in views.items()]
         inputs = {key: _stacked([view[key] for view in views.values()]) for key in ("token_ids", "padding_mask")}
-        states = self.backbone.read(inputs, _stacked(positions), self.backbone.dropout(True), _stacked(wanted), vectors)
-        parts = tf.split(states, tf.stack([tf.shape(own)[0] for own in positions]), num=len(views))
-        slots, words = {}, {}
-        for (name, view), part, own in zip(views.items(), parts, positions, strict=True):
-            slots[name] = part[:, : self._slots]
-            if "masked_ids" in view:
-                words[name] = part[:, self._slots : tf.shape(own)[1]]
-        return slots, words
+        positions = _stacked([read.positions for read in reads])
+        is_wanted = _stacked([read.wanted for read in reads])
+        fixed_row_count = is_wanted.shape[0]  # None unless the step has fixed shapes
+        slot_total = None if fixed_row_count is None else fixed_row_count * self._slot_count
+        wanted = Packing(is_wanted, capacity.targets(plus=slot_total))
+        all_states = self.backbone.states_at(inputs, positions, self.backbone.dropout(True), wanted, words)
+
+        row_counts = tf.stack([tf.shape(read.positions)[0] for read in reads])
+        states_of_views = tf.split(all_states, row_counts, num=len(views))
+        states = {}
+        for name, read, view_states in zip(views, reads, states_of_views, strict=True):
+            width = tf.shape(read.positions)[1]  # beyond it lies the padding that stacking added
+            states[name] = _States(view_states[:, : self._slot_count], view_states[:, self._slot_count : width])
+        return states
+
+
+class _Read(NamedTuple):
+    """Where the encoder's states are read in one view: first at its slots, then at its masked-LM targets."""
+
+    positions: tf.Tensor  # [rows, K + P]
+    wanted: tf.Tensor  # [rows, K + P]; false where no loss uses the state, so that it need not be computed
+
+
+def _positions_to_read(name: str, view: Batch) -> _Read:
+    # The view `masked` is only there for the masked-LM loss, so it has no use for its slots.
+    slots_wanted = tf.fill(tf.shape(view["slots"]), name != "masked")
+    if "masked_ids" not in view:
+        return _Read(view["slots"], slots_wanted)
+    return _Read(
+        positions=tf.concat([view["slots"], view["masked_positions"]], axis=1),
+        wanted=tf.concat([slots_wanted, view["masked_weights"] > 0], axis=1),
+    )
 
 
 def _stacked(matrices: Sequence[tf.Tensor]) -> tf.Tensor:
-    """One below the other, padded on the right to the widest."""
+    """The matrices one below the other, each padded on the right to the width of the widest."""
     width = tf.reduce_max([tf.shape(matrix)[1] for matrix in matrices])
-    return tf.concat([tf.pad(matrix, [[0, 0], [0, width - tf.shape(matrix)[1]]]) for matrix in matrices], axis=0)
+    padded = [tf.pad(matrix, [[0, 0], [0, width - tf.shape(matrix)[1]]]) for matrix in matrices]
+    return tf.concat(padded, axis=0)
+
+
+def _score_divergence(scores: tf.Tensor, logits: tf.Tensor, score_range: Sequence[float]) -> tf.Tensor:
+    """The supervised loss of a regression task, whose two label words stand for the ends of the range.
+
+    Args:
+        scores: The true scores, [B].
+        logits: The logits of the low word and the high word, [B, 2].
+        score_range: The lowest and the highest score.
+
+    Returns:
+        For each row, the KL divergence from the mix of the two words that gives its score, [B].
+    """
+    low, high = score_range
+    high_share = tf.clip_by_value((scores - low) / (high - low), 0, 1)
+    target = tf.stack([1 - high_share, high_share], axis=1)
+    return tf.reduce_sum(tf.math.xlogy(target, target) - target * tf.nn.log_softmax(logits), axis=1)

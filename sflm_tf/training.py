@@ -5,63 +5,88 @@ import dataclasses
 import keras
 import tensorflow as tf
 
-from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.store import folder
-from bert_zoo.training import loop
+from bert_zoo.inference.model import Model
+from bert_zoo.store import model_folder
+from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.optimizer import Schedule
-from bert_zoo.workflows.predictor import Model
-from sflm_tf import data as reading
-from sflm_tf import job, pet
-from sflm_tf.config import TrainSettings
+from sflm_tf import choice, combined, embedding, pet
+from sflm_tf import data as run_data
+from sflm_tf.job import ADAM, Job
+from sflm_tf.settings import TrainSettings
+from sflm_tf.start import open_start
 
 
 def run(settings: TrainSettings) -> Model:
     strategy = strategies.create(settings)
-    if settings.method == "ft" and (settings.template or settings.label_words or settings.similarity_filter):
-        log.warning("--method=ft uses no prompt, so the flags that describe one have no effect.")
-    return train_on(settings, reading.read(settings), strategy)
-
-
-def train_on(settings: TrainSettings, data: reading.Data, strategy: tf.distribute.Strategy) -> Model:
-    start = job.open_start(settings, data)
-    if settings.method in ("pet", "pet_full") and settings.steps != 0:
-        pet.train(settings, data, start, strategy)
-    else:
-        job.Job(settings, data, start, strategy).train()
+    data = run_data.read(settings)
+    settings = choice.settle(settings, data)
+    pet.check_has_classes(settings, data)
+    train_on(settings, data, strategy)
+    training_run.free_memory()
     return Model(settings.output)
 
 
-class Prepared:
-    """`model.fit(batches, steps_per_epoch=steps)` trains as `train` does with no dev rows; then call `save`."""
+def train_on(settings: TrainSettings, data: run_data.Data, strategy: tf.distribute.Strategy) -> None:
+    """Trains by any method on rows that have been read, and writes the model to `settings.output`."""
+    start = open_start(settings, data)
+    if pet.has_rounds(settings):
+        pet.train(settings, data, start, strategy)
+    elif settings.method == "embedding":
+        embedding.train(settings, data, start, strategy)
+    elif settings.method == "combined":
+        combined.train(settings, data, start, strategy)
+    else:
+        Job(settings, data, start, strategy).train(calibrate=True)
 
-    def __init__(self, own: job.Job) -> None:
-        self._job = own
-        self.steps: int = own.steps
-        self.batches: tf.data.Dataset = own.batches(0).prefetch(2)
-        self.model: keras.Model = own.model
-        self.model.compile(job.ADAM(Schedule(own.settings.learning_rate, 0, own.steps)))
+
+class Prepared:
+    """A few-shot run that is ready for Keras's `fit`. `sflm_tf.prepare` makes one.
+
+    This trains as `sflm_tf.train` does with no dev rows:
+
+        prepared.model.fit(prepared.batches, steps_per_epoch=prepared.steps)
+        model = prepared.save()
+
+    Attributes:
+        model: The compiled Keras model.
+        batches: Its endless training batches.
+        steps: How many steps the learning rate takes to fall to 0.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.steps: int = job.steps
+        self.batches: tf.data.Dataset = job.batches(0).prefetch(2)
+        self.model: keras.Model = job.model
+        self.model.compile(ADAM(Schedule(job.settings.learning_rate, 0, job.steps)))
 
     def save(self) -> Model:
-        """Writes the model folder at `output`, and returns it."""
-        own = self._job
-        own.check_pseudo_labels()
-        own.output.begin((*folder.FILE_NAMES, *loop.FILE_NAMES))
-        settings = dataclasses.asdict(own.settings) | {"steps": int(self.model.optimizer.iterations.numpy())}
-        folder.write(own.output.path, dataclasses.replace(own.card, settings=settings), self.model)
-        return Model(own.settings.output)
+        """Writes the model folder at `output`, and returns the model. It may be called again after more training."""
+        job = self._job
+        job.check_pseudo_labels()
+        steps_taken = int(self.model.optimizer.iterations.numpy())
+        card = dataclasses.replace(job.card, settings=dataclasses.asdict(job.settings) | {"steps": steps_taken})
+        with job.output.held():
+            job.output.start(model_folder.file_names(card))
+            model_folder.write(job.output.path, card, self.model)
+        job.output = dataclasses.replace(job.output, resuming=True, was_empty=False)  # the folder is now this run's
+        return Model(job.settings.output)
 
 
 def prepare(settings: TrainSettings) -> Prepared:
-    if settings.method in ("pet", "pet_full") or settings.steps == 0:
+    if settings.method in pet.GROWTH or settings.steps == 0:
         raise UserError("prepare sets up one model to train, so it cannot do PET's rounds or zero-shot. Use train.")
+    if settings.method in ("embedding", "combined"):
+        raise UserError(f"prepare sets up one model for Keras's fit, which method={settings.method} is not. Use train.")
     if settings.strategy not in ("auto", "one_device") or settings.devices not in (None, 1):
         raise UserError("Keras's fit is supported on one device. Use train for more.")
     if settings.xla or settings.accumulation > 1 or settings.steps_per_call:
         raise UserError("xla, accumulation and steps_per_call belong to the loop of train, not to Keras's fit.")
-    data = reading.read(settings)
-    own = job.Job(settings, data, job.open_start(settings, data), tf.distribute.get_strategy())
-    if own.output.resuming:
+    data = run_data.read(settings)
+    settings = choice.settle(settings, data, must_be_one_prompt=True)
+    job = Job(settings, data, open_start(settings, data), tf.distribute.get_strategy())
+    if job.output.resuming:
         raise UserError(f"{settings.output}: it holds a run already. Choose another output, or pass overwrite=True.")
-    return Prepared(own)
+    return Prepared(job)

@@ -1,4 +1,5 @@
 description: "experiment: transfer from SST-2 to CR with DistilRoBERTa, by the fast recipe"
+extends: fast
 tasks: ["fewshot/sst2:fewshot/cr"]
 methods: [lmbff, sflm]
 shots: 64

@@ -1,4 +1,5 @@
 description: "train, experiment: the paper's settings; hours on a CPU"
+extends: fast
 steps: 1000
 batch_size: 8
 learning_rate: 1e-5

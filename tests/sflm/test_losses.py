@@ -5,10 +5,10 @@ import pytest
 import tensorflow as tf
 
 import sflm_tf
-from bert_zoo.layers.parts import named_weights
-from bert_zoo.store import names
-from sflm_tf.config import RunSettings
+from bert_zoo.layers.base import named_weights
+from bert_zoo.store.foreign.families import registry
 from sflm_tf.model import Gate
+from sflm_tf.settings import RunSettings
 from tests import helpers
 
 
@@ -27,37 +27,45 @@ def peer(transformers, sample, tmp_path_factory):
     return model.double(), folder
 
 
-def plain_losses(model, batch, words, queue, threshold, prior):
-    """One row at a time, with no padding."""
+def plain_predictions(model, view, words):
+    """For each row on its own, with no padding: its class probabilities, and all tokens' log-probabilities."""
     import torch
 
-    def rows(view):
-        for ids, mask, slots in zip(
-            *(batch[view][k].numpy() for k in ("token_ids", "padding_mask", "slots")), strict=True
-        ):
-            logs = model(torch.tensor(ids[mask])[None].long()).logits[0].log_softmax(-1)
-            z = [
-                len(slots) * torch.stack([logs[slots[j % len(slots)], t] for j, t in enumerate(word)]).mean()
-                for word in words
-            ]
-            yield torch.stack(z).softmax(0), logs
+    class_probabilities, token_log_probabilities = [], []
+    for ids, mask, slots in zip(*(view[key].numpy() for key in ("token_ids", "padding_mask", "slots")), strict=True):
+        logs = model(torch.tensor(ids[mask])[None].long()).logits[0].log_softmax(-1)
+        class_logits = []
+        for word in words:
+            pieces = [logs[slots[number % len(slots)], token] for number, token in enumerate(word)]
+            class_logits.append(len(slots) * torch.stack(pieces).mean())
+        class_probabilities.append(torch.stack(class_logits).softmax(0))
+        token_log_probabilities.append(logs)
+    return torch.stack(class_probabilities), token_log_probabilities
 
-    truth = batch["labelled"]["labels"].numpy()
-    supervised = torch.stack([-p[y].log() for (p, _), y in zip(rows("labelled"), truth, strict=True)]).mean()
-    q = torch.stack([p for p, _ in rows("weak")]).detach()
-    queue.append(q.mean(0))
-    aligned = q * torch.tensor(prior) / torch.stack(queue[-2:]).mean(0)
-    confidence, guess = (aligned / aligned.sum(1, keepdim=True)).max(1)
+
+def plain_losses(model, batch, words, queue, threshold, prior):
+    """The three losses, and which unlabeled rows pass the gate."""
+    import torch
+
+    labelled, _ = plain_predictions(model, batch["labelled"], words)
+    supervised = -labelled[range(len(labelled)), batch["labelled"]["labels"].numpy()].log().mean()
+
+    weak = plain_predictions(model, batch["weak"], words)[0].detach()
+    queue.append(weak.mean(0))
+    aligned = weak * torch.tensor(prior) / torch.stack(queue[-2:]).mean(0)
+    confidence, pseudo_labels = (aligned / aligned.sum(1, keepdim=True)).max(1)
     gate = confidence >= threshold
-    self_training = sum(
-        -m.double() * p[y].log() for (p, _), y, m in zip(rows("strong"), guess, gate, strict=True)
-    ) / len(q)
-    view = "masked" if "masked" in batch else "strong"
-    terms = []
-    for index, (_, logs) in enumerate(rows(view)):
-        chosen = batch[view]["masked_positions"][index][batch[view]["masked_weights"][index] > 0].numpy()
-        terms += [-logs[at, int(batch["weak"]["token_ids"][index, at])] for at in chosen]
-    return (supervised, self_training, torch.stack(terms).mean()), gate
+    strong, token_logs = plain_predictions(model, batch["strong"], words)
+    self_training = -(gate * strong[range(len(strong)), pseudo_labels].log()).mean()
+
+    masked = batch.get("masked", batch["strong"])
+    if "masked" in batch:
+        _, token_logs = plain_predictions(model, masked, words)
+    token_losses = []
+    for row, logs in enumerate(token_logs):
+        positions = masked["masked_positions"][row][masked["masked_weights"][row] > 0].numpy()
+        token_losses += [-logs[position, int(batch["weak"]["token_ids"][row, position])] for position in positions]
+    return (supervised, self_training, torch.stack(token_losses).mean()), gate
 
 
 @pytest.mark.parametrize(
@@ -73,17 +81,17 @@ def plain_losses(model, batch, words, queue, threshold, prior):
 def test_losses_and_gradients_equal_a_plain_implementation(peer, flags, changes):
     model, folder = peer
     flags |= {"model": folder, "batch_size": 32, "mu": 1, "supervised_share": 0} | changes  # a queue of two steps
-    prepared, queue = sflm_tf.prepare(**flags | {"threshold": 0.5}), []
+    prepared, queue = sflm_tf.prepare(**flags | {"threshold": 0.5, "estimate_prior": False}), []
     ours, prior = prepared.model, [3.0, 1.0] if "prior" in changes else [1.0, 1.0]
     batches = list(prepared.batches.take(3))
     # A threshold that some rows pass and some don't.
     q = tf.nn.softmax(ours(batches[0]["weak"])).numpy()
     aligned = q * prior / q.mean(0)
-    threshold = ours.gate._threshold = float(np.median(aligned.max(1) / aligned.sum(1)))
+    threshold = ours.gate.threshold = float(np.median(aligned.max(1) / aligned.sum(1)))
     weights, gates = named_weights(ours), []
     for batch in batches:
         with tf.GradientTape() as tape:
-            logs = ours.objective(ours.weigh(batch))
+            logs = ours.objective(ours.add_loss_weights(batch))
         losses, gate = plain_losses(model, batch, ours.prompt.word_ids, queue, threshold, prior)
         total = losses[0] + 0.5 * losses[1] + 0.1 * losses[2]
         keys = ("supervised_loss", "self_training_loss", "masked_lm_loss", "loss", "accepted")
@@ -93,7 +101,8 @@ def test_losses_and_gradients_equal_a_plain_implementation(peer, flags, changes)
     assert 0.1 < np.mean(gates) < 0.9
     model.zero_grad()
     total.backward()
-    theirs, table = dict(model.named_parameters()), names.hugging_face(2, "bert")
+    theirs = dict(model.named_parameters())
+    table = registry.FAMILIES["bert"].weight_table(ours.backbone.config, "pretraining")
     gradients = tape.gradient(
         logs["loss"], {name: weight.value for name, weight in weights.items() if weight.trainable}
     )
@@ -130,7 +139,7 @@ def test_no_gradient_flows_through_the_teacher(flags):
         ids[:, 1] = unused
         with tf.GradientTape() as tape:
             logs = prepared.model.objective(
-                prepared.model.weigh(batch | {view: batch[view] | {"token_ids": tf.constant(ids)}})
+                prepared.model.add_loss_weights(batch | {view: batch[view] | {"token_ids": tf.constant(ids)}})
             )
         assert logs["accepted"] == 1
         return np.abs(tf.convert_to_tensor(tape.gradient(logs["loss"], words))[unused]).sum()
@@ -153,7 +162,7 @@ def test_scores_train_on_the_kl_divergence(real, pretrained, tmp_path):
     scipy = pytest.importorskip("scipy.stats")
     share, p = batch["labelled"]["labels"].numpy() / 5, tf.nn.softmax(prepared.model(batch["labelled"])).numpy()
     expected = scipy.entropy(np.stack([1 - share, share], 1), p, axis=1).mean()
-    assert float(prepared.model.objective(prepared.model.weigh(batch))["supervised_loss"]) == pytest.approx(
+    assert float(prepared.model.objective(prepared.model.add_loss_weights(batch))["supervised_loss"]) == pytest.approx(
         expected, abs=1e-6
     )
     model = prepared.save()

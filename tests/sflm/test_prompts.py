@@ -8,19 +8,20 @@ from hypothesis import strategies as st
 
 import bert_zoo
 import sflm_tf
-from bert_zoo import config
+from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs import batching, tasks
-from bert_zoo.store import sources
+from bert_zoo.settings import config_files
+from bert_zoo.store import loading
 from bert_zoo.text import cloze
 from bert_zoo.text.template import Formatter, slot_count
-from sflm_tf import search, syntax
+from sflm_tf.prompts import search, syntax
 
 ROBERTA = "distilbert/distilroberta-base"
 
 
 @pytest.fixture(scope="module")
 def roberta(hub):
-    return sources.open_tokenizer(f"hf://{ROBERTA}")
+    return loading.open_tokenizer(f"hf://{ROBERTA}")
 
 
 def filled(source, tokenizer, *texts):
@@ -54,9 +55,10 @@ def test_a_mask_in_the_users_text_is_text(roberta):
 
 
 def test_every_shipped_prompt_fits_its_language(roberta, real):
-    chinese = sources.open_tokenizer(str(real / "data" / "vocab" / "bert-base-chinese"))
-    for name in config.shipped("tasks"):
-        if (task := tasks.load(name)).reading or name == "glue/ax":
+    chinese = loading.open_tokenizer(str(real / "data" / "vocab" / "bert-base-chinese"))
+    for name in config_files.shipped("tasks"):
+        task = tasks.load(name)
+        if task.reading or task.tagging or name == "glue/ax":
             continue
         tokenizer = roberta if task.prompt.template.isascii() else chinese
         ids = syntax.word_ids(tokenizer, task.labels or ("low", "high"), task.prompt.words)
@@ -89,7 +91,7 @@ def test_label_words_from_names(labels, words):
     assert search.from_names(labels) == words
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_words_searched_for_numbers_tell_the_classes_apart(hub, real, sflm, tmp_path):
     split = real / "data" / "lm-bff" / "k-shot" / "SST-2" / "16-13"
     result = sflm("train", model=f"hf://{ROBERTA}", train=split / "train.tsv", steps=0, output=tmp_path)
@@ -123,7 +125,9 @@ def test_demonstrations_follow_in_class_order_and_never_repeat_the_query(flags, 
 
 def test_the_filter_keeps_the_nearest_half_and_predictions_average_logits(flags, classifier, sample):
     flags |= {"demonstrations": True, "similarity_filter": classifier, "shots": 16, "draws": 3, "steps": 0}
-    head, formatter = sflm_tf.train(**flags)._classifier()
+    sflm_tf.train(**flags)
+    predictor = LoadedModel(str(flags["output"])).predictor
+    head, formatter = predictor.model, predictor.formatter
     examples, queries = head.demonstrations, ["the fig plum .", "the owl ."]
     rows = formatter([tf.constant(queries)])
     vectors = bert_zoo.load(classifier).embed([*queries, *(shown.texts[0] for shown in head.prompt.demonstrations)])
@@ -131,11 +135,11 @@ def test_the_filter_keeps_the_nearest_half_and_predictions_average_logits(flags,
     cosines, allowed = (vectors[:2] @ vectors[2:].T)[:, examples._members.numpy()], examples.candidates(rows).numpy()
     assert (allowed.sum(2) == 8).all()
     assert (np.where(allowed, cosines, 2).min(2) >= np.where(allowed, -2, cosines).max(2) - 1e-6).all()
-    assert (examples.candidates(rows | {"own": tf.constant([0, 20])}).numpy().sum(2) == 7).all()
-    draws = [examples.choose(allowed, luck) for luck in examples.fixed_luck(rows)]
+    assert (examples.candidates(rows | {"demonstration_index": tf.constant([0, 20])}).numpy().sum(2) == 7).all()
+    draws = [examples.choose(allowed, uniform) for uniform in examples.fixed_uniform(rows)]
     assert len({str(draw.numpy()) for draw in draws}) == 3
     logits = [head(batching.pad(examples.append(rows, draw))) for draw in draws]
-    np.testing.assert_allclose(head.answers(rows), tf.nn.softmax(np.mean(logits, 0)), atol=1e-7)
+    np.testing.assert_allclose(tf.nn.softmax(head.logits(rows)), tf.nn.softmax(np.mean(logits, 0)), atol=1e-7)
 
 
 PARTS = st.sampled_from(["{text}", "{mask}", "{text_pair}", "*cls*", "*sent_0*", "*mask*", "*sep+*", *"{}*_ .", "it"])

@@ -5,10 +5,14 @@ import json
 
 import pytest
 
+import bert_zoo
 import sflm_tf
+from bert_zoo.fileio import ledger
 from sflm_tf import data
-from sflm_tf.config import TrainSettings
+from sflm_tf.settings import TrainSettings
 from tests import helpers
+from tests.fileio.planted import Planted, unrecorded
+from tests.sflm import user_inputs
 
 FOLDERS = {"sst2": "SST-2", "sst5": "sst-5"} | {name: name for name in ("mr", "cr", "mpqa", "subj", "trec")}
 
@@ -51,16 +55,44 @@ def test_a_users_file_keeps_its_form_and_the_pool_loses_its_labels(tmp_path, suf
         else:
             file.write("\n".join(map(json.dumps, rows)))
     out = sflm_tf.split(input=source, shots=2, mu=3, output=tmp_path / "out")
-
-    def read(path):
-        with path.open(newline="") as file:
-            return list(csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file))
-
-    train, dev, pool = (read(out / name) for name in (f"train.{suffix}", f"dev.{suffix}", "unlabeled.csv"))
+    names = (f"train.{suffix}", f"dev.{suffix}", "unlabeled.csv")
+    train, dev, pool = (user_inputs.read_rows(out / name) for name in names)
     assert all(row in rows for row in train + dev)
     assert collections.Counter(row["mood"] for row in train) == {"a": 2, "b": 2}
     assert {tuple(row) for row in pool} == {("review",)}
     assert len({row["review"] for row in train + dev + pool}) == 4 + 4 + 12
+
+
+@pytest.mark.parametrize("name", user_inputs.FORMATS)
+def test_every_format_gives_the_split_of_its_csv(sample, tmp_path, name):
+    def split_as_train_reads_it(source, output):
+        sflm_tf.split(input=source, shots=4, output=output)
+        (train,), (dev,) = output.glob("train.*"), output.glob("dev.*")
+        paths = {"train": str(train), "dev": str(dev), "unlabeled": str(output / "unlabeled.csv")}
+        return train.suffix, data.read(TrainSettings(model="", output="", **paths)).identity()
+
+    source = user_inputs.in_format(user_inputs.read_rows(sample / "train.csv"), name, tmp_path)
+    _, expected = split_as_train_reads_it(sample / "train.csv", tmp_path / "plain")
+    ending = {"csv.bz2": ".csv", "fasttext": ".fasttext"}.get(name, ".jsonl")
+    assert split_as_train_reads_it(source, tmp_path / "out") == (ending, expected)
+
+
+@pytest.mark.parametrize("has_ledger", [True, False], ids=["new folder", "released folder"])
+def test_overwrite_replaces_a_split_and_nothing_else(sample, sflm, tmp_path, has_ledger):
+    output = tmp_path / "out"
+    sflm_tf.split(input=sample / "train.csv", shots=4, output=output)
+    assert unrecorded(output) == []
+    if not has_ledger:
+        (output / ledger.FILE_NAME).unlink()
+    planted = Planted(output, "test.csv", "train.jsonl")
+    sflm("split", input=output / "train.csv", shots=1, output=output, overwrite=True).refused("the input")
+    sflm_tf.split(input=sample / "train.csv", shots=2, mu=0, output=output, overwrite=True)
+    assert len(user_inputs.read_rows(output / "train.csv")) == 4
+    assert not (output / "unlabeled.csv").exists()
+    rows = user_inputs.read_rows(sample / "train.csv")
+    with pytest.raises(bert_zoo.UserError, match=r"train\.jsonl"):
+        sflm_tf.split(input=rows, shots=2, output=output, overwrite=True)
+    planted.assert_whole()
 
 
 def test_refusals_lose_nothing(sample, sflm, tmp_path):

@@ -7,12 +7,17 @@ import pytest
 
 import bert_zoo
 import sflm_tf
-from bert_zoo.workflows import scoring
+from bert_zoo.inference.predictor import Predictor
+from bert_zoo.settings import schema
+from bert_zoo.training.starting_point import Start
 from sflm_tf import data, pet
-from sflm_tf.config import TrainSettings
+from sflm_tf.settings import TrainSettings
 from tests import helpers
+from tests.fileio.planted import Planted, unrecorded
+from tests.sflm import user_inputs
 
 
+@pytest.mark.slow
 def test_two_files_become_an_export_that_answers_as_predict_does(sample, pretrained, classifier, pool, sflm, tmp_path):
     flags = {"model": pretrained, "train": sample / "train.csv", "unlabeled": pool, "learning_rate": 3e-3}
     flags |= {"batch_size": 16, "mu": 1, "steps": 200}  # the tiny model knows nothing to begin with
@@ -35,7 +40,11 @@ def test_two_files_become_an_export_that_answers_as_predict_does(sample, pretrai
     requests = [
         (export, {"text": helpers.AWKWARD}, way) for way in ("serving_default", "token_ids") for export in exports
     ]
-    for model, served in zip(models * 2, helpers.serve(requests), strict=True):
+    # The server pads the first of these two requests, `embedder_ids` included.
+    requests.append((exports[1], [{"text": helpers.AWKWARD[:-1]}, {"text": helpers.AWKWARD[-1:]}], "token_ids"))
+    *alone, (narrow, wide) = helpers.serve(requests)
+    batched = {name: narrow[name] + wide[name] for name in narrow}
+    for model, served in zip([*models, *models, models[1]], [*alone, batched], strict=True):
         answers = model.predict(helpers.AWKWARD, batch_size=3)
         assert served["label"] == [answer["label"] for answer in answers]
         np.testing.assert_allclose(
@@ -58,6 +67,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one_and_ignores_the_pools_labels(flag
     sflm("train", **flags | {"threshold": 0.6}).refused("threshold was 0.5")
 
 
+@pytest.mark.slow
 def test_our_loop_and_keras_fit_agree(flags, tmp_path):
     flags |= {"set": helpers.NO_DROPOUT, "learning_rate": 1e-3, "supervised_share": 0.4}
     sflm_tf.train(**flags | {"output": tmp_path / "one_device"})
@@ -79,6 +89,7 @@ def test_bfloat16_gives_nearly_the_same_losses(flags):
     assert half != full
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", [name for name in bert_zoo.list()["encoders"] if name != "origin"])
 def test_every_encoder_trains_its_top_block(flags, sample, tmp_path, encoder):
     bert_zoo.pretrain(data=sample / "records", encoder=encoder, set=helpers.TINY, steps=0, output=tmp_path / "base")
@@ -90,11 +101,14 @@ def test_every_encoder_trains_its_top_block(flags, sample, tmp_path, encoder):
     assert changed - {"variant"} == {"block_1", "masked_lm"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scores", "kept", "last"), [([0.5, 0.7, 0.7, 0.6], 4, 8), ([0.5, 0.6, 1.0], 6, 6)])
 def test_the_earliest_best_step_is_kept_across_a_stop(flags, sample, sflm, monkeypatch, scores, kept, last):
     seen = {}
 
-    def evaluator(model, *_):
+    def evaluator(predictor, *_):
+        model = predictor.model
+
         def evaluate():
             step = int(model.optimizer.iterations.numpy())
             seen[step] = model.masked_lm.bias.numpy()
@@ -102,7 +116,7 @@ def test_the_earliest_best_step_is_kept_across_a_stop(flags, sample, sflm, monke
 
         return evaluate
 
-    monkeypatch.setattr(scoring, "evaluator", evaluator)
+    monkeypatch.setattr(Predictor, "evaluator", evaluator)
     flags |= {"method": "lmbff", "dev": sample / "dev.csv", "steps": 8, "eval_steps": 2, "checkpoint_steps": 4}
     with monkeypatch.context() as patch:
         helpers.stop_after(patch, 5)
@@ -114,6 +128,7 @@ def test_the_earliest_best_step_is_kept_across_a_stop(flags, sample, sflm, monke
     assert [step for step in seen if (seen[step] == helpers.weights(flags["output"])["masked_lm/bias"]).all()] == [kept]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [({"threshold": 1.1}, "self-training is idle"), ({"prior": "fruit:1,动物:1", "threshold": 0}, "taking over")],
@@ -124,12 +139,15 @@ def test_idle_or_lopsided_self_training_is_reported(flags, sflm, tmp_path, chang
     assert warning in sflm("train", **flags | changes).err
 
 
-@pytest.mark.slow
-def test_pet_takes_more_of_the_pool_each_round(flags, sample, sflm, tmp_path):
+def test_pet_takes_more_of_the_pool_each_round():
     confident = np.linspace(0.99, 0.01, 128)
     probabilities = np.stack([confident, 1 - confident], axis=1)
     assert [len(pet.most_confident(probabilities, 2, round)) for round in (1, 2, 3)] == [32, 64, 128]
     assert pet.most_confident(probabilities, 5, 1) == [(0, 0), (1, 0), (2, 0), (127, 1), (126, 1), (125, 1)]
+
+
+@pytest.mark.slow
+def test_pet_resumes_keeps_its_best_round_and_removes_only_its_rounds(flags, sample, sflm, tmp_path, monkeypatch):
     taught = {"method": "lmbff", "steps": 200, "learning_rate": 3e-3, "batch_size": 16, "log_steps": 200}
     sflm_tf.train(**flags | taught | {"output": tmp_path / "taught"})
     flags |= {
@@ -139,12 +157,78 @@ def test_pet_takes_more_of_the_pool_each_round(flags, sample, sflm, tmp_path):
         "steps": 2,
         "learning_rate": 1e-4,
     }
+    with monkeypatch.context() as patch:
+        helpers.stop_after(patch, 1)
+        assert sflm("train", **flags).status == 130
+    assert unrecorded(flags["output"]) == []
+    planted = Planted(flags["output"], "rounds/2/notes.txt", "rounds/7/zoo.json")
+    hashed, identity = [], Start.identity
+    monkeypatch.setattr(Start, "identity", lambda start: hashed.append(start) or identity(start))
     result = sflm("train", **flags)
+    assert len(hashed) == 1  # and not once a round
+    planted.assert_whole()
+    assert {path for path in flags["output"].glob("rounds/**/*") if path.is_file()} <= planted.files
     assert "round 1 of 3: 14 pseudo-labelled" in result.err
     assert "round 3 of 3: 50 pseudo-labelled" in result.err
     assert json.loads((flags["output"] / "zoo.json").read_text())["settings"]["round"] == 1  # all tie at 1.0
     assert bert_zoo.evaluate(model=flags["output"], input=sample / "dev.csv")["accuracy"] == 1
     assert "nothing is left to do" in sflm("train", **flags).err
+    assert sflm("train", **flags | {"steps": 0}, overwrite=True).status == 0
+    planted.assert_whole()
+
+
+def test_overwrite_replaces_a_run_and_nothing_else(flags, sflm):
+    output = flags["output"]
+    assert sflm("train", **flags | {"steps": 0}).status == 0
+    assert unrecorded(output) == []
+    planted = Planted(output, "config.json", "train.csv")
+    prepared = sflm_tf.prepare(**flags | {"label_words": "fruit:pear,动物:dog"}, overwrite=True)
+    prepared.save()
+    prepared.save()  # as a user does after each epoch
+    assert json.loads((output / "zoo.json").read_text())["prompt"]["words"] == ["pear", "dog"]
+    assert sflm("train", **flags | {"steps": 0}, overwrite=True).status == 0
+    assert json.loads((output / "zoo.json").read_text())["prompt"]["words"] == ["fig", "cat"]
+    planted.assert_whole()
+    sflm("train", **flags | {"model": output}, overwrite=True).refused("would overwrite the input")
+
+
+def test_overwrite_removes_from_a_released_run_just_what_it_wrote(sflm, tmp_path, monkeypatch):
+    output = user_inputs.copy_of_stored("version_4", tmp_path, monkeypatch) / "sflm"
+    (checkpoint,) = output.glob("checkpoints/*.index")
+    planted = Planted(output, "config.json")
+    assert sflm("train", model="start", train="few.csv", steps=0, output="sflm", overwrite=True).status == 0
+    assert not checkpoint.exists()
+    planted.assert_whole()
+
+
+@pytest.mark.parametrize("name", user_inputs.FORMATS)
+def test_every_format_gives_the_rows_of_its_csv(flags, sample, tmp_path, name):
+    def read(source):
+        settings = schema.resolve(TrainSettings, flags | {"train": source, "dev": source, "unlabeled": source})
+        return data.read(settings).identity()
+
+    rows = user_inputs.read_rows(sample / "train.csv")
+    assert read(user_inputs.in_format(rows, name, tmp_path)) == read(sample / "train.csv")
+
+
+def test_rows_in_memory_train_a_model(flags, sample):
+    rows = user_inputs.read_rows(sample / "train.csv")
+    frame = user_inputs.in_format(rows, "frame", sample)
+    prepared = sflm_tf.prepare(**flags | {"train": frame, "unlabeled": [{"text": "the fig ."}], "supervised_share": 0})
+    assert next(iter(prepared.batches))["weak"]["token_ids"].shape == (16, 9)
+    assert prepared.save().labels == ["fruit", "动物"]
+    assert rows[0]["text"] not in (flags["output"] / "zoo.json").read_text()
+
+
+def test_casing_is_the_flags_then_the_resumed_runs_then_the_vocabularys(flags, sflm, tmp_path):
+    flags |= {"model": user_inputs.checkpoint_with_no_capitals(flags["model"], tmp_path / "foreign"), "steps": 0}
+    assert sflm("train", **flags, lower_case=False).status == 0
+    assert not user_inputs.lower_cases(flags["output"])
+    assert sflm("train", **flags).status == 0
+    assert not user_inputs.lower_cases(flags["output"])
+    sflm("train", **flags, lower_case=True).refused("lower_case was False")
+    assert sflm("train", **flags, overwrite=True).status == 0
+    assert user_inputs.lower_cases(flags["output"])
 
 
 def test_a_huge_pool_is_sampled_evenly(sample, tmp_path, monkeypatch):
@@ -171,7 +255,8 @@ def test_a_huge_pool_is_sampled_evenly(sample, tmp_path, monkeypatch):
         ({"label_words": "fruit:fig"}, ["--label_words", "'动物'"]),
         ({"label_words": "fruit:fig,动物:cat,bird:owl"}, ["no training row has the label 'bird'"]),
         ({"shots": 40}, ["train.csv", "too few rows: 32"]),
-        ({"unlabeled": ""}, ["needs a pool"]),
+        ({"unlabeled": "", "method": "sflm"}, ["needs a pool"]),
+        ({"unlabeled": "", "method": "combined"}, ["needs a pool"]),
         ({"prior": "fruit:0,动物:1"}, ["--prior", "'fruit'"]),
         ({"draws": 4}, ["--demonstrations"]),
         ({"max_length": 33}, ["limit of 32"]),
@@ -190,5 +275,5 @@ def test_an_empty_pool_is_refused(flags, sflm, tmp_path, content):
     assert not flags["output"].exists()
 
 
-def test_a_model_with_no_masked_lm_head_is_refused(flags, classifier, sflm):
+def test_a_prompt_for_a_model_with_no_masked_lm_head_is_refused(flags, classifier, sflm):
     sflm("train", **flags | {"model": classifier}).refused(classifier, "no masked-LM head")

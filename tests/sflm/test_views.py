@@ -35,6 +35,7 @@ def test_deletion_drops_15_percent_and_never_everything():
     assert np.mean([len(row) for row in rows[5::6]]) == pytest.approx(17, abs=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", ["mask", "dropout", "crop", "swap", "deletion"])
 def test_the_slots_are_never_corrupted_or_cut(flags, view):
     flags |= {"template": "{text} it is {mask}", "label_words": "fruit:fig pear,动物:cat dog", "supervised_share": 0}

@@ -1,0 +1,1 @@
+"""`sflm experiment`: its plan, results, tables and report."""

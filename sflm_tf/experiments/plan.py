@@ -1,0 +1,213 @@
+"""What an experiment is to run: its cells, and the settings and rows of each."""
+
+import dataclasses
+import functools
+import itertools
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bert_zoo.errors import UserError
+from bert_zoo.fileio.paths import locate
+from bert_zoo.inputs import labelled, tasks
+from bert_zoo.inputs.examples import Example
+from bert_zoo.inputs.labelled import Labelled
+from bert_zoo.settings import schema
+from sflm_tf import data as run_data
+from sflm_tf import pet, splits
+from sflm_tf.settings import DEFAULT_SHOTS, SELF_TRAINING, ExperimentSettings, RunSettings, TrainSettings
+
+Point = dict[str, Any]  # one value for each setting of a grid or a sweep
+
+_CANNOT_VARY = ("output", "overwrite", "config", "seed", "strategy", "devices", "set", "prior", "lower_case")
+# Settings that change nothing for a method, so that a grid or sweep over them needs only one run of it.
+_IGNORED_BY_METHOD = {
+    "sflm": (),
+    "pet": SELF_TRAINING,
+    "pet_full": (*SELF_TRAINING, "mu"),
+    "lmbff": (*SELF_TRAINING, "mu"),
+    "ft": (*SELF_TRAINING, "mu", "demonstrations", "draws", "similarity_filter", "uneven_words"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """What one reported score is of. Its fields are stored as the keys of a run in results.json."""
+
+    task: str  # a task's name, or SOURCE:TARGET for transfer
+    method: str
+    variant: Point  # its point of the sweep
+    seed: int
+
+
+class _TaskNames(NamedTuple):
+    """The task that gives the labels, and the one that gives the pool and the test. They differ only in transfer."""
+
+    source: str
+    target: str
+
+
+class ExperimentPlan:
+    """An experiment's cells. Making a plan checks the settings and reads every task's files, so mistakes show at once.
+
+    Attributes:
+        grid: The values of each setting to choose among on the dev rows.
+        sweep: The values of each setting to report side by side.
+        cells: Every task, method, point of the sweep and seed, in the order in which they run.
+    """
+
+    def __init__(self, settings: ExperimentSettings) -> None:
+        _check(settings)
+        self.settings = settings
+        self.grid = _values_to_try(settings.grid, "--grid")
+        self.sweep = _values_to_try(settings.sweep, "--sweep")
+        in_both = self.grid.keys() & self.sweep.keys()
+        if in_both:
+            raise UserError(f"'{min(in_both)}' is in both --grid and --sweep.")
+        self._task = functools.cache(tasks.load)
+        self._rows = functools.cache(self._read_rows)
+        self.cells = [
+            Cell(task, method, variant, seed)
+            for seed in settings.seeds
+            for task in settings.tasks
+            for method in settings.methods
+            for variant in _points(self.sweep, method)
+        ]
+        for cell in self.cells:
+            self.rows_to_score(cell)
+            for point in self.grid_points(cell):
+                self.data(cell, self.run_settings(cell, point, output=""))
+
+    def grid_points(self, cell: Cell) -> list[Point]:
+        """The points to train a cell at. With no grid there is one, which is empty."""
+        return _points(self.grid, cell.method)
+
+    def run_settings(self, cell: Cell, point: Point, output: str) -> TrainSettings:
+        """The settings of `sflm train` for one grid point of a cell."""
+        values = {field.name: getattr(self.settings, field.name) for field in dataclasses.fields(RunSettings)}
+        values |= cell.variant | point
+        values |= {"task": cell.task, "method": cell.method, "seed": cell.seed, "output": output, "overwrite": False}
+        return TrainSettings(**values)
+
+    def data(self, cell: Cell, settings: TrainSettings) -> run_data.Data:
+        """The rows that a run of the cell learns from."""
+        source, target = _task_names(cell.task)
+        if source == target:
+            with_pool = run_data.uses_pool(settings)
+            data = run_data.from_task(self._task(source), self._rows(source, "train"), settings, with_pool)
+        else:
+            data = self._transfer_data(source, target, settings)
+        pet.check_has_classes(settings, data)
+        return data
+
+    def rows_to_score(self, cell: Cell) -> dict[str, Labelled]:
+        """By split, with the reported one first."""
+        name = _task_names(cell.task).target
+        task = self._task(name)
+        if self.settings.score_on == "test":
+            return {split: self._sample(self._rows(name, split)) for split in (task.report, *task.also_report)}
+        # These rows are the same for every method and every point of the sweep, and in none of their splits.
+        all_rows = self._rows(name, "train")
+        shots = self._largest("shots") or DEFAULT_SHOTS
+        largest_split = splits.draw(all_rows, task.score_range, shots, self._largest("mu"), cell.seed)
+        pool = set(largest_split.pool)
+        held_out = [example for example in largest_split.rest if example not in pool]
+        return {"held_out": self._sample(dataclasses.replace(all_rows, examples=held_out))}
+
+    def fingerprints(self, task: str) -> list[str]:
+        """A short hash of each file that a task reads, to tell whether they are those that earlier runs read."""
+        source, target = _task_names(task)
+        names_and_splits = [(source, "train"), (target, "train")]
+        if self.settings.score_on == "test":
+            names_and_splits.append((target, self._task(target).report))
+        return [self._rows(name, split).fingerprint()[:16] for name, split in dict.fromkeys(names_and_splits)]
+
+    def _transfer_data(self, source: str, target: str, settings: TrainSettings) -> run_data.Data:
+        """The labelled and dev rows are the source's, without any that the target tests. The pool is the target's."""
+        source_task, target_task = self._task(source), self._task(target)
+        if source_task.labels != target_task.labels or len(source_task.texts) != len(target_task.texts):
+            raise UserError(f"{source}:{target}: transfer needs two tasks with the same labels and number of texts.")
+        tested = {_wording(example) for example in self._rows(target, target_task.report).examples}
+        source_rows = self._rows(source, "train")
+        untested = [example for example in source_rows.examples if _wording(example) not in tested]
+        source_rows = dataclasses.replace(source_rows, examples=untested)
+        source_data = run_data.from_task(source_task, source_rows, settings, with_pool=False)
+        with_pool = run_data.uses_pool(settings)
+        target_data = run_data.from_task(target_task, self._rows(target, "train"), settings, with_pool)
+        return dataclasses.replace(source_data, pool=target_data.pool)
+
+    def _largest(self, setting: str) -> int:
+        """The largest value that a setting takes in any run, with 0 for None."""
+        values = (self.grid | self.sweep).get(setting, [getattr(self.settings, setting)])
+        return max(value or 0 for value in values)
+
+    def _sample(self, rows: Labelled) -> Labelled:
+        """The same `score_rows` of the rows at every call, in their order."""
+        shuffled = np.random.RandomState(0).permutation(len(rows.examples))
+        kept = np.sort(shuffled[: self.settings.score_rows])
+        return dataclasses.replace(rows, examples=[rows.examples[row] for row in kept])
+
+    def _read_rows(self, name: str, split: str) -> Labelled:
+        return labelled.read_task(self._task(name), str(self._folder(name)), split)
+
+    def _folder(self, name: str) -> Path:
+        """The task's folder below one of `--data_dir`. In an experiment of one task, it may be `--data_dir` itself."""
+        task, roots = self._task(name), self.settings.data_dir
+        for root in roots:
+            folder = tasks.folder_in(root, name, task)
+            if folder:
+                return folder
+        all_names = {each for entry in self.settings.tasks for each in _task_names(entry)}
+        if len(all_names) == 1:
+            for root in roots:
+                if task.find(root, "train"):
+                    return locate(root)
+        usual_name = task.folder or Path(name).stem
+        raise UserError(f"--data_dir: there is no folder '{usual_name}' for {name} in {', '.join(roots)}.")
+
+
+def _check(settings: ExperimentSettings) -> None:
+    if settings.seed:
+        raise UserError("--seed: an experiment takes --seeds.")
+    for flag in ("data_dir", "tasks", "methods", "seeds"):
+        values = getattr(settings, flag)
+        if not values or len(set(values)) < len(values):
+            raise UserError(f"--{flag}: give one or more, and none twice.")
+    if settings.bins_model and not {"lmbff", "sflm"} <= set(settings.methods):
+        raise UserError("--bins_model compares two methods, so --methods must hold lmbff and sflm.")
+
+
+def _task_names(task: str) -> _TaskNames:
+    source, _, target = task.partition(":")
+    return _TaskNames(source, target or source)
+
+
+def _wording(example: Example) -> str:
+    """A row's text without case, spacing and punctuation, in which two copies of one review may differ."""
+    return re.sub(r"-[lr]rb-|\W", "", " ".join(example.texts).lower())
+
+
+def _values_to_try(given: Mapping[str, Any] | None, flag: str) -> dict[str, list[Any]]:
+    """Parses `--grid` or `--sweep`, in which a setting's values are a list, or text like `1e-5/2e-5`."""
+    values_by_setting = {}
+    for setting, values in (given or {}).items():
+        if setting in _CANNOT_VARY:
+            raise UserError(f"{flag}: '{setting}' cannot be varied.")
+        if isinstance(values, str):
+            values = values.split("/")
+        elif not isinstance(values, list | tuple):
+            values = [values]
+        if not values:
+            raise UserError(f"{flag}: '{setting}' has no values.")
+        parsed = [schema.check(RunSettings, {setting: value}, flag)[setting] for value in values]
+        values_by_setting[setting] = list(dict.fromkeys(parsed))
+    return values_by_setting
+
+
+def _points(values_by_setting: Mapping[str, list[Any]], method: str) -> list[Point]:
+    """Every combination of the values of those settings that matter to a method."""
+    used = {name: values for name, values in values_by_setting.items() if name not in _IGNORED_BY_METHOD[method]}
+    return [dict(zip(used, combination, strict=True)) for combination in itertools.product(*used.values())]

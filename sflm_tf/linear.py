@@ -1,0 +1,231 @@
+"""A linear classifier on fixed vectors, which learns from a few labelled rows and then from a pool.
+
+It is linear discriminant analysis: each class is a Gaussian around its own mean, and all share one covariance. In the
+shapes below, C is the number of classes, D the length of a vector and U the number of rows in the pool.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.special
+
+from bert_zoo.metrics import calibration
+
+FEWEST_POOL_ROWS = 50  # a smaller pool says too little about its neighbours and its shares
+
+_FOLDS = 5
+_ROUNDS = 4
+_NEIGHBOURS = 5
+_NEIGHBOURS_SAY = 0.5  # the part of a row's pseudo-label that comes from its neighbours
+_TYPICAL_MARGIN = 5.0  # logits are scaled so that the median row's two best classes lie so far apart
+_PASSES = 20
+_CLEARLY = 2  # times as uneven as luck would make them
+_FEW_CLASSES = 10
+_LEAST_SHRINKAGE = 0.05
+_TINY = 1e-9
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """The vectors to learn from.
+
+    Attributes:
+        labelled: Those of the labelled rows, [rows, D].
+        classes: The class of each labelled row, [rows]. Every class has at least one.
+        pool: Those of the unlabeled rows, [U, D].
+        names: Those of the classes' names, [C, D], if the names mean something. Each counts as one more labelled row.
+        shares: Each class's share of the pool, [C]. With None, the shares are estimated.
+    """
+
+    labelled: np.ndarray
+    classes: np.ndarray
+    pool: np.ndarray
+    names: np.ndarray | None = None
+    shares: np.ndarray | None = None
+
+    @property
+    def class_count(self) -> int:
+        return int(self.classes.max()) + 1
+
+    def known_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The labelled rows and the names: their vectors [rows, D], and their one-hot classes [rows, C]."""
+        one_hot = np.eye(self.class_count)
+        if self.names is None:
+            return self.labelled, one_hot[self.classes]
+        return np.concatenate([self.labelled, self.names]), np.concatenate([one_hot[self.classes], one_hot])
+
+    def folds(self) -> Iterator[tuple["Problem", np.ndarray]]:
+        """Yields the problem without some of its labelled rows, and the numbers of those rows.
+
+        A class's only row is never left out, so there are no folds if every class has one row.
+        """
+        by_class = np.argsort(self.classes, kind="stable")
+        can_be_left_out = by_class[np.bincount(self.classes)[self.classes[by_class]] > 1]
+        for fold in range(min(_FOLDS, len(can_be_left_out))):
+            left_out = can_be_left_out[fold::_FOLDS]
+            labelled = np.delete(self.labelled, left_out, axis=0)
+            yield dataclasses.replace(self, labelled=labelled, classes=np.delete(self.classes, left_out)), left_out
+
+
+class Head(NamedTuple):
+    """The weights of a dense layer."""
+
+    kernel: np.ndarray  # [D, C]
+    bias: np.ndarray  # [C]
+
+    def logits(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.kernel + self.bias
+
+
+class Fit(NamedTuple):
+    """A trained head, with what cross-validation says of it."""
+
+    head: Head
+    accuracy: float | None  # on labelled rows that were left out, with each class counting the same; None if none were
+    checked_rows: int
+
+
+def fit(problem: Problem) -> Fit:
+    """Trains a head, and scales its logits so that its confidence suits rows that it has not seen."""
+    # Among many classes, a few would swallow their neighbours. Holding the shares equal stops that.
+    if problem.shares is None and problem.class_count > _FEW_CLASSES and not is_clearly_uneven(problem):
+        problem = dataclasses.replace(problem, shares=_equal_shares(problem))
+    head = _self_trained(problem)
+    folds = list(problem.folds())
+    if not folds:
+        return Fit(_scaled(head, _margin_scale(head.logits(problem.labelled))), None, 0)
+    logits = np.concatenate([_self_trained(rest).logits(problem.labelled[rows]) for rest, rows in folds])
+    classes = np.concatenate([problem.classes[rows] for _, rows in folds])
+    is_right = logits.argmax(axis=1) == classes
+    accuracy = np.mean([is_right[classes == label].mean() for label in np.unique(classes)])
+    return Fit(_scaled(head, _calibrating_scale(logits, classes)), float(accuracy), len(classes))
+
+
+def pool_shares(problem: Problem) -> np.ndarray:
+    """An estimate of each class's share of the pool, [C]. They are taken as equal unless they clearly are not."""
+    if not is_clearly_uneven(problem):
+        return _equal_shares(problem)
+    class_sizes = pool_probabilities(_self_trained(problem), problem).sum(axis=0) + 1
+    return class_sizes / class_sizes.sum()
+
+
+def pool_probabilities(head: Head, problem: Problem) -> np.ndarray:
+    """Each pool row's probability of each class, [U, C], allowing for how common the classes are in the pool."""
+    return _probabilities(head.logits(problem.pool), problem.shares)
+
+
+def _discriminant(vectors: np.ndarray, targets: np.ndarray, shrinkage: float) -> Head:
+    """Fits the Gaussians to `vectors` [rows, D], whose `targets` [rows, C] may spread a row over several classes."""
+    import sklearn.covariance  # here, as it takes a second that other methods can save
+
+    class_sizes = targets.sum(axis=0)
+    centre = vectors.mean(axis=0, dtype=np.float64)
+    centred = vectors - centre
+    means = targets.T @ centred / class_sizes[:, None]
+    within_classes = (centred.T @ centred - (means.T * class_sizes) @ means) / len(vectors)
+    covariance = sklearn.covariance.shrunk_covariance(within_classes, shrinkage) + _TINY * np.eye(len(centre))
+    kernel = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), means.T)
+    return Head(kernel, -centre @ kernel - (means * kernel.T).sum(axis=1) / 2)
+
+
+def _shrinkage(problem: Problem) -> float:
+    """How far the covariance is pulled towards a sphere. The fewer the labelled rows, the less of it can be known."""
+    rows, width = problem.labelled.shape
+    return max(_LEAST_SHRINKAGE, width / (width + 2 * rows))
+
+
+def _supervised(problem: Problem) -> Head:
+    return _discriminant(*problem.known_rows(), _shrinkage(problem))
+
+
+def _self_trained(problem: Problem) -> Head:
+    """Fits the labelled rows, and then in rounds the pool too, under the classes that the round before gave it."""
+    head = _supervised(problem)
+    if len(problem.pool) < FEWEST_POOL_ROWS:
+        return head
+    known_vectors, known_targets = problem.known_rows()
+    vectors = np.concatenate([problem.pool, known_vectors])
+    neighbours = _neighbours(vectors)[: len(problem.pool)]
+    for _ in range(_ROUNDS):
+        alone = pool_probabilities(head, problem)
+        of_neighbours = np.concatenate([alone, known_targets])[neighbours].mean(axis=1)
+        smoothed = (1 - _NEIGHBOURS_SAY) * alone + _NEIGHBOURS_SAY * of_neighbours
+        pseudo_labels = _normalized(smoothed**2)  # squaring undoes the blur that smoothing brings
+        if problem.shares is not None:
+            pseudo_labels = _with_shares(pseudo_labels, problem.shares)
+        head = _discriminant(vectors, np.concatenate([pseudo_labels, known_targets]), _shrinkage(problem))
+    return head
+
+
+def _neighbours(vectors: np.ndarray) -> np.ndarray:
+    """The numbers of each row's nearest other rows, [rows, neighbours]."""
+    import sklearn.neighbors
+
+    search = sklearn.neighbors.NearestNeighbors(n_neighbors=_NEIGHBOURS, metric="cosine")
+    return search.fit(vectors - vectors.mean(axis=0)).kneighbors(return_distance=False)
+
+
+def _probabilities(logits: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
+    """The pool's `logits` [U, C] as probabilities that allow for how common each class is.
+
+    Without `shares` [C], expectation maximisation finds them (Saerens et al. 2002).
+    """
+    likelihoods = scipy.special.softmax(logits * _margin_scale(logits), axis=1)
+    if shares is not None:
+        return _with_shares(likelihoods, shares)
+    probabilities = likelihoods
+    for _ in range(_PASSES):
+        class_sizes = probabilities.sum(axis=0) + 1  # each starts with one row, so that none can vanish
+        probabilities = _normalized(likelihoods * class_sizes)
+    return probabilities
+
+
+def _with_shares(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Scales `probabilities` [U, C] until their mean over the rows is `shares` [C]. This is Sinkhorn's method."""
+    probabilities = probabilities + _TINY
+    for _ in range(_PASSES):
+        probabilities = _normalized(probabilities * shares / probabilities.mean(axis=0))
+    return probabilities
+
+
+def _normalized(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def is_clearly_uneven(problem: Problem) -> bool:
+    """Whether the pool's predicted classes are more uneven than the luck of which rows were labelled can explain.
+
+    The jackknife measures that luck, by how far the shares move when some labelled rows are left out.
+    """
+    if len(problem.pool) < FEWEST_POOL_ROWS:
+        return False
+    predictions = [_supervised(rest).logits(problem.pool).argmax(axis=1) for rest, _ in problem.folds()]
+    if len(predictions) < 2:
+        return False
+    shares = _normalized(np.array([np.bincount(classes, minlength=problem.class_count) for classes in predictions]))
+    from_luck = (len(shares) - 1) * shares.var(axis=0).sum()
+    in_all = np.square(shares.mean(axis=0) - _equal_shares(problem)).sum()
+    return bool(in_all > _CLEARLY * from_luck)
+
+
+def _equal_shares(problem: Problem) -> np.ndarray:
+    return np.full(problem.class_count, 1 / problem.class_count)
+
+
+def _margin_scale(logits: np.ndarray) -> float:
+    """The factor that gives the median row of `logits` [rows, C] the typical margin."""
+    ranked = np.sort(logits, axis=1)
+    return _TYPICAL_MARGIN / max(_TINY, float(np.median(ranked[:, -1] - ranked[:, -2])))
+
+
+def _calibrating_scale(logits: np.ndarray, classes: np.ndarray) -> float:
+    """The factor on `logits` [rows, C], which may be of any size, under which `classes` [rows] are likeliest."""
+    typical = _margin_scale(logits)
+    return typical * calibration.best_factor(logits * typical, classes)
+
+
+def _scaled(head: Head, factor: float) -> Head:
+    return Head(head.kernel * factor, head.bias * factor)

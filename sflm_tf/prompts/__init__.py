@@ -1,0 +1,1 @@
+"""Template syntax, the search for label words, and the choice of a prompt."""

@@ -1,0 +1,79 @@
+"""What a model that is not being trained makes of a run's rows, as a problem for a linear head."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from bert_zoo import console
+from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.inference.runner import Runner
+from bert_zoo.inputs import batching
+from bert_zoo.inputs.examples import Example
+from bert_zoo.text.template import Formatter, Rows
+from sflm_tf import label_names, linear
+from sflm_tf.data import Data
+
+_BATCH_SIZE = 32
+_CHUNK_ROWS = 256  # between reports of progress
+
+
+def of_sentences(backbone: Backbone, formatter: Formatter, data: Data, pool: Sequence[Example]) -> linear.Problem:
+    """Each row's pooled vector, and that of each label's name.
+
+    Args:
+        backbone: A sentence encoder.
+        formatter: Gives the texts their special tokens.
+        data: The labelled rows.
+        pool: The unlabeled rows to use.
+    """
+
+    def embed(rows: Rows) -> tf.Tensor:
+        return backbone.summary_state(batching.pad(rows), backbone.dropout(False))
+
+    names = label_names.as_words(data.labels)
+    names_mean_something = data.text_count == 1 and sum(map(label_names.is_code, names)) < len(names) / 2
+    name_rows = [Example((name,)) for name in names] if names_mean_something else []
+    labelled, unlabeled, of_names = _vectors("Sentence vectors", embed, formatter, data, pool, name_rows)
+    return linear.Problem(labelled, np.array(data.classes()), unlabeled, of_names if name_rows else None)
+
+
+def at_mask(backbone: Backbone, formatter: Formatter, data: Data, pool: Sequence[Example]) -> linear.Problem:
+    """The state at each row's first mask. The arguments are as above, but `formatter` fills a prompt's template."""
+
+    def state_at_mask(rows: Rows) -> tf.Tensor:
+        return backbone.states_at(batching.pad(rows), rows["slots"], backbone.dropout(False))[:, 0]
+
+    labelled, unlabeled, _ = _vectors("Prompt vectors", state_at_mask, formatter, data, pool, [])
+    # A few of a language model's features are far larger than the rest, and would drown them.
+    spread = np.concatenate([labelled, unlabeled]).std(axis=0) + 1e-6
+    return linear.Problem(labelled / spread, np.array(data.classes()), unlabeled / spread)
+
+
+def side_by_side(first: linear.Problem, second: linear.Problem) -> linear.Problem:
+    """One problem whose vectors join those of two, scaled so that both vary as much. The names are dropped."""
+    labelled, pool = [], []
+    for problem in (first, second):
+        spread = np.sqrt(np.concatenate([problem.labelled, problem.pool]).var(axis=0).sum()) + 1e-6
+        labelled.append(problem.labelled / spread)
+        pool.append(problem.pool / spread)
+    return linear.Problem(np.hstack(labelled), first.classes, np.hstack(pool))
+
+
+def _vectors(
+    title: str,
+    compute: Callable[[Rows], tf.Tensor],
+    formatter: Formatter,
+    data: Data,
+    pool: Sequence[Example],
+    others: Sequence[Example],
+) -> list[np.ndarray]:
+    """The vectors of the labelled rows, of `pool` and of `others`, each as [rows, N]."""
+    assert data.train is not None
+    labelled = data.train.examples
+    rows = batching.encode(formatter, [*labelled, *pool, *others], data.train.path + (" and the pool" if pool else ""))
+    runner = Runner(lambda batch: tf.cast(compute(batch), tf.float32))
+    chunks = list(batching.by_length(rows, _CHUNK_ROWS))
+    parts = [runner(batching.take(rows, chunk), _BATCH_SIZE) for chunk in console.counting(title, chunks, len(chunks))]
+    in_order = np.concatenate(parts)[np.argsort(np.concatenate(chunks))]
+    return np.split(in_order, [len(labelled), len(labelled) + len(pool)])

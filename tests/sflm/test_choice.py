@@ -1,0 +1,55 @@
+"""The method and the models that `sflm train` picks when no flag names them."""
+
+import pytest
+
+from bert_zoo.errors import UserError
+from bert_zoo.settings import schema
+from sflm_tf import choice, data
+from sflm_tf.settings import TrainSettings
+
+ENGLISH = ["The battery died within a week.", "Setup took two minutes and it just works.", "I would not buy it again."]
+CHINESE = ["送餐太慢了，饭都凉了。", "味道很好，分量也足，下次还会再点。", "包装破了，汤洒得到处都是。"]
+GERMAN = ["Der Akku war nach einer Woche leer.", "Das Gerät läuft einfach.", "Ich würde es nicht wieder kaufen."]
+
+
+def settled(texts=ENGLISH, classes=2, pool=100, **flags):
+    train = [{"text": f"{text} {label}", "label": f"class {label}"} for text in texts for label in range(classes)]
+    if pool:
+        flags["unlabeled"] = [{"text": f"{texts[0]} {number}"} for number in range(pool)]
+    settings = schema.resolve(TrainSettings, {"train": train, "output": "never written"} | flags)
+    return choice.settle(settings, data.read(settings))
+
+
+@pytest.mark.parametrize(
+    ("case", "method", "model"),
+    [
+        ({}, "combined", "FacebookAI/roberta-base"),
+        ({"pool": 10}, "sflm", "FacebookAI/roberta-base"),
+        ({"pool": 0}, "lmbff", "FacebookAI/roberta-base"),
+        ({"threshold": 0.8}, "sflm", "FacebookAI/roberta-base"),
+        ({"classes": 11}, "embedding", "all-mpnet-base-v2"),
+        ({"classes": 11, "template": "{text} {mask}"}, "combined", "FacebookAI/roberta-base"),
+        ({"texts": CHINESE}, "embedding", "paraphrase-multilingual-MiniLM-L12-v2"),
+        ({"texts": CHINESE, "method": "sflm"}, "sflm", "bert-base-chinese"),
+        ({"texts": GERMAN, "pool": 0}, "embedding", "paraphrase-multilingual-MiniLM-L12-v2"),
+        ({"texts": GERMAN, "method": "lmbff"}, "lmbff", "xlm-roberta-base"),
+    ],
+)
+def test_the_rows_decide_and_the_log_says_so(case, method, model, capsys):
+    settings = settled(**case)
+    assert settings.method == method
+    assert settings.model.endswith(model)
+    assert f"Using --model={settings.model}" in capsys.readouterr().err
+
+
+def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
+    assert settled(model=pretrained).method == "sflm"
+    assert settled(model=pretrained, classes=11).method == "sflm"
+    assert settled(model=classifier).method == "embedding"
+
+
+def test_flags_that_the_method_ignores_are_named(capsys):
+    settled(method="embedding", steps=5, threshold=0.5)
+    assert "--steps, --threshold can have no effect" in capsys.readouterr().err
+    with pytest.raises(UserError, match="--sentence_model is the teacher"):
+        settled(method="lmbff", sentence_model="any")

@@ -1,0 +1,72 @@
+"""The linear head, on Gaussian clouds whose true classes are known."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from sflm_tf import linear
+
+WIDTH = 24
+NO_POOL = np.zeros((0, WIDTH))
+
+
+def clouds(counts, seed, distance=2.5):
+    """`counts[c]` points around the c-th axis, and their classes."""
+    classes = np.repeat(np.arange(len(counts)), counts)
+    noise = np.random.default_rng(seed).normal(size=(len(classes), WIDTH))
+    return noise + distance * np.eye(WIDTH)[classes], classes
+
+
+def accuracy(problem, vectors, classes):
+    return np.mean(linear.fit(problem).head.logits(vectors).argmax(axis=1) == classes)
+
+
+def test_with_no_pool_it_is_scikit_learns_discriminant():
+    labelled, classes = clouds([12, 12, 12], seed=0)
+    unseen, _ = clouds([100, 100, 100], seed=1)
+    shrinkage = WIDTH / (WIDTH + 2 * len(labelled))
+    peer = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=shrinkage).fit(labelled, classes)
+    ours = linear.fit(linear.Problem(labelled, classes, NO_POOL)).head.logits(unseen)
+    theirs = peer.decision_function(unseen)
+    # Ours are scaled to be calibrated, and a row's logits may all be shifted alike.
+    ours, theirs = (logits - logits.mean(axis=1, keepdims=True) for logits in (ours, theirs))
+    np.testing.assert_allclose(ours / ours.std(), theirs / theirs.std(), atol=1e-6)
+
+
+@pytest.mark.parametrize("counts", [[200, 200, 200], [540, 30, 30]], ids=["even", "skewed"])
+def test_a_pool_helps_whatever_its_shares(counts):
+    pool, _ = clouds(counts, seed=1)
+    unseen = clouds(counts, seed=2)
+    alone = linear.Problem(*clouds([4, 4, 4], seed=0), NO_POOL)
+    assert accuracy(dataclasses.replace(alone, pool=pool), *unseen) > accuracy(alone, *unseen) + 0.02
+
+
+@pytest.mark.parametrize("counts", [[300, 300], [540, 60], [60, 540]], ids=str)
+def test_the_pools_shares_are_found(counts):
+    problem = linear.Problem(*clouds([16, 16], seed=0), clouds(counts, seed=1)[0])
+    np.testing.assert_allclose(linear.pool_shares(problem), np.divide(counts, 600), atol=0.06)
+
+
+@pytest.mark.parametrize("distance", [0, 1.5, 3])
+def test_the_estimate_and_the_confidence_hold_on_unseen_rows(distance):
+    fitted = linear.fit(linear.Problem(*clouds([80, 80, 80], 0, distance), NO_POOL))
+    unseen, classes = clouds([500, 500, 500], 1, distance)
+    logits = fitted.head.logits(unseen)
+    true_accuracy = np.mean(logits.argmax(axis=1) == classes)
+    confidence = np.mean(np.exp(logits).max(axis=1) / np.exp(logits).sum(axis=1))
+    assert fitted.accuracy == pytest.approx(true_accuracy, abs=0.08)
+    assert confidence == pytest.approx(true_accuracy, abs=0.08)
+
+
+def test_one_row_a_class_gives_a_head_and_no_estimate():
+    labelled, classes = clouds([1, 1, 1], seed=0)
+    fitted = linear.fit(linear.Problem(labelled, classes, NO_POOL))
+    assert fitted.head.logits(labelled).argmax(axis=1).tolist() == [0, 1, 2]
+    assert fitted.accuracy is None
+
+
+def test_texts_that_are_all_alike_give_even_odds():
+    fitted = linear.fit(linear.Problem(np.ones((6, WIDTH)), np.array([0, 1] * 3), np.ones((60, WIDTH))))
+    np.testing.assert_allclose(fitted.head.logits(np.ones((1, WIDTH))), 0, atol=1e-3)

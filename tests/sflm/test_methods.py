@@ -1,0 +1,84 @@
+"""Whole runs of the methods that use a linear head, and the estimate of the pool's shares."""
+
+import pytest
+
+import bert_zoo
+import sflm_tf
+from tests import helpers
+from tests.fileio.planted import Planted, unrecorded
+
+
+@pytest.mark.slow
+def test_a_model_with_no_masked_lm_head_becomes_an_ordinary_classifier(classifier, sample, pool, sflm, tmp_path):
+    output = tmp_path / "run"
+    flags = {"model": classifier, "train": sample / "train.csv", "unlabeled": pool, "output": output}
+    log = sflm("train", **flags).err
+    assert "Using --method=embedding, as --model has no masked-LM head" in log
+    assert "by cross-validation on your 64 labelled rows" in log
+    model = bert_zoo.load(output)
+    assert model.evaluate(sample / "dev.csv")["accuracy"] == 1
+    before, after = helpers.weights(classifier), helpers.weights(output)
+    assert all((after[name] == before[name]).all() for name in after if name.startswith("encoder/"))
+    (served,) = helpers.serve([(model.export(tmp_path / "serving"), {"text": helpers.AWKWARD})])
+    helpers.assert_served(served, model.predict(helpers.AWKWARD))
+
+    assert unrecorded(output) == []
+    planted = Planted(output, "config.json")
+    assert "nothing is left to do" in sflm("train", **flags).err
+    assert sflm("train", **flags | {"unlabeled": ""}, overwrite=True).status == 0
+    planted.assert_whole()
+
+
+@pytest.mark.slow
+def test_the_prompt_learns_the_teachers_labels_and_resumes(flags, classifier, sflm, monkeypatch, tmp_path):
+    """One labelled row of each class shows the prompt two words. It can learn the other eight only from the pool."""
+    (few := tmp_path / "few.csv").write_text("text,label\nthe apple apple .,fruit\nthe dog dog .,动物\n")
+    (others := tmp_path / "others.csv").write_text(
+        "text,label\n"
+        + "".join(f"the {word} {word} .,{topic}\n" for topic, words in helpers.TOPICS.items() for word in words)
+    )
+    del flags["threshold"]
+    flags |= {"train": few, "sentence_model": classifier, "steps": 200, "batch_size": 16, "learning_rate": 3e-3}
+    flags |= {"checkpoint_steps": 50, "log_steps": 20}
+    assert "Using --method=combined" in sflm("train", **flags | {"output": tmp_path / "unbroken"}).err
+    assert bert_zoo.evaluate(model=tmp_path / "unbroken", input=others)["accuracy"] == 1
+    with monkeypatch.context() as patch:
+        helpers.stop_after(patch, 60)
+        assert sflm("train", **flags).status == 130
+    assert "after step 50" in sflm("train", **flags).err
+    helpers.assert_same_weights(flags["output"], tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize(
+    ("changes", "fruit_share"),
+    [({}, 0.9), ({"config": "fast"}, 0.5), ({"config": "thorough"}, 0.9), ({"prior": "fruit:1,动物:3"}, 0.25)],
+)
+def test_sflm_steers_towards_the_pools_own_shares_unless_told_otherwise(flags, changes, fruit_share):
+    labelled = [{"text": "fig " * count, "label": "fruit"} for count in range(3, 9)]
+    labelled += [{"text": "cat " * count, "label": "动物"} for count in range(3, 9)]
+    pool = [{"text": word * (3 + row % 6)} for word, rows in (("fig ", 90), ("cat ", 10)) for row in range(rows)]
+    flags |= {"train": labelled, "unlabeled": pool, "template": "{mask} {text}"}
+    prepared = sflm_tf.prepare(**flags | changes)
+    assert prepared.model.gate.prior[0] == pytest.approx(fruit_share, abs=0.03)
+
+
+@pytest.mark.slow
+def test_real_intents_are_learned_as_well_as_by_logistic_regression(real, hub, tmp_path):
+    sentence_transformers = pytest.importorskip("sentence_transformers")
+    from sklearn.linear_model import LogisticRegression
+
+    def read(split):
+        folder = real / "data/intents/banking77" / split
+        texts, labels = ((folder / name).read_text().splitlines() for name in ("seq.in", "label"))
+        rows = [{"text": text, "label": label} for text, label in zip(texts, labels, strict=True)]
+        return [row for row in rows if row["label"].startswith("card")]  # ten classes that are easy to confuse
+
+    def columns(rows):
+        return peer.encode([row["text"] for row in rows]), [row["label"] for row in rows]
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    train, test = read("train_5"), read("test")
+    model = sflm_tf.train(model=f"hf://{name}", train=train, unlabeled=read("valid"), output=tmp_path)
+    peer = sentence_transformers.SentenceTransformer(name)
+    regression = LogisticRegression(C=100, max_iter=1000).fit(*columns(train))
+    assert model.evaluate(test)["accuracy"] > regression.score(*columns(test)) - 0.01
