@@ -21,11 +21,15 @@ PARALLEL = ("--numprocesses=2", "--dist=loadfile")
 
 
 def call(*line: str | Path, cwd: Path | None = ROOT) -> None:
-    if status := subprocess.run(line, cwd=cwd, check=False).returncode:
+    """Runs a program, and leaves with its status if it fails."""
+    status = subprocess.run(line, cwd=cwd, check=False).returncode
+    if status != 0:
         sys.exit(status)
 
 
 class Environment(NamedTuple):
+    """A virtual environment, and the file that pins the versions in it."""
+
     folder: Path
     constraints: str
 
@@ -38,10 +42,11 @@ class Environment(NamedTuple):
 
     def install(self, *extras: str) -> None:
         """Installs unless these requirements already are. One call, so that they are resolved together."""
-        stamp = self.folder / "installed.txt"
-        recorded, *installed = stamp.read_text().split() if stamp.exists() else [""]
-        current = hashlib.sha256(b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", self.constraints)))
-        if recorded == current.hexdigest() and set(extras) <= set(installed):
+        stamp = self.folder / "installed.txt"  # a hash of the requirements, and then the extras that are installed
+        recorded_hash, *installed = stamp.read_text().split() if stamp.exists() else [""]
+        requirements = (ROOT / "pyproject.toml").read_bytes() + (ROOT / self.constraints).read_bytes()
+        current_hash = hashlib.sha256(requirements).hexdigest()
+        if recorded_hash == current_hash and set(extras) <= set(installed):
             return
         if not stamp.exists():
             venv.create(self.folder, with_pip=True)
@@ -49,39 +54,40 @@ class Environment(NamedTuple):
         print(f"Installing into {self.folder}; the first time takes a few minutes.", file=sys.stderr)
         options = ("install", "--quiet", "--constraint", self.constraints)
         target = ("--editable", f".[{','.join(wanted)}]" if wanted else ".")
-        if uv := shutil.which("uv"):
+        uv = shutil.which("uv")
+        if uv:
             if "parity" in wanted:  # pip may be set up to find a CPU build, which is gigabytes smaller
                 self.run("pip", *options, "--no-compile", "--no-deps", "torch")
             call(uv, "pip", *options, "--python", self.python, *target)
         else:
             self.run("pip", *options, *target)
-        stamp.write_text(" ".join([current.hexdigest(), *wanted]))
+        stamp.write_text(" ".join([current_hash, *wanted]))
 
 
 def main(command: str, *arguments: str) -> None:
-    own = Environment(ROOT / ".venv", "constraints.txt")
+    newest = Environment(ROOT / ".venv", "constraints.txt")
     older = Environment(ROOT / ".venv-garden", "constraints-garden.txt")
     if command == "install":
-        own.install(*arguments)
+        newest.install(*arguments)
     elif command == "test":
-        own.install("test")
+        newest.install("test")
         if not arguments:
-            own.run("ruff", "check")
-            own.run("ruff", "format", "--check")
-            own.run("mypy")
-        own.run("pytest", *(arguments or PARALLEL))
+            newest.run("ruff", "check")
+            newest.run("ruff", "format", "--check")
+            newest.run("mypy")
+        newest.run("pytest", *(arguments or PARALLEL))
     elif command == "garden":
         older.install("garden", "test")
         older.run("pytest", *(arguments or ("-m", "smoke", *PARALLEL)))
     elif command == "speed":
         pytorch = Environment(ROOT / ".venv-pytorch", "constraints.txt")
-        own.install()
+        newest.install()
         older.install("garden")
         pytorch.install("parity")
-        own.run("tools.speed", f"--garden={older.python}", f"--pytorch={pytorch.python}", *arguments)
+        newest.run("tools.speed", f"--garden={older.python}", f"--pytorch={pytorch.python}", *arguments)
     else:
-        own.install()
-        own.run("bert_zoo", command, *arguments, cwd=None)
+        newest.install()
+        newest.run("bert_zoo", command, *arguments, cwd=None)
 
 
 if __name__ == "__main__":

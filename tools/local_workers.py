@@ -19,6 +19,7 @@ from typing import Any
 
 
 def start(count: int, command: Sequence[str], **options: Any) -> list[subprocess.Popen[str]]:
+    """Starts `count` workers on free loopback ports, sharing out cores and GPUs. `options` go to `Popen`."""
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]}
@@ -28,13 +29,15 @@ def start(count: int, command: Sequence[str], **options: Any) -> list[subprocess
         environment = {"TF_NUM_INTRAOP_THREADS": threads, "OMP_NUM_THREADS": threads} | dict(os.environ)
         environment["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
         environment["no_grpc_proxy"] = "127.0.0.1"
-        if len(gpus := environment.get("CUDA_VISIBLE_DEVICES", "").split(",")) >= count:
+        gpus = environment.get("CUDA_VISIBLE_DEVICES", "").split(",")
+        if len(gpus) >= count:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[index::count])
         workers.append(subprocess.Popen(command, env=environment, text=True, start_new_session=True, **options))
     return workers
 
 
 def main(count: int, command: Sequence[str]) -> int:
+    """Returns 0, or the status of the first worker to fail, as a shell would give it."""
     workers = start(count, command, stderr=subprocess.PIPE)
 
     def relay(index: int) -> None:

@@ -18,7 +18,7 @@ import psutil
 import tensorflow as tf
 from absl import app, flags
 
-from bert_zoo import files
+from bert_zoo.fileio import files
 
 _CORPUS = flags.DEFINE_string("corpus", None, "Text files, about 11 MB in all.", required=True)
 _VOCAB = flags.DEFINE_string("vocab", None, "A vocab.txt.", required=True)
@@ -34,7 +34,7 @@ def watch(command: str, **options: Any) -> Iterator[float]:
     with psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
             try:
-                yield sum(own.memory_info().rss for own in (process, *process.children(recursive=True))) / 1e6
+                yield sum(member.memory_info().rss for member in (process, *process.children(recursive=True))) / 1e6
             except psutil.NoSuchProcess:
                 continue
             time.sleep(0.1)
@@ -43,12 +43,14 @@ def watch(command: str, **options: Any) -> Iterator[float]:
 
 
 def measure(command: str, **options: Any) -> dict[str, float]:
+    """Runs a command, and returns its `seconds` and its `peak_mb`."""
     started = time.monotonic()
     peak = max(watch(command, **options))
     return {"seconds": round(time.monotonic() - started, 1), "peak_mb": round(peak)}
 
 
 def data(root: Path) -> dict[str, Any]:
+    """`data` on the corpus, on ten copies of it, and through Beam."""
     (root / "tenfold").mkdir()
     for copy in range(10):
         for index, path in enumerate(files.expand(str(_CORPUS.value))):
@@ -71,10 +73,12 @@ def _pretraining(root: Path) -> dict[str, Any]:
 
 
 def memory(root: Path) -> dict[str, Any]:
-    """By thousand steps, each of which ends in an evaluation and a checkpoint."""
-    log, peaks = root / "long" / "metrics.jsonl", dict[str, int]()
-    for used in watch("pretrain", **_pretraining(root), steps=5000, output=log.parent):
-        if log.exists() and 0 < (step := 50 * log.read_bytes().count(b"\n")) < 5000:
+    """The peak of `pretrain` in each thousand steps, each of which ends in an evaluation and a checkpoint."""
+    log = root / "long" / "metrics.jsonl"
+    peaks: dict[str, int] = {}
+    for used in watch("pretrain", **_pretraining(root), steps=5000, log_steps=50, output=log.parent):
+        step = 50 * log.read_bytes().count(b"\n") if log.exists() else 0
+        if 0 < step < 5000:
             name = f"peak_mb_to_step_{step // 1000 + 1}000"
             peaks[name] = max(peaks.get(name, 0), round(used))
     return peaks
@@ -100,19 +104,22 @@ def resume(root: Path) -> dict[str, Any]:
 
 
 def predict(root: Path) -> dict[str, Any]:
+    """`predict` on 20,000 lines of the corpus, and on 200,000."""
     (root / "train.csv").write_text("text,label\ngood,1\nbad,0\n")
     model = root / "classifier"
     measure("finetune", encoder="origin", set=_SMALL, vocab=_VOCAB.value, train=root / "train.csv", output=model)
     lines = [line for path in files.expand(str(_CORPUS.value)) for line in path.read_text().split("\n") if line]
     found = {}
     for count in (20_000, 200_000):
-        (rows := root / f"{count}.txt").write_text("".join(f"{lines[at % len(lines)]}\n" for at in range(count)))
+        rows = root / f"{count}.txt"
+        rows.write_text("".join(f"{lines[index % len(lines)]}\n" for index in range(count)))
         found[f"{count}_rows"] = measure("predict", model=model, input=rows, output=rows.with_suffix(".csv"))
     return found
 
 
 def main(_: list[str]) -> None:
-    (root := Path(str(_OUTPUT.value))).mkdir(parents=True)
+    root = Path(str(_OUTPUT.value))
+    root.mkdir(parents=True)
     for part in (data, memory, resume, predict):
         if part.__name__ in _PARTS.value:
             print(part.__name__, json.dumps(part(root)), flush=True)

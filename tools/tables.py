@@ -3,15 +3,16 @@
 A table stands under a line like `<!-- compare: tnews.json -->`, which names its maker and its files, parted by commas.
 """
 
+import collections
 import re
 from collections.abc import Callable
 from pathlib import Path
-from statistics import mean
+from statistics import mean, stdev
 from typing import Any
 
-from bert_zoo import files
+from bert_zoo.fileio import files
 from bert_zoo.workflows.compare import report
-from sflm_tf import tables as few_shot
+from sflm_tf.experiments import tables as few_shot
 from tools.speed import tables as speed
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -26,23 +27,85 @@ def _flipped(*trials: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _two_files(results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Data", "Labelled", "Pool", "Scored", "Method", "Ours", "Logistic regression", "Its best encoder"]]
+    for run in results["runs"]:
+        sizes = (f"{run[name]:,}" for name in ("labelled", "pool", "scored"))
+        best = max(run["peers"], key=run["peers"].get, default=None)
+        peer = [f"{100 * run['peers'][best]:.1f}", f"`{best}`"] if best else ["", ""]
+        rows.append([f"`{run['case']}`", *sizes, run["method"], f"{100 * run['ours']:.1f}", *peer])
+    has_peers = any(run["peers"] for run in results["runs"])
+    return rows if has_peers else [row[:-2] for row in rows]
+
+
+def _hand_set(*files_results: dict[str, Any]) -> list[list[str]]:
+    rows = [["`--learning_rate`", "`--epochs`", *(results["train"] for results in files_results)]]
+    for runs in zip(*(results["runs"] for results in files_results), strict=True):
+        flags = (
+            f"{runs[0]['flags'][name]:g}" if runs[0]["flags"] else "default" for name in ("learning_rate", "epochs")
+        )
+        rows.append([*flags, *(f"{100 * mean(run['accuracies']):.1f}" for run in runs)])
+    return rows
+
+
+def _compiled_step(results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Work", "Real tokens", "Step time, compiled ÷ dynamic", "Seconds to the first step: compiled", "dynamic"]]
+    for name, figures in results.items():
+        starts = (f"{figures[step]['start_seconds']:.0f}" for step in ("compiled", "dynamic"))
+        rows.append([name, f"{figures['real_share']:.0%}", f"{figures['time_ratio']:.2f}×", *starts])
+    return rows
+
+
+def _one_change(results: dict[str, Any]) -> list[list[str]]:
+    """Each variant of an experiment beside the first, paired by task and split."""
+    first = results["runs"][0]
+    usual = first["variant"] | {"method": first["method"]}
+    scores: dict[str, dict[tuple[str, int], float]] = collections.defaultdict(dict)
+    for run in results["runs"]:
+        given = run["variant"] | {"method": run["method"]}
+        changed = [name for name in given if given[name] != usual[name] and name != "mu"]  # TREC has too few rows for 4
+        flags = " ".join(f"`--{name}={str(given[name]).lower()}`" for name in changed)
+        scores[flags][run["task"], run["seed"]] = 100 * run["scores"]["held_out"]["accuracy"]
+
+    tasks = list(dict.fromkeys(task for task, _ in scores[""]))
+    rows = [["Change", *tasks, "Mean", "Gain (standard error)"]]
+    for flags, by_run in scores.items():
+        by_task = [mean(score for (name, _), score in by_run.items() if name == task) for task in tasks]
+        gains = [score - scores[""][run] for run, score in by_run.items()]
+        gain = f"{mean(gains):+.1f} ({stdev(gains) / len(gains) ** 0.5:.1f})" if flags else ""
+        rows.append([flags or "none", *(f"{score:.1f}" for score in (*by_task, mean(by_task))), gain])
+    return rows
+
+
 _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "compare": report.table,
+    "compiled_step": _compiled_step,
     "experiment": few_shot.table,
     "flipped": _flipped,
+    "hand_set": _hand_set,
+    "one_change": _one_change,
+    "two_files": _two_files,
+    "serving": speed.serving,
     "speed": speed.headlines,
     "contenders": speed.contenders,
 }
-_TABLE = re.compile(r"^(<!-- (\w+): (\S+) -->\n)(?:\n?(?:\|.*\n)+)?", re.MULTILINE)
+_TABLE = re.compile(r"^(?P<mark><!-- (?P<maker>\w+): (?P<files>\S+) -->\n)(?:\n?(?:\|.*\n)+)?", re.MULTILINE)
 
 
 def refreshed(page: str) -> str:
-    def table(found: re.Match[str]) -> str:
-        results = (files.read_json(DOCS / "results" / name) for name in found[3].split(","))
-        header, *rows = (f"| {' | '.join(row)} |\n" for row in _MAKERS[found[2]](*results))
-        return "".join([found[1], "\n", header, "|---" * (header.count("|") - 1), "|\n", *rows])
+    """The page's text, with every marked table made anew."""
+
+    def table(match: re.Match[str]) -> str:
+        results = [files.read_json(DOCS / "results" / name) for name in match["files"].split(",")]
+        header, *rows = _MAKERS[match["maker"]](*results)
+        rule = "|---" * len(header) + "|\n"
+        return "".join([match["mark"], "\n", _line(header), rule, *map(_line, rows)])
 
     return _TABLE.sub(table, page)
+
+
+def _line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ def test_the_plain_tokenizer_gives_our_ids(real):
     assert plain_data.lists(tokenizer, texts) == tokenizer.lists(texts) == tokenizer(texts).to_list()
 
 
+@pytest.mark.slow
 def test_the_pytorch_peer_has_our_sflm_loss(transformers, byte_pair, sample, pool, tmp_path):
     import torch
 
@@ -33,13 +34,13 @@ def test_the_pytorch_peer_has_our_sflm_loss(transformers, byte_pair, sample, poo
     config = transformers.RobertaConfig(**helpers.ONE_BLOCK | helpers.NO_DROPOUT | sizes, initializer_range=0.5)
     config.pad_token_id = 1
     (model := transformers.RobertaForMaskedLM(config)).save_pretrained(tmp_path / "peer")
-    for name, text in tokenizer.files().items():
-        (tmp_path / "peer" / name).write_text(text)
+    for name, content in tokenizer.files().items():
+        (tmp_path / "peer" / name).write_bytes(content)
     flags = {"template": "{text} {mask}", "label_words": "fruit:as,动物:sas", "supervised_share": 0, "threshold": 0.9}
     rows = {"train": sample / "train.csv", "unlabeled": pool}
     ours = sflm_tf.prepare(model=tmp_path / "peer", output=tmp_path / "out", **rows, **flags)
     batch = next(iter(ours.batches))
-    logs = ours.model.objective(ours.model.weigh(batch))
+    logs = ours.model.objective(ours.model.add_loss_weights(batch))
     arrays = tf.nest.map_structure(np.array, batch) | {"words": np.array(ours.model.prompt.word_ids)[:, 0]}
     assert logs["self_training_loss"] > 0
     for untuned in (False, True):
@@ -58,7 +59,7 @@ def test_contenders_take_turns_and_a_failure_is_named(tmp_path):
         with pytest.raises(RuntimeError, match="broken ended with 1"):
             race.run([contender("broken", "exit(3)")], 1, log)
     assert order.read_text() == "ababba"
-    assert [len(own["seconds"]) for own in found.values()] == [2, 2]
+    assert [len(timings["seconds"]) for timings in found.values()] == [2, 2]
 
 
 def test_the_docs_tables_are_those_of_the_stored_results():

@@ -3,19 +3,18 @@
 python -m tools.speed --data=FOLDER --output=speed.json [--rows=sflm,pretrain] [--precision=bfloat16]
 """
 
-import importlib.metadata
-import os
 import re
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from absl import app, flags
 
-from bert_zoo import console, files
+from bert_zoo import console
 from bert_zoo.errors import UserError, suggest
+from bert_zoo.fileio import files, output_file
 from tools.speed import race, tables
+from tools.speed.race import Contender
 from tools.speed.rows import MATRIX, Rows
 
 FORMAT_VERSION = 1
@@ -27,44 +26,43 @@ _ONLY = flags.DEFINE_string("only", "", "A pattern that a contender's name must 
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "Timed rounds.", lower_bound=1)
 _PRECISION = flags.DEFINE_enum("precision", "float32", ["float32", "bfloat16"], "Of training.")
 _PROFILE = flags.DEFINE_boolean("profile", False, "Run only our own step, an op at a time, and store each op's share.")
-_PYTHONS = [
-    flags.DEFINE_string(name, sys.executable, "The Python that has this peer.")
-    for name in ("pytorch", "keras_hub", "garden")
-]
+_BASELINE = flags.DEFINE_string("baseline", None, "An earlier checkout, with its own .venv, to time beside this one.")
+_PYTORCH = flags.DEFINE_string("pytorch", sys.executable, "The Python that has PyTorch.")
+_KERAS_HUB = flags.DEFINE_string("keras_hub", sys.executable, "The Python that has KerasHub.")
+_GARDEN = flags.DEFINE_string("garden", sys.executable, "The Python that has the Model Garden.")
 
 
-def machine() -> dict[str, Any]:
-    about = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    wanted = ("avx2", "avx512f", "avx512_bf16", "amx_bf16")
-    return {
-        "cpu": about.get("model name"),
-        "threads": len(os.sched_getaffinity(0)),
-        "instructions": [name for name in wanted if name in about.get("flags", "").split()],
-        "tensorflow": importlib.metadata.version("tensorflow"),
-    }
+def chosen_contenders(contenders: list[Contender]) -> list[Contender]:
+    """A row's contenders, as `--only`, `--baseline` and `--profile` change them."""
+    ours, *peers = contenders
+    if _PROFILE.value:
+        return [ours._replace(job=ours.job | {"profile": True}, environment={"TF_NUM_INTEROP_THREADS": "1"})]
+    chosen = [ours, *(peer for peer in peers if re.search(_ONLY.value, peer.name))]
+    if _BASELINE.value:
+        checkout = Path(_BASELINE.value).resolve()
+        chosen.append(ours._replace(name="baseline", python=str(checkout / ".venv/bin/python"), checkout=checkout))
+    return chosen
 
 
 def run(work: Path) -> None:
-    output = files.new_file(str(_OUTPUT.value), overwrite=False)
-    pytorch, keras_hub, garden = (python.value for python in _PYTHONS)
-    rows = Rows(Path(str(_DATA.value)).resolve(), work, pytorch, keras_hub, garden, _PRECISION.value).all()
-    if unknown := [name for name in _ROWS.value if name not in rows]:
-        raise UserError(f"--rows: there is no '{unknown[0]}'. {suggest(unknown[0], rows)}")
-    results = {"format_version": FORMAT_VERSION, **machine(), "precision": _PRECISION.value, "rows": {}}
+    """Times each row, and stores the results after each. `work` is a folder for models and batches."""
+    output = output_file.claim(str(_OUTPUT.value), overwrite=False)
+    data = Path(str(_DATA.value)).resolve()
+    rows = Rows(data, work, _PYTORCH.value, _KERAS_HUB.value, _GARDEN.value, _PRECISION.value).all()
+    for name in _ROWS.value:
+        if name not in rows:
+            raise UserError(f"--rows: there is no '{name}'. {suggest(name, rows)}")
+    results = {"format_version": FORMAT_VERSION, **race.machine(), "precision": _PRECISION.value, "rows": {}}
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.with_suffix(".log").open("a") as log:
         for name in _ROWS.value or rows:
-            contenders = [own for own in rows[name]() if own.name == "ours" or re.search(_ONLY.value, own.name)]
-            if _PROFILE.value:
-                own = contenders[0]
-                contenders = [
-                    own._replace(job=own.job | {"profile": True}, environment={"TF_NUM_INTEROP_THREADS": "1"})
-                ]
-            results["rows"][name] = found = race.run(contenders, _ROUNDS.value, log)
+            row = race.run(chosen_contenders(rows[name]()), _ROUNDS.value, log)
+            results["rows"][name] = row
             if name == "multiply":
-                results["peak_flops"] = 2 * MATRIX**3 / min(min(own["seconds"]) for own in found.values())
+                best_seconds = min(min(timings["seconds"]) for timings in row.values())
+                results["peak_flops"] = 2 * MATRIX**3 / best_seconds
             files.write_json(output, results, compact=True)
-            print(console.table(tables.contenders(results | {"rows": {name: found}})), end="\n\n", flush=True)
+            print(console.table(tables.contenders(results | {"rows": {name: row}})), end="\n\n", flush=True)
 
 
 def main(_: list[str]) -> None:

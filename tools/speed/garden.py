@@ -44,7 +44,11 @@ def _training(job: Job, model: Any, loss: Callable[[Any], tf.Tensor]) -> Ready:
 
 def finetune(job: Job) -> Ready:
     model = models.BertClassifier(_encoder(job), job["classes"])
-    return _training(job, model, lambda b: tf.reduce_mean(_errors(b["labels"], model(_inputs(b), training=True))))
+
+    def loss(batch: Any) -> tf.Tensor:
+        return tf.reduce_mean(_errors(batch["labels"], model(_inputs(batch), training=True)))
+
+    return _training(job, model, loss)
 
 
 def pretrain(job: Job) -> Ready:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import pickle
 import subprocess
 import time
@@ -11,7 +12,7 @@ from unittest import mock
 
 import numpy as np
 
-from bert_zoo import process
+from bert_zoo import tf_startup
 from bert_zoo.cli import commands
 from tools.speed import plain_data, worker
 from tools.speed.worker import Job, Ready
@@ -22,43 +23,66 @@ _FED_BATCHES = 1000
 class _Caught(Exception):
     """Carries a run out of the command that was about to train it."""
 
+    def __init__(self, training: Any) -> None:
+        self.training = training
 
-def _training(package: str, function: str, job: Job) -> Ready:
+
+def prepared_run(package: str, function: str, job: Job) -> Any:
+    """Calls a training function, and returns its run at the moment when it would have taken the first step."""
+    from bert_zoo.training import run as training_run
+
     def catch(training: Any) -> None:
         raise _Caught(training)
 
-    with process.starting():
-        import tensorflow as tf
-    from bert_zoo.inputs.stream import Share
-    from bert_zoo.training import flops
-    from bert_zoo.workflows import fit
-
-    with mock.patch.object(fit, "fit", catch):
+    command = getattr(importlib.import_module(package), function)
+    with mock.patch.object(training_run, "fit", catch):
         try:
-            getattr(__import__(package), function)(**job["flags"], precision=job["precision"], overwrite=True)
+            command(**job["flags"], precision=job["precision"], overwrite=True)
         except _Caught as caught:
-            (training,) = caught.args
-    plan = dataclasses.replace(training.plan, select=None)  # no contender keeps a copy of its best weights
-    runner = dataclasses.replace(training, plan=plan).new_loop()
-    endless = plan.batches(0, Share())
-    repeated = dataclasses.replace(plan, batches=lambda *_: endless.take(job["steps"]).repeat())
-    some = list(endless.take(job["steps"]))
-    arrays = [tf.nest.map_structure(np.array, batch) for batch in some]
-    if prompt := getattr(runner.model, "prompt", None):
+            return caught.training
+    raise RuntimeError(f"{package}.{function} did not train.")
+
+
+def _store_for_peers(batches: list[Any], model: Any, path: Path) -> None:
+    """Writes our batches as NumPy arrays. A prompt's batches also carry the ids of its label words."""
+    import tensorflow as tf
+
+    arrays = [tf.nest.map_structure(np.array, batch) for batch in batches]
+    prompt = getattr(model, "prompt", None)
+    if prompt is not None:
         arrays = [batch | {"words": np.array(prompt.word_ids)[:, 0]} for batch in arrays]
-    Path(job["batches"]).write_bytes(pickle.dumps(arrays))
-    trace = functools.cache(lambda: runner.trace(repeated))
-    tokens = {}
+    path.write_bytes(pickle.dumps(arrays))
+
+
+def _training(package: str, function: str, job: Job) -> Ready:
+    """The steps of a training command, over its first few batches again and again."""
+    with tf_startup.starting():
+        importlib.import_module("tensorflow")
+    from bert_zoo.corpus.batches import Share
+    from bert_zoo.training import flops
+
+    training = prepared_run(package, function, job)
+    plan = dataclasses.replace(training.plan, select=None)  # no contender keeps a copy of its best weights
+    loop = dataclasses.replace(training, plan=plan).new_loop()
+    all_batches = plan.batches(0, Share())
+    timed_batches = list(all_batches.take(job["steps"]))
+    _store_for_peers(timed_batches, loop.model, Path(job["batches"]))
+    repeating_plan = dataclasses.replace(plan, batches=lambda *_: all_batches.take(job["steps"]).repeat())
+    traced_step = functools.cache(lambda: loop.trace(repeating_plan))  # traced in the first round, as the peers' are
+    tokens_by_step = {}
 
     def step(index: int) -> None:
-        tokens[index] = trace()(1, False)["tokens"]
+        tokens_by_step[index] = traced_step()(1, False)["tokens"]
 
     def notes() -> dict[str, Any]:
         started = time.perf_counter()
-        endless.take(_FED_BATCHES).reduce(0, lambda count, _: count + 1)
-        feeding = (time.perf_counter() - started) / _FED_BATCHES
-        work = np.mean([flops.of_step(runner.model, batch) for batch in some])
-        return {"tokens": np.mean(list(tokens.values())), "flops": work, "feeding_seconds": feeding}
+        all_batches.take(_FED_BATCHES).reduce(0, lambda count, _: count + 1)
+        feeding_seconds = (time.perf_counter() - started) / _FED_BATCHES
+        return {
+            "tokens": np.mean(list(tokens_by_step.values())),
+            "flops": np.mean([flops.of_step(loop.model, batch) for batch in timed_batches]),
+            "feeding_seconds": feeding_seconds,
+        }
 
     return Ready(step, notes)
 
@@ -75,34 +99,42 @@ def serve(job: Job) -> Ready:
 
     loaded, requests = tf.saved_model.load(job["export"]), worker.requests(job)
 
-    def step(index: int) -> Any:
-        return loaded.signatures["serving_default"](text=tf.constant(requests[index]))["probabilities"].numpy()
+    def answer(texts: list[str]) -> Any:
+        return loaded.signatures["serving_default"](text=tf.constant(texts))["probabilities"].numpy()
 
-    return Ready(step)
+    def notes() -> dict[str, Any]:
+        size = sum(path.stat().st_size for path in Path(job["export"]).rglob("*") if path.is_file())
+        return {"size_mb": round(size / 1e6)} | worker.accuracy(job, answer)
+
+    return Ready(lambda index: answer(requests[index]), notes)
 
 
 def data(job: Job) -> Ready:
     """In a process that has TensorFlow already, but remembers no word from an earlier round."""
-    with process.starting():
-        from bert_zoo.inputs import shards
+    with tf_startup.starting():
+        from bert_zoo.corpus import sharding
+    main = plain_data.main if job["plain"] else commands.main
 
     def step(_: int) -> None:
-        shards._tokenizer.cache_clear()
-        if (plain_data.main if job["plain"] else commands.main)(job["arguments"]):
+        sharding._tokenizer.cache_clear()
+        if main(job["arguments"]) != 0:
             raise RuntimeError("The command failed.")
 
     return Ready(step)
 
 
 def command(job: Job) -> Ready:
+    """A whole command line, start-up included."""
     return Ready(lambda _: subprocess.run(job["line"], check=True))
 
 
 def multiply(job: Job) -> Ready:
+    """A product of two square matrices, which gives the machine's peak rate."""
     matrix = np.random.default_rng(0).standard_normal((job["size"],) * 2, np.float32)
     if job["library"] == "numpy":
         return Ready(lambda _: matrix @ matrix)
-    with process.starting():
+    with tf_startup.starting():
         import tensorflow as tf
-    square, tensor = tf.function(lambda x: x @ x, jit_compile=job["library"] == "xla"), tf.constant(matrix)
+    square = tf.function(lambda x: x @ x, jit_compile=job["library"] == "xla")
+    tensor = tf.constant(matrix)
     return Ready(lambda _: square(tensor)[0, 0].numpy())

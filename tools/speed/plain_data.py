@@ -9,42 +9,57 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from unittest import mock
 
-from bert_zoo import process
+from bert_zoo import tf_startup
 from bert_zoo.cli import commands
 
 _IDEOGRAPHS = [(0x4E00, 0x9FFF), (0x3400, 0x4DBF), (0xF900, 0xFAFF)]
 _IDEOGRAPHS += [(0x20000, 0x2A6DF), (0x2A700, 0x2CEAF), (0x2F800, 0x2FA1F)]
 _SYMBOLS = frozenset("$+<=>^`|~")  # ASCII that BERT counts as punctuation and Unicode does not
+_LONGEST_WORD = 200
 
 
 def _cleaned(character: str) -> str:
+    """White space becomes a space, a control character goes, and an ideograph is set between spaces."""
     category = unicodedata.category(character)
     if character in "\t\n\r" or category == "Zs":
         return " "
     if character == "\ufffd" or category in ("Cc", "Cf"):
         return ""
     code = ord(character)
-    return f" {character} " if code >= 0x3400 and any(a <= code <= b for a, b in _IDEOGRAPHS) else character
+    if code >= 0x3400 and any(first <= code <= last for first, last in _IDEOGRAPHS):
+        return f" {character} "
+    return character
 
 
 def _words(text: str, lower_case: bool) -> Iterator[str]:
     for word in "".join(map(_cleaned, text)).split():
         if lower_case:
-            word = "".join(c for c in unicodedata.normalize("NFD", word.lower()) if unicodedata.category(c) != "Mn")
-        yield from "".join(f" {c} " if c in _SYMBOLS or unicodedata.category(c)[0] == "P" else c for c in word).split()
+            decomposed = unicodedata.normalize("NFD", word.lower())
+            word = "".join(character for character in decomposed if unicodedata.category(character) != "Mn")
+        yield from "".join(map(_spaced_if_punctuation, word)).split()
+
+
+def _spaced_if_punctuation(character: str) -> str:
+    is_punctuation = character in _SYMBOLS or unicodedata.category(character).startswith("P")
+    return f" {character} " if is_punctuation else character
 
 
 def _pieces(word: str, ids: dict[str, int]) -> list[int]:
-    found, start = [], 0
-    while start < len(word) <= 200:
-        for end in range(len(word), start, -1):
-            if (piece := "##" * bool(start) + word[start:end]) in ids:
-                break
-        else:
-            break
-        found.append(ids[piece])
+    """WordPiece: takes the longest known piece again and again. A word that this cannot cover is unknown."""
+    if len(word) > _LONGEST_WORD:
+        return [ids["[UNK]"]]
+    pieces = []
+    start = 0
+    while start < len(word):
+        prefix = "##" if start else ""
+        end = len(word)
+        while end > start and prefix + word[start:end] not in ids:
+            end -= 1
+        if end == start:
+            return [ids["[UNK]"]]
+        pieces.append(ids[prefix + word[start:end]])
         start = end
-    return found if start == len(word) else [ids["[UNK]"]]
+    return pieces
 
 
 def lists(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
@@ -53,7 +68,7 @@ def lists(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
 
 
 def main(arguments: Sequence[str]) -> int:
-    with process.starting():
+    with tf_startup.starting():
         from bert_zoo.text.wordpiece import WordPiece
     with mock.patch.object(WordPiece, "lists", lists):
         return commands.main(["create_pretraining_data", *arguments])

@@ -16,6 +16,7 @@ torch.set_flush_denormal(True)  # as TensorFlow does
 
 
 def _tensors(batch: Any) -> Any:
+    """Nested NumPy arrays as tensors. Ids and masks become int64, which `transformers` expects."""
     if isinstance(batch, dict):
         return {key: _tensors(value) for key, value in batch.items()}
     return torch.from_numpy(batch).long() if batch.dtype.kind in "ib" else torch.from_numpy(batch)
@@ -33,6 +34,7 @@ def _masked(states: Any, view: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def _training(job: Job, model: Any, loss: Callable[[Any], Any], decay: float = 0.01) -> Ready:
+    """Steps of AdamW with clipping on `loss(batch)`, over the batches that our pipeline made."""
     batches = [_tensors(batch) for batch in worker.batches(job)]
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, weight_decay=decay, fused=not job.get("untuned"))
     model.train()
@@ -55,8 +57,18 @@ def _classifier(job: Job) -> Any:
 
 
 def finetune(job: Job) -> Ready:
-    model = _classifier(job)
-    return _training(job, model, lambda batch: model(**_inputs(batch), labels=batch["labels"]).loss)
+    """A new BERT classifier, or one on the job's `checkpoint` from the hub."""
+    if "checkpoint" in job:
+        classifiers = transformers.AutoModelForSequenceClassification
+        model = classifiers.from_pretrained(job["checkpoint"], num_labels=job["classes"], dtype=torch.float32)
+    else:
+        model = _classifier(job)
+
+    def loss(batch: Any) -> Any:
+        # Every row is one text, so it needs no segment ids, which some families do not take.
+        return model(batch["token_ids"], attention_mask=batch["padding_mask"], labels=batch["labels"]).loss
+
+    return _training(job, model, loss)
 
 
 def pretrain(job: Job) -> Ready:
@@ -77,30 +89,46 @@ def sflm(job: Job) -> Ready:
 
 
 def sflm_loss(model: Any, batch: dict[str, Any], untuned: bool, threshold: float = 0.95) -> Any:
-    """One pass for each view. Alignment looks at this batch alone, which costs the same as a queue."""
+    """SFLM's loss, with one pass for each view. Alignment looks at this batch alone, which costs the same as a queue.
+
+    Args:
+        model: A `RobertaForMaskedLM`.
+        batch: The views `labelled`, `weak` and `strong`, and the ids of the label `words` [classes].
+        untuned: Whether to pad to a fixed length and compute logits at every position, as the paper's code does.
+        threshold: The confidence from which a pseudo-label counts.
+    """
     head, words = model.lm_head, batch["words"]
 
-    def read(view: dict[str, Any]) -> tuple[Any, Any]:
-        """The label words' logits, and all states; or, untuned, all logits."""
-        rows, ids, mask = torch.arange(len(view["slots"])), view["token_ids"], view["padding_mask"]
+    def run_view(view: dict[str, Any]) -> tuple[Any, Any]:
+        """The label words' logits [B, classes], and every position's state (or, untuned, its logits)."""
+        token_ids, mask = view["token_ids"], view["padding_mask"]
+        at_slots = (torch.arange(len(token_ids)), view["slots"][:, 0])
         if untuned:
-            ids, mask = (functional.pad(each, (0, _FIXED_LENGTH - ids.shape[1])) for each in (ids, mask))
-            logits = model(ids, mask).logits
-            return logits[rows, view["slots"][:, 0]][:, words], logits
-        states = model.roberta(ids, mask).last_hidden_state
-        slots = head.layer_norm(functional.gelu(head.dense(states[rows, view["slots"][:, 0]])))
-        return functional.linear(slots, head.decoder.weight[words], head.decoder.bias[words]), states
+            padding = (0, _FIXED_LENGTH - token_ids.shape[1])
+            logits = model(functional.pad(token_ids, padding), functional.pad(mask, padding)).logits
+            return logits[at_slots][:, words], logits
+        states = model.roberta(token_ids, mask).last_hidden_state
+        transformed = head.layer_norm(functional.gelu(head.dense(states[at_slots])))
+        return functional.linear(transformed, head.decoder.weight[words], head.decoder.bias[words]), states
 
     with torch.no_grad():
         model.eval()
-        teacher = read(batch["weak"])[0].softmax(1)
+        teacher_logits, _ = run_view(batch["weak"])
         model.train()
-        confidence, guess = functional.normalize(teacher / teacher.mean(0), p=1).max(1)
-    supervised = functional.cross_entropy(read(batch["labelled"])[0], batch["labelled"]["labels"])
-    classes, states = read(batch["strong"])
-    pseudo = (functional.cross_entropy(classes, guess, reduction="none") * (confidence >= threshold)).mean()
-    targets, truth = _masked(states, batch["strong"])
-    return supervised + 0.5 * pseudo + 0.1 * functional.cross_entropy(targets if untuned else head(targets), truth)
+        teacher = teacher_logits.softmax(1)
+        confidence, pseudo_labels = functional.normalize(teacher / teacher.mean(0), p=1).max(1)
+
+    labelled_logits, _ = run_view(batch["labelled"])
+    supervised_loss = functional.cross_entropy(labelled_logits, batch["labelled"]["labels"])
+
+    strong_logits, strong_outputs = run_view(batch["strong"])
+    row_losses = functional.cross_entropy(strong_logits, pseudo_labels, reduction="none")
+    self_training_loss = (row_losses * (confidence >= threshold)).mean()
+
+    masked_outputs, masked_ids = _masked(strong_outputs, batch["strong"])
+    masked_logits = masked_outputs if untuned else head(masked_outputs)
+    masked_lm_loss = functional.cross_entropy(masked_logits, masked_ids)
+    return supervised_loss + 0.5 * self_training_loss + 0.1 * masked_lm_loss
 
 
 def serve(job: Job) -> Ready:

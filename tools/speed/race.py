@@ -1,8 +1,10 @@
 """Runs contenders in turn, round after round, so that whatever slows the machine slows them all."""
 
 import contextlib
+import importlib.metadata
 import json
 import os
+import re
 import statistics
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -11,59 +13,110 @@ from typing import IO, Any, NamedTuple
 
 from tools.speed.worker import Job
 
-_ROOT = Path(__file__).resolve().parents[2]
+_THIS_CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+def machine() -> dict[str, Any]:
+    """What the times were measured on."""
+    about = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    wanted = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_int8", "amx_bf16")
+    return {
+        "cpu": about.get("model name"),
+        "threads": len(os.sched_getaffinity(0)),
+        "instructions": [name for name in wanted if name in about.get("flags", "").split()],
+        "tensorflow": importlib.metadata.version("tensorflow"),
+    }
 
 
 class Contender(NamedTuple):
+    """One library doing one job.
+
+    Attributes:
+        name: Its name in the results.
+        python: The interpreter of the environment that has the library.
+        module: The module of `tools.speed` that does the job with that library.
+        job: What to do, as `tools.speed.worker` describes.
+        environment: Variables to add to the process's environment.
+        checkout: The copy of this repository whose code runs.
+    """
+
     name: str
     python: str
     module: str
     job: Job
     environment: Mapping[str, str] = {}
+    checkout: Path = _THIS_CHECKOUT
 
 
-class _Running:
+class _Worker:
+    """A contender's process, which does a round each time that it is sent a line."""
+
     def __init__(self, contender: Contender, log: IO[str]) -> None:
-        self._name, self._log = contender.name, log.name
-        line = [contender.python, "-m", "tools.speed.worker", contender.module, json.dumps(contender.job)]
-        environment = {**os.environ, "NO_GCE_CHECK": "true", "CUDA_VISIBLE_DEVICES": "", **contender.environment}
+        self._name = contender.name
+        self._log_name = log.name
         self.process: Any = subprocess.Popen(
-            line, cwd=_ROOT, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+            [contender.python, "-m", "tools.speed.worker", contender.module, json.dumps(contender.job)],
+            cwd=contender.checkout,
+            env={**os.environ, "NO_GCE_CHECK": "true", "CUDA_VISIBLE_DEVICES": "", **contender.environment},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
         )
 
-    def round(self) -> float:
+    def time_round(self) -> float:
+        """Has it do all of the job's steps once, and returns the seconds that they took."""
         print(file=self.process.stdin, flush=True)
-        return self._answer()
+        return self._read_answer()
 
     def finish(self) -> dict[str, Any]:
+        """Ends the process, and returns its notes, such as its peak memory."""
         self.process.stdin.close()
-        notes = self._answer()
+        notes = self._read_answer()
         self.process.wait()
         return notes
 
-    def _answer(self) -> Any:
-        if not (line := self.process.stdout.readline()):
-            raise RuntimeError(f"{self._name} ended with {self.process.wait()}; {self._log} says why.")
+    def _read_answer(self) -> Any:
+        line = self.process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"{self._name} ended with {self.process.wait()}; {self._log_name} says why.")
         return json.loads(line)
 
 
 def run(contenders: Sequence[Contender], rounds: int, log: IO[str]) -> dict[str, dict[str, Any]]:
-    """Each contender's seconds a step in every round. A first round is not counted: it traces and compiles."""
+    """Times the contenders. A first round, which traces and compiles, is not counted.
+
+    Args:
+        contenders: Who takes part. They start in this order.
+        rounds: How many timed rounds each does.
+        log: The file for the processes' standard error.
+
+    Returns:
+        By name: the `seconds` of a step in each round, the `compile_seconds`, and the contender's notes.
+    """
     with contextlib.ExitStack() as stack:
-        running, first = {}, {}
+        workers = {}
+        first_round = {}
         for contender in contenders:
-            running[contender.name] = own = _Running(contender, log)
-            stack.callback(own.process.kill)
-            first[contender.name] = own.round()
-        seconds: dict[str, list[float]] = {name: [] for name in running}
-        for number in range(rounds):
-            for name in list(running)[:: -1 if number % 2 else 1]:
-                seconds[name].append(running[name].round())
-        return {
-            name: {
-                "seconds": [round(each / job["steps"], 6) for each in seconds[name]],
-                "compile_seconds": round(max(0, first[name] - statistics.median(seconds[name])), 1),
-                **running[name].finish(),
+            worker = _Worker(contender, log)
+            stack.callback(worker.process.kill)
+            workers[contender.name] = worker
+            first_round[contender.name] = worker.time_round()
+
+        timed_rounds: dict[str, list[float]] = {name: [] for name in workers}
+        order = list(workers)
+        for _ in range(rounds):
+            for name in order:
+                timed_rounds[name].append(workers[name].time_round())
+            order.reverse()  # so that a steady drift of the machine favours no one
+
+        results = {}
+        for contender in contenders:
+            seconds = timed_rounds[contender.name]
+            compile_seconds = max(0, first_round[contender.name] - statistics.median(seconds))
+            results[contender.name] = {
+                "seconds": [round(total / contender.job["steps"], 6) for total in seconds],
+                "compile_seconds": round(compile_seconds, 1),
+                **workers[contender.name].finish(),
             }
-            for name, _, _, job, _ in contenders
-        }
+        return results

@@ -20,20 +20,33 @@ _SMALL = "hidden_size=128,num_hidden_layers=2,num_attention_heads=2,intermediate
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
-    data: Path  # holds glue/, clue/, lm-bff/, corpus/ and vocab/
+    """Makes each row's contenders, and the models and records that they need.
+
+    Attributes:
+        data: The folder that holds glue/, clue/, lm-bff/, corpus/ and vocab/.
+        work: A scratch folder.
+        pytorch, keras_hub, garden: The Python of each peer's environment.
+        precision: What training computes in.
+    """
+
+    data: Path
     work: Path
-    pytorch: str  # the Python of each peer's environment
+    pytorch: str
     keras_hub: str
     garden: str
     precision: str
 
     def all(self) -> dict[str, Callable[[], list[Contender]]]:
+        """For each row's name, a function that makes its contenders."""
         return {
             "multiply": self._multiply,
             "sflm": self._sflm,
             "sflm_untuned": self._sflm_untuned,
             "finetune_tnews": lambda: self._finetune("clue/tnews", "clue/tnews", "zh", 15),
             "finetune_sst2": lambda: self._finetune("glue/sst2", "glue/SST-2", "en", 2),
+            "finetune_distilbert": lambda: self._finetune_checkpoint("distilbert/distilbert-base-uncased"),
+            "finetune_mpnet": lambda: self._finetune_checkpoint("sentence-transformers/all-mpnet-base-v2"),
+            "finetune_modernbert": lambda: self._finetune_checkpoint("answerdotai/ModernBERT-base"),
             "pretrain": self._pretrain,
             "rnn_in": lambda: [self._pretraining("rnn_in"), self._pretraining("origin")._replace(name="our Origin")],
             "serve_1": lambda: self._serve(batch_size=1, steps=48),
@@ -59,17 +72,17 @@ class Rows:
         return Contender("PyTorch", self.pytorch, "pytorch", job, _ALLOCATOR)
 
     def _with_peers(self, ours: Contender) -> list[Contender]:
-        others = [
-            Contender(name + " with XLA" * xla, python, module, ours.job | {"xla": xla})
-            for name, python, module in (("KerasHub", self.keras_hub, "hub"), ("Garden", self.garden, "garden"))
-            for xla in (False, True)
-        ]
-        return [ours, self._torch(ours.job), *others]
+        contenders = [ours, self._torch(ours.job)]
+        for name, python, module in (("KerasHub", self.keras_hub, "hub"), ("Garden", self.garden, "garden")):
+            contenders.append(Contender(name, python, module, ours.job | {"xla": False}))
+            contenders.append(Contender(f"{name} with XLA", python, module, ours.job | {"xla": True}))
+        return contenders
 
     def _multiply(self) -> list[Contender]:
         job = {"work": "multiply", "steps": 5, "size": MATRIX}
-        own = (Contender(name, sys.executable, "ours", job | {"library": name}) for name in ("ours", "xla", "numpy"))
-        return [*own, self._torch(job)]
+        libraries = ("ours", "xla", "numpy")
+        in_our_environment = [Contender(name, sys.executable, "ours", job | {"library": name}) for name in libraries]
+        return [*in_our_environment, self._torch(job)]
 
     def _few_shot(self, model: str, steps: int) -> Contender:
         flags = {"model": f"hf://{model}", "task": "fewshot/sst2", "data_dir": str(self.data / "lm-bff" / "SST-2")}
@@ -92,6 +105,11 @@ class Rows:
         flags = {"encoder": "origin", "vocab": sizes["vocab"], "task": task, "data_dir": str(self.data / folder)}
         return self._with_peers(self._ours("finetune", 3, flags, classes=classes, **sizes))
 
+    def _finetune_checkpoint(self, model: str) -> list[Contender]:
+        flags = {"model": f"hf://{model}", "task": "glue/sst2", "data_dir": str(self.data / "glue" / "SST-2")}
+        ours = self._ours("finetune", 3, flags, classes=2)
+        return [ours, self._torch(ours.job | {"checkpoint": model})]
+
     def _pretraining(self, encoder: str) -> Contender:
         sizes, text = self._vocabulary("zh"), self.data / "corpus" / "zh" / "*.txt"
         records = self._made("records", "data", input=text, vocab=sizes["vocab"], max_length=64)
@@ -101,7 +119,8 @@ class Rows:
         return self._with_peers(self._pretraining("origin"))
 
     def _classifier(self, name: str, **flags: Any) -> str:
-        (rows := self.work / "two.csv").write_text("text,label\ngood,1\nbad,0\n")
+        rows = self.work / "two.csv"
+        rows.write_text("text,label\ngood,1\nbad,0\n")
         return self._made(
             name, "finetune", encoder="origin", vocab=self._vocabulary("en")["vocab"], train=rows, **flags
         )
@@ -121,18 +140,23 @@ class Rows:
         return [_command("ours", ours), _command("plain Python", plain)]
 
     def _data_loaded(self) -> list[Contender]:
-        return [
-            own._replace(job={"work": "data", "steps": 1, "arguments": own.job["line"][3:], "plain": plain})
-            for own, plain in zip(self._data(), (False, True), strict=True)
-        ]
+        contenders = []
+        for contender in self._data():
+            arguments = contender.job["line"][3:]  # what follows `python -m MODULE`
+            job = {"work": "data", "steps": 1, "arguments": arguments, "plain": contender.name != "ours"}
+            contenders.append(contender._replace(job=job))
+        return contenders
 
     def _predict(self) -> list[Contender]:
-        (row := self.work / "row.txt").write_text("a fine film\n")
+        row = self.work / "row.txt"
+        row.write_text("a fine film\n")
         ours = _line("predict", model=self._classifier("small", set=_SMALL), input=row)
         return [_command("ours", ours), _command("import tensorflow", [sys.executable, "-c", "import tensorflow"])]
 
     def _made(self, name: str, command: str, **flags: Any) -> str:
-        if not (output := self.work / name).exists():
+        """The output of one of our commands, which runs only the first time that it is asked for."""
+        output = self.work / name
+        if not output.exists():
             subprocess.run(_line(command, **flags, output=output), check=True, capture_output=True)
         return str(output)
 
@@ -140,7 +164,8 @@ class Rows:
 def _stock(contenders: list[Contender]) -> list[Contender]:
     """The peers on TensorFlow's graph, with its stock settings as we have. Any MALLOC_ variable keeps ours off."""
     stock = {"TF_ENABLE_ONEDNN_OPTS": "0", "MALLOC_PERTURB_": "0"}
-    return [contenders[0], *(own._replace(environment=stock) for own in contenders if own.job.get("xla") is False)]
+    ours, *peers = contenders
+    return [ours, *(peer._replace(environment=stock) for peer in peers if peer.job.get("xla") is False)]
 
 
 def _line(command: str, **flags: Any) -> list[str]:

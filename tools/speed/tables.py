@@ -4,13 +4,18 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
-Results = Mapping[str, Any]
+Results = Mapping[str, Any]  # the contents of one results file
+Timings = Mapping[str, Any]  # one contender's entry in one row
 
-_LEADS = {
+# The titles of the rows that are reported as "so many times as fast", and as "so many times the time".
+_SPEED_TITLES = {
     "sflm": "SFLM step, DistilRoBERTa",
     "sflm_untuned": "the same",
     "finetune_tnews": "Fine-tuning, TNEWS",
     "finetune_sst2": "Fine-tuning, SST-2",
+    "finetune_distilbert": "Fine-tuning DistilBERT, SST-2",
+    "finetune_mpnet": "Fine-tuning MPNet, SST-2",
+    "finetune_modernbert": "Fine-tuning ModernBERT, SST-2",
     "pretrain": "Pre-training",
     "serve_1": "Export, batch 1",
     "serve_32": "Export, batch 32",
@@ -19,45 +24,80 @@ _LEADS = {
     "data": "`data` on 11 MB, whole command",
     "data_loaded": "the same, once TensorFlow is loaded",
 }
-_COSTS = {"rnn_in": "RNN-IN pre-training step", "predict": "`predict` on one row, whole command"}
+_TIME_TITLES = {"rnn_in": "RNN-IN pre-training step", "predict": "`predict` on one row, whole command"}
+_SERVING_PEER = "ONNX Runtime, int8"
 
 
-def _ratios(over: Mapping[str, Any], under: Mapping[str, Any]) -> list[float]:
-    return [a / b for a, b in zip(over["seconds"], under["seconds"], strict=True)]
+def headlines(*runs: Results) -> list[list[str]]:
+    """A table, header first, that sets each row against its best peer."""
+    table = [["Work", "Against", "Ours"]]
+    for results in runs:
+        for key, row in results["rows"].items():
+            if key in (*_SPEED_TITLES, *_TIME_TITLES, "sflm_memory"):
+                table.append(_headline(key, row))
+    return table
 
 
-def _ratio(over: Mapping[str, Any], under: Mapping[str, Any]) -> str:
-    ratios = _ratios(over, under)
-    return f"{statistics.median(ratios):.2f}× ({min(ratios):.2f}–{max(ratios):.2f})"
-
-
-def headlines(results: Results) -> list[list[str]]:
-    """Each row against its best peer."""
-    rows = [["Work", "Against", "Ours"]]
-    for key, found in results["rows"].items():
-        ours, peers = found["ours"], {name: own for name, own in found.items() if name != "ours"}
-        name = min(peers, key=lambda name: statistics.median(_ratios(peers[name], ours)))
-        if key in _LEADS:
-            rows.append([_LEADS[key], name, f"{_ratio(peers[name], ours)} as fast"])
-        elif key in _COSTS:
-            rows.append([_COSTS[key], name, f"{_ratio(ours, peers[name])} the time"])
-        elif key == "sflm_memory":
-            name = min(peers, key=lambda name: peers[name]["peak_mb"])
-            rows.append(
-                ["SFLM step, RoBERTa-base", name, f"{ours['peak_mb'] / peers[name]['peak_mb']:.2f}× the memory"]
-            )
-    return rows
-
-
-def contenders(results: Results) -> list[list[str]]:
-    rows = [
+def contenders(*runs: Results) -> list[list[str]]:
+    """A table, header first, with a line for every contender of every row."""
+    table = [
         ["Row", "Contender", "ms a step", "Against ours", "Compile (s)", "Peak MB", "Share of peak", "Input pipeline"]
     ]
-    for key, found in results["rows"].items():
-        for at, (name, own) in enumerate(found.items()):
-            seconds, peak = statistics.median(own["seconds"]), results.get("peak_flops")
-            row = ["" if at else key, name, f"{1000 * seconds:,.0f}", _ratio(own, found["ours"]) if at else ""]
-            row += [f"{own['compile_seconds']:.0f}", f"{own['peak_mb']:,}"]
-            row.append(f"{own['flops'] / seconds / peak:.0%}" if peak and "flops" in own else "")
-            rows.append([*row, f"{seconds / own['feeding_seconds']:,.0f}×" if "feeding_seconds" in own else ""])
-    return rows
+    for results in runs:
+        for key, row in results["rows"].items():
+            for name, timings in row.items():
+                seconds = statistics.median(timings["seconds"])
+                table.append(
+                    [
+                        key if name == "ours" else "",
+                        name,
+                        f"{1000 * seconds:,.0f}",
+                        "" if name == "ours" else _ratio_text(timings, row["ours"]),
+                        f"{timings['compile_seconds']:.0f}",
+                        f"{timings['peak_mb']:,}",
+                        _share_of_peak(timings, seconds, results.get("peak_flops")),
+                        f"{seconds / timings['feeding_seconds']:,.0f}×" if "feeding_seconds" in timings else "",
+                    ]
+                )
+    return table
+
+
+def serving(results: Results) -> list[list[str]]:
+    """A table, header first, of one run of `tools.speed.serving`. A speed is set against ONNX Runtime's int8."""
+    table = [["Served by", "MB", "Accuracy", "1 row, ms", "Speed", "32 rows, ms", "Speed"]]
+    for name, scored in results["rows"]["32"].items():
+        line = [name, str(scored["size_mb"]), f"{100 * scored['accuracy']:.1f}"]
+        for row in results["rows"].values():
+            line.append(f"{1000 * statistics.median(row[name]['seconds']):.1f}")
+            line.append("" if name == _SERVING_PEER else _ratio_text(row[_SERVING_PEER], row[name]))
+        table.append(line)
+    return table
+
+
+def _headline(key: str, row: Mapping[str, Timings]) -> list[str]:
+    ours = row["ours"]
+    peers = {name: timings for name, timings in row.items() if name != "ours"}
+    if key == "sflm_memory":
+        leanest = min(peers, key=lambda name: peers[name]["peak_mb"])
+        ratio = ours["peak_mb"] / peers[leanest]["peak_mb"]
+        return ["SFLM step, RoBERTa-base", leanest, f"{ratio:.2f}× the memory"]
+    fastest = min(peers, key=lambda name: statistics.median(_ratios(peers[name], ours)))
+    if key in _TIME_TITLES:
+        return [_TIME_TITLES[key], fastest, f"{_ratio_text(ours, peers[fastest])} the time"]
+    return [_SPEED_TITLES[key], fastest, f"{_ratio_text(peers[fastest], ours)} as fast"]
+
+
+def _share_of_peak(timings: Timings, seconds: float, peak_flops: float | None) -> str:
+    if not peak_flops or "flops" not in timings:
+        return ""
+    return f"{timings['flops'] / seconds / peak_flops:.0%}"
+
+
+def _ratios(numerator: Timings, denominator: Timings) -> list[float]:
+    """One contender's time over another's, in each round."""
+    return [top / bottom for top, bottom in zip(numerator["seconds"], denominator["seconds"], strict=True)]
+
+
+def _ratio_text(numerator: Timings, denominator: Timings) -> str:
+    ratios = _ratios(numerator, denominator)
+    return f"{statistics.median(ratios):.2f}× ({min(ratios):.2f}–{max(ratios):.2f})"

@@ -19,7 +19,7 @@ import numpy as np
 
 from tools.speed import ops
 
-Job = dict[str, Any]
+Job = dict[str, Any]  # `work` names the function and `steps` the length of a round; the rest is for that function
 
 SIZES = {"num_hidden_layers": 3, "hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072}
 
@@ -35,11 +35,22 @@ def batches(job: Job) -> list[Any]:
 
 
 def requests(job: Job) -> list[list[str]]:
+    """The job's texts, cut into one request for each step."""
     size = job["batch_size"]
     return [job["texts"][at * size : (at + 1) * size] for at in range(job["steps"])]
 
 
+def accuracy(job: Job, answer: Callable[[list[str]], np.ndarray]) -> dict[str, float]:
+    """A note of the accuracy on the job's `dev` rows, if it has any. `answer` gives scores [rows, classes]."""
+    if "dev" not in job:
+        return {}
+    dev, size = json.loads(Path(job["dev"]).read_text()), job["batch_size"]
+    scores = [answer(dev["texts"][start : start + size]) for start in range(0, len(dev["texts"]), size)]
+    return {"accuracy": round(float(np.mean(np.concatenate(scores).argmax(axis=1) == dev["targets"])), 4)}
+
+
 def padded(values: np.ndarray, multiple: int) -> np.ndarray:
+    """Pads [B, L] with zeros on the right, until L is a multiple of `multiple`."""
     return np.pad(values, [(0, 0), (0, -values.shape[1] % multiple)])
 
 
@@ -56,8 +67,8 @@ def main(module: str, job: Job) -> None:
             started = time.perf_counter()
             one_round()
             print(time.perf_counter() - started, file=answers)
-        whose = resource.RUSAGE_CHILDREN if job["work"] == "command" else resource.RUSAGE_SELF
-        peak = {"peak_mb": round(resource.getrusage(whose).ru_maxrss * 1024 / 1e6)}
+        measured = resource.RUSAGE_CHILDREN if job["work"] == "command" else resource.RUSAGE_SELF
+        peak = {"peak_mb": round(resource.getrusage(measured).ru_maxrss * 1024 / 1e6)}
         shares = {"ops": ops.profile(one_round)} if job.get("profile") else {}
         print(json.dumps(peak | shares | ready.notes()), file=answers)
 

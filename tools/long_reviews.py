@@ -1,0 +1,53 @@
+"""Sets `--long_text=windows` against the first 128 tokens, on IMDb's reviews. It resumes.
+
+python -m tools.long_reviews --train=dev.json --test=test.json --work=runs/imdb --output=long-text.json
+
+Each file is one JSON object, from an id to a review's `ori` and `label`.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from absl import app, flags
+
+import bert_zoo
+from bert_zoo import tf_startup
+from bert_zoo.fileio import files, output_file
+
+_TRAIN = flags.DEFINE_string("train", None, "The reviews to train on.", required=True)
+_TEST = flags.DEFINE_string("test", None, "The reviews to score.", required=True)
+_WORK = flags.DEFINE_string("work", None, "A folder for the models.", required=True)
+_OUTPUT = flags.DEFINE_string("output", None, "A new JSON file for the scores.", required=True)
+_MODEL = flags.DEFINE_string("model", "hf://sentence-transformers/all-MiniLM-L6-v2", "The model to start from.")
+
+_SEEDS = (0, 1, 2)
+_RECIPE: dict[str, Any] = {"epochs": 2, "batch_size": 16, "max_length": 128, "dev_fraction": 0}
+
+
+def read(path: object) -> list[dict[str, str]]:
+    reviews = json.loads(Path(str(path)).read_text())
+    return [{"text": review["ori"], "label": review["label"]} for review in reviews.values()]
+
+
+def main(_: list[str]) -> None:
+    output = output_file.claim(str(_OUTPUT.value), overwrite=False)
+    with tf_startup.starting():
+        import tensorflow  # noqa: F401
+
+    train, test = read(_TRAIN.value), read(_TEST.value)
+    accuracies: dict[Any, list[float]] = {"start": [], "windows": []}
+    for seed in _SEEDS:
+        for long_text, scores in accuracies.items():
+            folder = Path(str(_WORK.value), f"{long_text}-{seed}")
+            model = bert_zoo.finetune(
+                model=_MODEL.value, train=train, long_text=long_text, seed=seed, output=folder, **_RECIPE
+            )
+            scores.append(model.evaluate(test)["accuracy"])
+            print(long_text, seed, scores[-1], flush=True)
+    results = {"format_version": 1, "model": _MODEL.value, "recipe": _RECIPE, "seeds": _SEEDS, "accuracy": accuracies}
+    files.write_json(output, results, compact=True)
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,1 @@
+"""Measures `sflm train` given only two files, beside sentence vectors with logistic regression."""

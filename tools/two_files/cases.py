@@ -1,0 +1,139 @@
+"""The data sets, each as a user would bring it: texts, with labels that are names."""
+
+import collections
+import csv
+import functools
+import json
+import random
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bert_zoo.inputs import labelled, tasks
+
+_SHOTS = 16
+_MOST_POOL_ROWS = 500
+_MOST_TEST_ROWS = 500
+
+
+class Row(NamedTuple):
+    text: str
+    label: str
+
+
+class Case(NamedTuple):
+    """The labelled rows, the pool and the rows to score. The pool's labels are there only for tuning."""
+
+    train: list[Row]
+    pool: list[Row]
+    test: list[Row]
+
+
+def _shuffled(rows: Sequence[Row], seed: int) -> list[Row]:
+    return random.Random(seed).sample(rows, len(rows))
+
+
+def _draw(source: Sequence[Row], test: Sequence[Row], seed: int, shots: int = _SHOTS) -> Case:
+    """`shots` rows of each class, and a pool in the shares that the source has."""
+    rows = _shuffled(source, seed)
+    seen = collections.Counter[str]()
+    train, rest = [], []
+    for row in rows:
+        seen[row.label] += 1
+        if seen[row.label] <= shots:
+            train.append(row)
+        else:
+            rest.append(row)
+    return Case(train, _shuffled(rest, seed)[:_MOST_POOL_ROWS], _shuffled(test, 0)[:_MOST_TEST_ROWS])
+
+
+def _from_halves(rows: Sequence[Row], seed: int, shots: int = _SHOTS) -> Case:
+    """A fixed half gives the labelled rows and the pool. The other half is only ever scored."""
+    mixed = _shuffled(rows, 0)
+    return _draw(mixed[: len(mixed) // 2], mixed[len(mixed) // 2 :], seed, shots)
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text("utf-8").rstrip("\n").split("\n")
+
+
+def _csv_rows(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))
+
+
+def _parallel_lines(folder: Path) -> list[Row]:
+    return [Row(*pair) for pair in zip(_lines(folder / "seq.in"), _lines(folder / "label"), strict=True)]
+
+
+def _banking77(data: Path, seed: int) -> Case:
+    """The published 5-shot split, which no seed changes, with the validation texts as the pool."""
+    return Case(*(_parallel_lines(data / "intents/banking77" / split) for split in ("train_5", "valid", "test")))
+
+
+def _clinc150(data: Path, seed: int) -> Case:
+    """As for Banking77. The out-of-scope rows are left out."""
+    splits = json.loads((data / "intents/clinc150/data_full.json").read_text("utf-8"))
+    pool, test = ([Row(*pair) for pair in splits[name]] for name in ("val", "test"))
+    return Case(_parallel_lines(data / "intents/clinc150/train_5"), pool, test)
+
+
+def _ag_news(data: Path, seed: int) -> Case:
+    names = _lines(data / "own/ag_news/classes.txt")
+    table = _csv_rows(data / "own/ag_news/test.csv")
+    return _from_halves([Row(f"{title} {text}", names[int(code) - 1]) for code, title, text in table], seed)
+
+
+def _banking_questions(data: Path, seed: int) -> Case:
+    """A half has too few rows of some classes for more than 8 shots."""
+    return _from_halves([Row(*cells) for cells in _csv_rows(data / "own/banking77/test.csv")[1:]], seed, shots=8)
+
+
+def _review_sentences(file_name: str, data: Path, seed: int) -> Case:
+    table = (line.rsplit("\t", 1) for line in _lines(data / "own/uci_sentences" / file_name))
+    return _from_halves([Row(text.strip(), ("negative", "positive")[int(code)]) for text, code in table], seed)
+
+
+def _waimai(data: Path, seed: int) -> Case:
+    table = _csv_rows(data / "own/waimai/waimai_10k.csv")[1:]
+    return _from_halves([Row(text, ("差评", "好评")[int(code)]) for code, text in table], seed)
+
+
+def _paper_task(folder: str, names: str, data: Path, seed: int) -> Case:
+    """One of the SFLM paper's tasks. `names` are its labels' names in order, parted by commas."""
+    task = tasks.load(f"fewshot/{folder.lower().replace('-', '')}")
+    name_of = dict(zip(task.labels, names.split(","), strict=True))
+
+    def read(split: str) -> list[Row]:
+        examples = labelled.read_task(task, str(data / "lm-bff" / folder), split).examples
+        return [Row(example.texts[0], name_of[str(example.label)]) for example in examples if example.texts[0].strip()]
+
+    return _draw(read("train"), read(task.report), seed)
+
+
+def _sst2_with_pool(negative: int, positive: int, data: Path, seed: int) -> Case:
+    """SST-2's labelled and scored rows, with a pool of so many rows of each class."""
+    case = _paper_task("SST-2", "negative,positive", data, seed)
+    negatives, positives = ([row for row in case.pool if row.label == name] for name in ("negative", "positive"))
+    return case._replace(pool=_shuffled(negatives[:negative] + positives[:positive], seed))
+
+
+CASES: dict[str, Callable[[Path, int], Case]] = {
+    "banking77": _banking77,
+    "clinc150": _clinc150,
+    "ag_news": _ag_news,
+    "banking_questions": _banking_questions,
+    "amazon": functools.partial(_review_sentences, "amazon_cells_labelled.txt"),
+    "imdb_sentences": functools.partial(_review_sentences, "imdb_labelled.txt"),
+    "yelp": functools.partial(_review_sentences, "yelp_labelled.txt"),
+    "waimai": _waimai,
+    "sst2": functools.partial(_paper_task, "SST-2", "negative,positive"),
+    "sst2_skewed_pool": functools.partial(_sst2_with_pool, 25, 225),
+    "sst2_no_pool": functools.partial(_sst2_with_pool, 0, 0),
+    "sst5": functools.partial(_paper_task, "sst-5", "terrible,bad,okay,good,great"),
+    "mr": functools.partial(_paper_task, "mr", "negative,positive"),
+    "cr": functools.partial(_paper_task, "cr", "negative,positive"),
+    "mpqa": functools.partial(_paper_task, "mpqa", "negative,positive"),
+    "subj": functools.partial(_paper_task, "subj", "subjective,objective"),
+    "trec": functools.partial(_paper_task, "trec", "description,entity,abbreviation,human,location,number"),
+}
