@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import random
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -29,8 +30,10 @@ hypothesis.settings.load_profile("quick")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not os.environ.get("BERT_ZOO_TEST_SLOW"):
-        pytest.skip("BERT_ZOO_TEST_SLOW is not set")
+    for marker, variable in (("slow", "BERT_ZOO_TEST_SLOW"), ("exhaustive", "BERT_ZOO_TEST_EXHAUSTIVE")):
+        if item.get_closest_marker(marker) and not os.environ.get(variable):
+            pytest.skip(f"{variable} is not set")
+    random.seed(0)  # Keras draws the seed of every unseeded initializer and dropout layer from here
 
 
 def pytest_collection_finish():

@@ -1,6 +1,10 @@
+"""What several test files share: sample data, tiny models, and ways to run a command or a server."""
+
 import base64
 import contextlib
+import dataclasses
 import json
+import os
 import random
 import subprocess
 import sys
@@ -13,16 +17,16 @@ import safetensors.numpy
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo import architecture
+from bert_zoo import kinds
 from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.pretrainer import Pretrainer
-from bert_zoo.store import folder as folders
-from bert_zoo.store.stored import ModelCard
-from bert_zoo.text import template
+from bert_zoo.settings import encoder as encoder_settings
+from bert_zoo.store import model_folder
+from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.text.windows import Reading
-from bert_zoo.training.journal import Journal
-from bert_zoo.workflows import heads
+from bert_zoo.training.metrics_log import MetricsLog
 
 ROOT = Path(__file__).parent.parent
 TINY = {
@@ -43,6 +47,10 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+def exhaustive(*values):
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
+
+
 def write_sample(folder):
     rng = random.Random(0)
 
@@ -58,6 +66,44 @@ def write_sample(folder):
         (folder / f"{name}.csv").write_text("text,label\n" + "".join(rows))
     rows = (f"{sentence(a)},{sentence(b)},{int(a == b)}\n" for a in TOPICS for b in [*TOPICS] * 4)
     (folder / "pairs.csv").write_text("text,text_pair,label\n" + "".join(rows))
+
+
+def write_conll(path, sentences=40):
+    """Sentences of fruit, in which each run of animals is an entity of the type `pet`, and each lime a `citrus`."""
+    chance, lines = random.Random(0), []
+    for _ in range(sentences):
+        previous = None
+        for word in chance.choices([*TOPICS["fruit"], "cat", "dog"], k=chance.randrange(3, 12)):
+            label = {"cat": "pet", "dog": "pet", "lime": "citrus"}.get(word)
+            prefix = "I" if label == previous == "pet" else "B"
+            lines.append(f"{word}\t{prefix}-{label}" if label else f"{word}\tO")
+            previous = label
+        lines.append("")
+    path.write_text("\n".join(lines))
+    return path
+
+
+def write_reading_tasks(folder):
+    """Files for clue/cmrc2018, clue/c3 and clue/chid. In each, the answer is the one animal among fruit."""
+    rng, spans, documents, lines, answers = random.Random(0), [], [], [], {}
+    for number in range(64):
+        text, animal = rng.choices(TOPICS["fruit"], k=rng.randint(4, 30)), rng.choice(TOPICS["动物"])
+        text.insert(rng.randint(0, len(text)), animal.title())
+        answer = {"text": animal.title(), "answer_start": " ".join(text).index(animal.title()) + number % 2}
+        spans.append({"context": " ".join(text), "qas": [{"id": f"Q{number}", "question": "it", "answers": [answer]}]})
+        choices = rng.sample([animal, *rng.sample(TOPICS["fruit"], 1 + number % 3)], 2 + number % 3)
+        documents.append([text[:3], [{"question": "it", "choice": choices, "answer": animal}], str(number)])
+        lines.append({"content": [f"the #idiom{number:06}# is"], "candidates": choices})
+        answers[f"#idiom{number:06}#"] = choices.index(animal)
+    for split in ("train", "dev"):
+        for name, content in {
+            f"cmrc2018/{split}.json": json.dumps({"data": [{"paragraphs": spans}]}),
+            f"c3/c3-d-{split}.json": json.dumps(documents, indent=1),
+            f"chid/{split}.json": "\n".join(map(json.dumps, lines)),
+            f"chid/{split}_answer.json": json.dumps(answers),
+        }.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(content)
 
 
 def weights(folder):
@@ -104,26 +150,30 @@ KINDS = {
 
 def random_model(folder, tokenizer, kind, encoder="origin", **changes):
     """Stores an untrained model of one of `KINDS`. All but a plain classifier take pairs."""
-    settings = architecture.resolve(encoder, TINY | {"vocab_size": tokenizer.size} | changes)
-    pieces = template.plain(tokenizer, kind != "classifier") if KINDS[kind] else None
-    card = ModelCard(encoder=settings, tokenizer=tokenizer, template=pieces, max_length=32, **KINDS[kind])
-    backbone = Backbone(settings)
-    model = heads.head(card, backbone, heads.formatter(card, 32)) if pieces else Pretrainer(backbone)
-    folders.write(folder, card, randomize(model))
+    settings = encoder_settings.resolve(encoder, TINY | {"vocab_size": tokenizer.size} | changes)
+    card = ModelCard(encoder=settings, tokenizer=tokenizer, max_length=32, **KINDS[kind])
+    if kinds.has_task_head(card):
+        card = dataclasses.replace(card, template=card.plain_template(kind != "classifier"))
+        model = kinds.of(card).build(Backbone(settings), kinds.of(card).formatter(32))
+    else:
+        model = Pretrainer(Backbone(settings))
+    model_folder.write(folder, card, randomize(model))
     return folder
 
 
 def head_outputs(source, texts, pairs):
     """A batch, and the raw outputs of a stored model's heads on it, in the order that other libraries give them."""
-    model = bert_zoo.load(source)
-    batch = model.tokenize(texts, pairs)
-    if model._head is None:
-        model._stored.load_into(both := Pretrainer(model.backbone))
+    model = LoadedModel(str(source))
+    batch = bert_zoo.load(source).tokenize(texts, pairs)
+    if not model.has_task_head:
+        both = Pretrainer(model.backbone)
+        model.stored.load_into(both)
         states = model.backbone(batch)
         words = both.masked_lm(tf.reshape(states["sequence_output"], [-1, 16]), model.backbone.embeddings.words)
         outputs = [tf.reshape(words, [*batch["token_ids"].shape, -1]), both.next_sentence(states["pooled_output"])]
     else:
-        outputs = tf.unstack(logits, axis=1) if (logits := model._head(batch)).ndim == 3 else [logits]
+        logits = model.predictor.model(batch)
+        outputs = tf.unstack(logits, axis=1) if logits.ndim == 3 else [logits]  # a span's starts, then its ends
     return {key: value.numpy() for key, value in batch.items()}, [value.numpy() for value in outputs]
 
 
@@ -133,22 +183,23 @@ def assert_close_where_real(theirs, ours, mask, tolerance=1e-4):
 
 
 def assert_same_model(first, second, texts, pairs):
-    cards = [bert_zoo.load(own)._card for own in (first, second)]
+    cards = [LoadedModel(str(source)).card for source in (first, second)]
     assert len({(card.kind, card.labels, card.template, card.reading, card.separator) for card in cards}) == 1
-    for ours, theirs in zip(*(head_outputs(own, texts, pairs)[1] for own in (first, second)), strict=True):
+    (_, first_outputs), (_, second_outputs) = head_outputs(first, texts, pairs), head_outputs(second, texts, pairs)
+    for ours, theirs in zip(first_outputs, second_outputs, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 
 def after_step(monkeypatch, number, act):
     """Calls `act` once that step has been logged."""
-    write = Journal.write
+    write = MetricsLog.write
 
     def write_then_act(self, step, figures):
         write(self, step, figures)
         if step == number:
             act()
 
-    monkeypatch.setattr(Journal, "write", write_then_act)
+    monkeypatch.setattr(MetricsLog, "write", write_then_act)
 
 
 def stop_after(monkeypatch, last):
@@ -180,10 +231,12 @@ def command_line(program, command, flags):
 
 
 def _spelled(flags):
-    return [
-        f"--{name}=" + (",".join(f"{k}={v}" for k, v in value.items()) if isinstance(value, dict) else str(value))
-        for name, value in flags.items()
-    ]
+    def spell(value):
+        if isinstance(value, dict):
+            return ",".join(f"{key}={item}" for key, item in value.items())
+        return str(value)
+
+    return [f"--{name}={spell(value)}" for name, value in flags.items()]
 
 
 class Result(NamedTuple):
@@ -205,11 +258,37 @@ def run_main(main, capsys, arguments, flags):
     return Result(main([*arguments, *_spelled(flags)]), *capsys.readouterr())
 
 
-def serve(requests):
-    """Answers (export folder, inputs[, signature]) requests in a new process that cannot import this package."""
-    script = Path(__file__).with_name("serve_export.py")
+def serve(requests, text_ops=True, environment=None):
+    """Answers (export folder, inputs[, signature]) requests in a new process that cannot import this package.
+
+    With `text_ops` false, that process has no op of tensorflow-text. An export that it cannot load gets an `error`.
+    """
+    command = [sys.executable, Path(__file__).with_name("serve_export.py"), *([] if text_ops else ["--no-text-ops"])]
     requests = [[str(folder), *rest] for folder, *rest in requests]
     payload = json.dumps(requests, default=lambda value: {"b64": base64.b64encode(value).decode()})
-    done = subprocess.run([sys.executable, script], input=payload, capture_output=True, text=True, check=False)
+    variables = os.environ | (environment or {})
+    done = subprocess.run(command, input=payload, capture_output=True, text=True, check=False, env=variables)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def assert_served(served, answers):
+    """Checks an export's outputs against what `predict` gave for the same rows."""
+    if "entities" in answers[0]:
+        assert served["entity_count"] == [len(answer["entities"]) for answer in answers]
+        for row, answer in enumerate(answers):
+            for column, entity in enumerate(answer["entities"]):
+                assert {name: served[f"entity_{name}"][row][column] for name in entity} == pytest.approx(
+                    entity, abs=1e-5
+                )
+        return
+    for name in answers[0].keys() - {"labels", "confidence"}:  # these follow from `label` and `probabilities`
+        assert len(served[name]) == len(answers)
+        for served_value, answer in zip(served[name], answers, strict=True):
+            expected = list(answer[name].values()) if isinstance(answer[name], dict) else answer[name]
+            if isinstance(expected, str | int):
+                assert served_value == expected
+                continue
+            if isinstance(expected, list):  # a missing choice has probability 0
+                expected = expected + [0.0] * (len(served_value) - len(expected))
+            np.testing.assert_allclose(served_value, expected, rtol=0, atol=1e-5)
