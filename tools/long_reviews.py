@@ -2,10 +2,13 @@
 
 python -m tools.long_reviews --train=dev.json --test=test.json --work=runs/imdb --output=long-text.json
 
-Each file is one JSON object, from an id to a review's `ori` and `label`.
+Each file is one JSON object, from an id to a review's `ori` and `label`. At the end it times `predict` on longer and
+longer texts, for which the machine should be idle.
 """
 
+import functools
 import json
+import timeit
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from absl import app, flags
 import bert_zoo
 from bert_zoo import tf_startup
 from bert_zoo.fileio import files, output_file
+from tools.speed import race
 
 _TRAIN = flags.DEFINE_string("train", None, "The reviews to train on.", required=True)
 _TEST = flags.DEFINE_string("test", None, "The reviews to score.", required=True)
@@ -24,10 +28,24 @@ _MODEL = flags.DEFINE_string("model", "hf://sentence-transformers/all-MiniLM-L6-
 _SEEDS = (0, 1, 2)
 _RECIPE: dict[str, Any] = {"epochs": 2, "batch_size": 16, "max_length": 128, "dev_fraction": 0}
 
+_TIMED_WORDS = (230, 460, 1150, 2300)  # the mean length of a review, and 2, 5 and 10 times that
+_TIMED_TEXTS = 16
+
 
 def read(path: object) -> list[dict[str, str]]:
     reviews = json.loads(Path(str(path)).read_text())
     return [{"text": review["ori"], "label": review["label"]} for review in reviews.values()]
+
+
+def seconds_by_length(model: "bert_zoo.Model", reviews: list[dict[str, str]]) -> dict[int, float]:
+    """For each number of words, the shortest of three times that `predict` takes on reviews joined to that length."""
+    words = " ".join(review["text"] for review in reviews).split()
+    seconds = {}
+    for length in _TIMED_WORDS:
+        texts = [" ".join(words[start : start + length]) for start in range(0, _TIMED_TEXTS * length, length)]
+        times = timeit.repeat(functools.partial(model.predict, texts), number=1, repeat=3)
+        seconds[length] = round(min(times), 2)
+    return seconds
 
 
 def main(_: list[str]) -> None:
@@ -45,7 +63,15 @@ def main(_: list[str]) -> None:
             )
             scores.append(model.evaluate(test)["accuracy"])
             print(long_text, seed, scores[-1], flush=True)
-    results = {"format_version": 1, "model": _MODEL.value, "recipe": _RECIPE, "seeds": _SEEDS, "accuracy": accuracies}
+    results = {
+        "format_version": 1,
+        **race.machine(),
+        "model": _MODEL.value,
+        "recipe": _RECIPE,
+        "seeds": _SEEDS,
+        "accuracy": accuracies,
+        "seconds_by_words": seconds_by_length(model, test),  # the last model reads windows
+    }
     files.write_json(output, results, compact=True)
 
 
