@@ -16,6 +16,10 @@ class UserError(ValueError):
         self.command_line_message = str(self)
 
 
+class Diverged(UserError):
+    """A run's loss or gradient is no longer finite, most often because its learning rate is too high."""
+
+
 class LostWorker(UserError):
     """Another worker of the run is gone. TensorFlow's shutdown would wait for it, so the command line skips that."""
 

@@ -554,6 +554,8 @@ def compare(
     epochs: float = 3.0,
     finetune_batch_size: int | None = None,
     finetune_learning_rate: float | None = None,
+    rate_factors: Sequence[float] | float | str = (),
+    search_length: float = 0.25,
     control: bool = False,
     share: str = "1/1",
     keep_models: bool = False,

@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from bert_zoo import console
 from bert_zoo.console import log
-from bert_zoo.errors import UserError, some
+from bert_zoo.errors import Diverged, UserError, some
 from bert_zoo.layers import compat
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.training import checkpoints, feeding, hardware, metrics_log, rooms, signals, steps
@@ -211,7 +211,7 @@ class Loop:
 
     def _check_finite(self, logs: dict[str, float]) -> None:
         if not all(math.isfinite(value) for value in logs.values()):
-            raise UserError(
+            raise Diverged(
                 f"{self.folder}: the loss or its gradient is not finite at step {self.step}. Earlier "
                 "checkpoints are untouched. Try a lower --learning_rate, or --precision=float32."
             )

@@ -245,6 +245,7 @@ def test_flops_are_those_of_the_formula():
         ({"metric": "loss"}, "--metric"),
         ({"set": "linear_groups=1"}, "linear_groups"),
         ({"parameters": 10}, "nearest"),
+        ({"rate_factors": "0,1"}, "rate_factors"),
     ],
     ids=str,
 )

@@ -105,6 +105,16 @@ class CompareSettings(TaskSettings, TrainingSettings):
     finetune_learning_rate: float | None = setting(
         None, "The peak learning rate in fine-tuning. Default: --learning_rate.", **limits.LEARNING_RATE
     )
+    rate_factors: tuple[float, ...] = setting(
+        (),
+        "Try each encoder briefly at these multiples of the learning rates, like 0.5,1,2, and compare it at its best.",
+        least=0.001,
+        most=1000,
+        longest=100,
+    )
+    search_length: float = setting(
+        0.25, "The share of a full run's steps and epochs that each try of --rate_factors takes.", above=0, most=1
+    )
     control: bool = setting(False, "Also run the baseline with no pre-training, to show what pre-training adds.")
     share: str = setting(
         "1/1", "Do only one share of the runs, so that machines can split them. 2/3 is the second of three."

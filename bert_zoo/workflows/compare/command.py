@@ -15,6 +15,7 @@ from bert_zoo.training import run as training_run
 from bert_zoo.workflows.compare import entrants, folder, lineup, report, summary
 from bert_zoo.workflows.compare.entrants import Entrant
 from bert_zoo.workflows.compare.folder import Record
+from bert_zoo.workflows.compare.rate_search import RateSearch
 from bert_zoo.workflows.compare.trial import Trial
 
 _COMMAND = "compare"
@@ -28,7 +29,6 @@ _SHOWN_IN_REPORT = ("task", "train", "dev", "data", "model", "set", "set_for", *
 
 class _PlannedRun(NamedTuple):
     entrant: Entrant
-    record: Record  # the entrant's
     seed: int
 
 
@@ -37,24 +37,24 @@ def run(settings: CompareSettings) -> dict[str, Any]:
     _check(settings)
     listed = entrants.listed(settings)
     trial = Trial(_with_earlier_casing(settings))
+    search = RateSearch(trial) if settings.rate_factors else None
     output = _claim(trial, baseline=listed[0].name)
     known = folder.read_encoders(output.path) if output.resuming else {}
     measured = lineup.measure(trial, listed, known, output.path)
-    planned = [
-        _PlannedRun(entrant, record, seed) for seed in dict.fromkeys(settings.seeds) for entrant, record in measured
-    ]
+    newcomers = [each for each in measured if each.entrant.name not in known]
+    planned = [_PlannedRun(entrant, seed) for seed in dict.fromkeys(settings.seeds) for entrant, _ in measured]
     identity = output.record["identity"]  # as the folder's first command recorded it
 
     with output.held(shared=True):
-        output.start(_names_needed(output, planned, known))
-        for entrant, record in measured:
-            if entrant.name not in known:
-                folder.write(output.path / folder.encoder_file(entrant.name), {"name": entrant.name, **record})
+        output.start(_names_needed(output, planned, newcomers, search))
+        for newcomer in newcomers:
+            _add_encoder(newcomer, search, output.path)
+        records = folder.read_encoders(output.path)
         for number, planned_run in enumerate(planned[share], 1):
-            entrant, _, seed = planned_run
+            entrant, seed = planned_run
             if not (output.path / folder.run_file(entrant.name, seed)).is_file():
                 log.info("Run %d of %d: %s, seed %d.", number, len(planned[share]), entrant.name, seed)
-                _do_run(trial, planned_run, identity, output.path)
+                _do_run(trial, planned_run, records[entrant.name], identity, output.path)
         results = _gather(trial, planned, identity, output.path)
         folder.write(output.path / folder.RESULTS, results)
         results = files.read_json(output.path / folder.RESULTS)  # in plain JSON values, whatever the settings hold
@@ -102,32 +102,57 @@ def _claim(trial: Trial, baseline: str) -> output_folder.Output:
         "train_sha256": trial.train.fingerprint(),
         "dev_sha256": trial.dev.fingerprint(),
     }
+    if settings.rate_factors:
+        identity |= {
+            "rate_factors": sorted(set(settings.rate_factors)),
+            "search_length": settings.search_length,
+            "seed": settings.seed,
+        }
     records = [settings.data, *settings.data.split(",")] if settings.data else []
     inputs = [settings.model, settings.vocab, settings.train, settings.dev, *records]
-    return output_folder.claim(settings.output, _COMMAND, identity, settings.overwrite, inputs)
+    output = output_folder.claim(settings.output, _COMMAND, identity, settings.overwrite, inputs)
+    if settings.rate_factors and "rate_factors" not in output.record["identity"]:
+        raise UserError(
+            f"{settings.output}: it was begun without --rate_factors. Choose another --output, or pass --overwrite."
+        )
+    return output
 
 
 def _names_needed(
-    output: output_folder.Output, planned: Sequence[_PlannedRun], known: Mapping[str, Record]
+    output: output_folder.Output,
+    planned: Sequence[_PlannedRun],
+    newcomers: Sequence[lineup.Measured],
+    search: RateSearch | None,
 ) -> list[str]:
     """The files that are still to be written. Those of finished runs may have been copied in, and stay as they are."""
     runs = folder.read_runs(output.path) if output.resuming else []
     finished = {(record["encoder"], record["seed"]) for record in runs}
     names = [folder.RESULTS, folder.REPORT]
-    for entrant, _, seed in planned:
-        if entrant.name not in known:
-            names.append(folder.encoder_file(entrant.name))
+    models = []
+    for entrant, _ in newcomers:
+        names.append(folder.encoder_file(entrant.name))
+        if search:
+            models += search.models_folders(entrant)
+    for entrant, seed in planned:
         if (entrant.name, seed) not in finished:
             names.append(folder.run_file(entrant.name, seed))
-            models = folder.models_folder(entrant.name, seed)
-            names += [f"{models}/{stage}/{output_folder.RUN}" for stage in folder.STAGES]
-    return names
+            models.append(folder.models_folder(entrant.name, seed))
+    return names + [f"{name}/{stage}/{output_folder.RUN}" for name in models for stage in folder.STAGES]
 
 
-def _do_run(trial: Trial, planned: _PlannedRun, identity: Mapping[str, Any], output: Path) -> None:
-    entrant, record, seed = planned
+def _add_encoder(newcomer: lineup.Measured, search: RateSearch | None, output: Path) -> None:
+    """Writes an encoder's file, once its rates have been searched, if they are to be."""
+    entrant, record = newcomer
+    rates = search.run(entrant, record["steps"], output) if search else {}
+    folder.write(output / folder.encoder_file(entrant.name), {"name": entrant.name, **record, **rates})
+    if search:
+        search.remove_models(entrant, output)
+
+
+def _do_run(trial: Trial, planned: _PlannedRun, record: Record, identity: Mapping[str, Any], output: Path) -> None:
+    entrant, seed = planned
     models = output / folder.models_folder(entrant.name, seed)
-    outcome = trial.run(entrant, seed, record["steps"], models)
+    outcome = trial.with_rates_times(record.get("rate_factor", 1.0)).run(entrant, seed, record["steps"], models)
     run_record = {"encoder": entrant.name, "seed": seed, "start": _start_digest(identity, record), **outcome}
     folder.write(output / folder.run_file(entrant.name, seed), run_record)
     log.info("%s, seed %d: %s %.4f", entrant.name, seed, trial.metric, outcome["score"])
@@ -138,7 +163,10 @@ def _do_run(trial: Trial, planned: _PlannedRun, identity: Mapping[str, Any], out
 
 def _start_digest(identity: Mapping[str, Any], encoder: Record) -> str:
     """A hash of all that a run starts from, which gives away a run that was copied in from another comparison."""
-    return files.digest_json([identity, encoder["start"]])[:16]
+    start = [identity, encoder["start"]]
+    if "rate_factor" in encoder:
+        start.append(encoder["rate_factor"])
+    return files.digest_json(start)[:16]
 
 
 def _gather(trial: Trial, planned: Sequence[_PlannedRun], identity: Mapping[str, Any], output: Path) -> dict[str, Any]:
@@ -150,11 +178,11 @@ def _gather(trial: Trial, planned: Sequence[_PlannedRun], identity: Mapping[str,
             path = output / folder.run_file(name, run_record["seed"])
             raise UserError(f"{path}: this run had other settings, rows or starting weights. Move it away.")
     encoders = {}
-    for name in dict.fromkeys([*(entrant.name for entrant, _, _ in planned), *records]):
+    for name in dict.fromkeys([*(entrant.name for entrant, _ in planned), *records]):
         start = records[name].pop("start")
         encoders[name] = records[name] | {"config": start["encoder"]}
     finished = {(run_record["encoder"], run_record["seed"]) for run_record in runs}
-    missing = [f"{entrant.name}, seed {seed}" for entrant, _, seed in planned if (entrant.name, seed) not in finished]
+    missing = [f"{entrant.name}, seed {seed}" for entrant, seed in planned if (entrant.name, seed) not in finished]
     return {
         "baseline": identity["baseline"],
         "metric": trial.metric,

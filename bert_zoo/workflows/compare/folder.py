@@ -30,6 +30,11 @@ def models_folder(encoder: str, seed: int) -> str:
     return f"models/{_safe(f'{encoder}-{seed}')}"
 
 
+def search_folder(encoder: str, rate_factor: float) -> str:
+    """Where a short run of the search for rates trains its models."""
+    return f"models/{_safe(f'{encoder}-times-{rate_factor}')}"
+
+
 def write(path: Path, values: Mapping[str, Any]) -> None:
     files.write_json(path, {"format_version": FORMAT_VERSION, **values}, compact=True)
 

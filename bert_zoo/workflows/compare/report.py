@@ -34,6 +34,9 @@ def notes(results: Results) -> list[str]:
     with_one_seed = [name for name, encoder in results["encoders"].items() if len(encoder["seeds"]) == 1]
     if with_one_seed:
         sentences.append(f"With one seed, an interval allows for the rows alone: {some(with_one_seed, 10)}.")
+    factors = [f"{name} {each['rate_factor']:g}" for name, each in results["encoders"].items() if "rate_factor" in each]
+    if factors:
+        sentences.append(f"A search on held-out training rows multiplied the learning rates: {'; '.join(factors)}.")
     if results["missing"]:
         sentences.append(f"Runs still to come: {len(results['missing'])}. Once they are in, run the command again.")
     return sentences

@@ -1,6 +1,8 @@
 """What all runs of a comparison have in common, and how one encoder is run with one seed."""
 
+import copy
 import dataclasses
+import math
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,6 +34,7 @@ class Trial:
     """The rows, the metric and the devices that every encoder is tried on.
 
     Attributes:
+        finetune_settings: Those of the comparison's settings that `finetune` has too.
         task: The task that the rows belong to, unless they are the user's own.
         train: The rows to fine-tune on.
         dev: The rows to score. They are scored once, at the end of a run, and choose nothing.
@@ -41,13 +44,13 @@ class Trial:
     def __init__(self, settings: CompareSettings) -> None:
         self.settings = settings
         self._strategy = strategies.create(settings, one_process="A comparison")
-        finetune_settings = self._stage_settings(FinetuneSettings)
-        self.task, train, dev = finetune.read(finetune_settings)
-        kind = kinds.to_train(finetune_settings, self.task)
+        self.finetune_settings = self._stage_settings(FinetuneSettings)
+        self.task, train, dev = finetune.read(self.finetune_settings)
+        kind = kinds.to_train(self.finetune_settings, self.task)
         if not issubclass(kind, TableKind):
             raise UserError(f"--task={settings.task}: `compare` takes classes or scores, not a reading task.")
         if dev is None:
-            train, dev = finetune.hold_out(train, finetune_settings)
+            train, dev = finetune.hold_out(train, self.finetune_settings)
         if dev is None or len(dev.examples) < _FEWEST_DEV_ROWS:
             raise UserError(f"{train.path}: too few rows to compare on. Give --dev, with {_FEWEST_DEV_ROWS} or more.")
         self.train: Labelled = train
@@ -57,6 +60,22 @@ class Trial:
         self.metric = settings.metric or default_metric
         if self.metric not in comparable:
             raise UserError(f"--metric: '{self.metric}' cannot be compared here. {suggest(self.metric, comparable)}")
+
+    def with_rates_times(self, factor: float) -> "Trial":
+        """This trial, with the learning rates of both stages multiplied by `factor`."""
+        finetune_rate = self.settings.finetune_learning_rate or self.settings.learning_rate
+        return self._with_settings(
+            learning_rate=factor * self.settings.learning_rate, finetune_learning_rate=factor * finetune_rate
+        )
+
+    def shortened(self, share: float, train: Labelled, dev: Labelled) -> "Trial":
+        """This trial on other rows, with only a `share` of its epochs and of its warm-up."""
+        warmup = self.settings.warmup_steps
+        short = self._with_settings(
+            epochs=share * self.settings.epochs, warmup_steps=None if warmup is None else math.ceil(share * warmup)
+        )
+        short.train, short.dev = train, dev
+        return short
 
     def first_stage(self, entrant: Entrant, seed: int, steps: int, output: Path) -> training_run.Training:
         """An entrant's pre-training of so many `steps`, ready to run. With no `--data`, it is its fine-tuning."""
@@ -111,6 +130,11 @@ class Trial:
             metric=None,
         )
         return finetune.prepare(settings, self._strategy, self.task, self.train, None)
+
+    def _with_settings(self, **changes: Any) -> "Trial":
+        changed = copy.copy(self)
+        changed.settings = dataclasses.replace(self.settings, **changes)
+        return changed
 
     def _stage_settings(self, stage: type[T], **changes: Any) -> T:
         return schema.derive(stage, self.settings, changes, without=_NOT_PASSED_ON)

@@ -1,0 +1,92 @@
+"""`compare --rate_factors`."""
+
+from unittest import mock
+
+import pytest
+
+import bert_zoo
+from bert_zoo.errors import Diverged
+from bert_zoo.workflows.compare import costs, rate_search, report
+from bert_zoo.workflows.compare.trial import Trial
+from tests import helpers
+from tests.fileio.planted import unrecorded
+
+COSTS = ("parameters", "flops_per_step", "seconds_per_step", "tokens_per_second", "latency_ms")
+# By encoder and learning rate. Origin ties, and Dense diverges at the highest.
+SCORES = {"origin": {0.01: 0.5, 0.02: 0.7, 0.04: 0.7}, "dense": {0.01: 0.8, 0.02: 0.6}}
+
+
+@pytest.fixture
+def flags(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(costs, "measure", lambda *_: dict.fromkeys(COSTS, 1))
+    monkeypatch.setattr(report, "html", lambda _: "")
+    rows = {"train": sample / "train.csv", "dev": sample / "dev.csv", "data": sample / "records"}
+    recipe = {"steps": 40, "warmup_steps": 8, "epochs": 2, "learning_rate": 0.02, "finetune_learning_rate": 0.002}
+    return rows | recipe | {"set": helpers.TINY, "encoders": "origin", "seeds": 3, "output": tmp_path / "out"}
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """Takes scores from SCORES in place of training, and lists each run's trial, encoder and steps."""
+    listed = []
+
+    def run(trial, entrant, _seed, steps, _models):
+        listed.append((trial, entrant.name, steps))
+        score = SCORES[entrant.encoder].get(trial.settings.learning_rate)
+        if score is None:
+            raise Diverged
+        return {"steps": steps, "score": score, "left_out": [score] * 20, "pretraining": None, "finetuning": None}
+
+    monkeypatch.setattr(Trial, "run", run)
+    return listed
+
+
+def test_each_encoder_gets_the_same_short_search_and_then_its_own_rates(flags, runs, cli):
+    flags |= {"encoders": "origin,dense", "rate_factors": "2,0.5,1"}
+    found = bert_zoo.compare(**flags)
+    *tries, origin, dense = runs
+    assert [(name, steps) for _, name, steps in tries] == 3 * [("origin", 10)] + 3 * [("dense", 10)]
+    assert {(trial.settings.epochs, trial.settings.warmup_steps) for trial, _, _ in tries} == {(0.5, 2)}
+    for (trial, _, steps), rates in [(origin, (0.02, 0.002)), (dense, (0.01, 0.001))]:
+        assert (trial.settings.learning_rate, trial.settings.finetune_learning_rate) == rates
+        assert (steps, trial.settings.epochs) == (40, 2)
+    assert [each["score"] for each in found["encoders"]["dense"]["rate_search"]] == [0.8, 0.6, None]
+
+    short, full = tries[0][0], origin[0]
+    trained, scored = ({example.texts for example in rows.examples} for rows in (short.train, short.dev))
+    assert scored.isdisjoint(trained)
+    assert scored | trained == {example.texts for example in full.train.examples}
+
+    runs.clear()
+    assert "origin 1; dense 0.5" in cli("compare", **flags | {"seeds": "3,4"}).out
+    assert [trial.settings.learning_rate for trial, _, _ in runs] == [0.02, 0.01]  # and so no second search
+
+
+@pytest.mark.parametrize(("first", "second"), [({}, {"rate_factors": 1}), ({"rate_factors": 1}, {})])
+@pytest.mark.usefixtures("runs")
+def test_searched_and_unsearched_runs_do_not_mix(flags, cli, first, second):
+    bert_zoo.compare(**flags, **first)
+    cli("compare", **flags, **second).refused("rate_factors")
+
+
+@pytest.mark.slow
+def test_a_stopped_search_resumes_and_leaves_no_models(flags, monkeypatch, caplog):
+    flags |= {"data": "", "vocab": flags["train"].parent / "vocab.txt", "rate_factors": "1,2"}
+    with monkeypatch.context() as patch:
+        patch.setattr(rate_search, "_best_factor", mock.Mock(side_effect=ZeroDivisionError))
+        with pytest.raises(ZeroDivisionError):
+            bert_zoo.compare(**flags)
+    assert unrecorded(flags["output"]) == []
+
+    caplog.set_level("INFO", "bert_zoo")
+    found = bert_zoo.compare(**flags)
+    assert caplog.text.count("nothing is left to do") == 2
+    assert [each["factor"] for each in found["encoders"]["origin"]["rate_search"]] == [1, 2]
+    assert not list(flags["output"].glob("models/*"))
+
+
+@pytest.mark.slow
+def test_an_encoder_that_diverges_at_every_rate_is_named(flags):
+    flags |= {"data": "", "vocab": flags["train"].parent / "vocab.txt", "finetune_learning_rate": 1e27}
+    with pytest.raises(bert_zoo.UserError, match="origin diverged at every rate"):
+        bert_zoo.compare(**flags, rate_factors=1000, search_length=1)
