@@ -12,11 +12,21 @@ GOOGLE_EPOCHS = 3.0
 _GOOGLE_WIDTH = 768
 _ENOUGH_STEPS = 1000
 _MOST_EPOCHS = 60
+_FEWEST_LAYERS_TO_COLLAPSE = 6
 
 
 def rate_for(width: int) -> float:
     """BERT-base's learning rate, and more for a narrower model, which would hardly learn at that."""
     return GOOGLE_RATE * _GOOGLE_WIDTH / width
+
+
+def may_collapse(layers: int, steps: float) -> bool:
+    """Whether a rate above Google's risks a model that gives every text the same answer.
+
+    Google's Adam has no bias correction, so its first updates are up to six times as large as the rate says. A short
+    run reaches its peak rate while that still holds, and a deep model may never recover.
+    """
+    return layers >= _FEWEST_LAYERS_TO_COLLAPSE and steps < _ENOUGH_STEPS
 
 
 def epochs_for(rows: int, batch_size: int) -> float:

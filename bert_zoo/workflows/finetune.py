@@ -24,6 +24,7 @@ from bert_zoo.kinds.classification import Classification
 from bert_zoo.metrics import classification
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.settings.commands import FinetuneSettings
+from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import model_folder
 from bert_zoo.text import piece_learning, vocabulary
 from bert_zoo.text.wordpiece import WordPiece
@@ -133,7 +134,7 @@ def prepare(
     start = _with_head(open_start(settings, lambda: _learn_tokenizer(train, settings)), settings, task, train)
     card, kind = start.card, kinds.of(start.card)
     training_run.check_shapes(settings, card)
-    settings = _with_defaults(settings, task, card.encoder.hidden_size, len(train.examples))
+    settings = _with_defaults(settings, task, card.encoder, len(train.examples))
     identity = _identity(settings, start, task, train, dev)
     output = training_run.claim(settings, _COMMAND, identity, *_input_paths(settings, task))
     if "long_text" not in output.record["identity"] and settings.long_text != "start":
@@ -214,18 +215,27 @@ def _with_head(start: Start, settings: FinetuneSettings, task: tasks.Task | None
     return start.for_head(card) if task else start.for_changed_classes(card)
 
 
-def _with_defaults(settings: FinetuneSettings, task: tasks.Task | None, width: int, rows: int) -> FinetuneSettings:
+def _with_defaults(
+    settings: FinetuneSettings, task: tasks.Task | None, encoder: EncoderConfig, rows: int
+) -> FinetuneSettings:
     """Fills in the rate and the epochs. Tasks keep Google's, and so do runs that an earlier release began."""
     earlier = None if settings.overwrite else output_folder.earlier_identity(settings.output, _COMMAND)
     if task or (earlier is not None and _SIZED_DEFAULTS not in earlier):
-        rate, epochs = finetuning_defaults.GOOGLE_RATE, finetuning_defaults.GOOGLE_EPOCHS
+        epochs = settings.epochs or finetuning_defaults.GOOGLE_EPOCHS
+        rate = finetuning_defaults.GOOGLE_RATE
     else:
-        rate, epochs = finetuning_defaults.rate_for(width), finetuning_defaults.epochs_for(rows, settings.batch_size)
-    return dataclasses.replace(
-        settings,
-        learning_rate=rate if settings.learning_rate is None else settings.learning_rate,
-        epochs=epochs if settings.epochs is None else settings.epochs,
-    )
+        epochs = settings.epochs or finetuning_defaults.epochs_for(rows, settings.batch_size)
+        rate = _sized_rate(encoder, settings.steps or rows * epochs / settings.batch_size, earlier)
+    return dataclasses.replace(settings, learning_rate=settings.learning_rate or rate, epochs=epochs)
+
+
+def _sized_rate(encoder: EncoderConfig, steps: float, earlier: dict[str, Any] | None) -> float:
+    """The default rate for a run of about so many `steps`. `earlier` is the identity of the run that it resumes."""
+    rate = finetuning_defaults.rate_for(encoder.hidden_size)
+    careful_rate = min(rate, finetuning_defaults.GOOGLE_RATE)
+    if earlier is not None and earlier["learning_rate"] in (rate, careful_rate):  # an extended run keeps its rate
+        return earlier["learning_rate"]
+    return careful_rate if finetuning_defaults.may_collapse(encoder.num_hidden_layers, steps) else rate
 
 
 def _identity(

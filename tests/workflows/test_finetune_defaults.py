@@ -4,8 +4,12 @@ import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import bert_zoo
+from bert_zoo.fileio import output_folder
+from bert_zoo.settings.commands import FinetuneSettings
+from bert_zoo.workflows import finetune
 from tests import helpers
 
 TINY_BERT = "hf://google/bert_uncased_L-2_H-128_A-2"
@@ -21,6 +25,26 @@ def test_a_narrow_model_and_a_small_file_get_a_higher_rate_and_more_epochs(pretr
     assert stored_settings(tmp_path)["epochs"] == 60
     assert "about 11 rows a class" in log
     assert "`sflm train`" in log
+
+
+def test_a_deep_model_keeps_googles_rate_in_a_short_run_and_when_that_is_extended(sample, tmp_path, monkeypatch):
+    def rate(steps):
+        settings = FinetuneSettings(
+            encoder="origin",
+            set=helpers.TINY | {"num_hidden_layers": 6},
+            vocab=str(sample / "vocab.txt"),
+            train=str(sample / "dev.csv"),
+            steps=steps,
+            output=str(tmp_path),
+        )
+        training = finetune.prepare(settings, tf.distribute.get_strategy(), *finetune.read(settings))
+        monkeypatch.setattr(output_folder, "earlier_identity", lambda *_: training.output.record["identity"])
+        return training.settings.learning_rate
+
+    assert rate(steps=1000) == pytest.approx(2.4e-3)
+    monkeypatch.undo()
+    assert rate(steps=999) == 5e-5
+    assert rate(steps=1000) == 5e-5
 
 
 @pytest.mark.slow
