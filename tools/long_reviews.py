@@ -2,7 +2,7 @@
 
 python -m tools.long_reviews --train=dev.json --test=test.json --work=runs/imdb --output=long-text.json
 
-Each file is one JSON object, from an id to a review's `ori` and `label`. At the end it times `predict` on longer and
+Each file is one JSON object, from an id to a review's `ori` and `label`. `--timed` also times `predict` on longer and
 longer texts, for which the machine should be idle.
 """
 
@@ -24,8 +24,10 @@ _TEST = flags.DEFINE_string("test", None, "The reviews to score.", required=True
 _WORK = flags.DEFINE_string("work", None, "A folder for the models.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "A new JSON file for the scores.", required=True)
 _MODEL = flags.DEFINE_string("model", "hf://sentence-transformers/all-MiniLM-L6-v2", "The model to start from.")
+_SEEDS = flags.DEFINE_list("seeds", "0,1,2", "The seeds to train with.")
+_RATE = flags.DEFINE_float("learning_rate", None, "The peak learning rate. Default: that of `finetune`.")
+_TIMED = flags.DEFINE_bool("timed", False, "Whether to time `predict` at the end.")
 
-_SEEDS = (0, 1, 2)
 _RECIPE: dict[str, Any] = {"epochs": 2, "batch_size": 16, "max_length": 128, "dev_fraction": 0}
 
 _TIMED_WORDS = (230, 460, 1150, 2300)  # the mean length of a review, and 2, 5 and 10 times that
@@ -55,11 +57,13 @@ def main(_: list[str]) -> None:
 
     train, test = read(_TRAIN.value), read(_TEST.value)
     accuracies: dict[Any, list[float]] = {"start": [], "windows": []}
-    for seed in _SEEDS:
+    seeds = [int(seed) for seed in _SEEDS.value]
+    recipe: dict[str, Any] = _RECIPE | {"learning_rate": _RATE.value}
+    for seed in seeds:
         for long_text, scores in accuracies.items():
             folder = Path(str(_WORK.value), f"{long_text}-{seed}")
             model = bert_zoo.finetune(
-                model=_MODEL.value, train=train, long_text=long_text, seed=seed, output=folder, **_RECIPE
+                model=_MODEL.value, train=train, long_text=long_text, seed=seed, output=folder, **recipe
             )
             scores.append(model.evaluate(test)["accuracy"])
             print(long_text, seed, scores[-1], flush=True)
@@ -67,11 +71,12 @@ def main(_: list[str]) -> None:
         "format_version": 1,
         **race.machine(),
         "model": _MODEL.value,
-        "recipe": _RECIPE,
-        "seeds": _SEEDS,
+        "recipe": recipe,
+        "seeds": seeds,
         "accuracy": accuracies,
-        "seconds_by_words": seconds_by_length(model, test),  # the last model reads windows
     }
+    if _TIMED.value:
+        results["seconds_by_words"] = seconds_by_length(model, test)  # the last model reads windows
     files.write_json(output, results, compact=True)
 
 
