@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import seqeval.metrics
+import seqeval.scheme
 import torch
 import transformers
 from absl import app, flags
@@ -101,7 +102,9 @@ def pytorch() -> dict[str, float]:
         for labels, found in zip(batch["labels"], classes, strict=True):
             right.append([names[number] for number in labels[labels != _IGNORED]])
             given.append([names[number] for number in found[labels != _IGNORED]])
-    return {"f1": float(seqeval.metrics.f1_score(right, given)), "seconds": round(seconds, 1)}
+    # Our tagger leaves out an entity that does not open with B-, and so does the strict mode.
+    f1 = seqeval.metrics.f1_score(right, given, mode="strict", scheme=seqeval.scheme.IOB2)
+    return {"f1": float(f1), "seconds": round(seconds, 1)}
 
 
 def main(_: list[str]) -> None:

@@ -68,7 +68,7 @@ class Tagging(Kind):
 
     @classmethod
     def card_fields(cls, train: Tagged, task: Task | None) -> dict[str, Any]:
-        return {"labels": train.labels}
+        return {"labels": train.labels, "strict_tags": True}
 
     def formatter(self, max_length: int) -> TaggingFormatter:
         return TaggingFormatter(self.card.tokenizer, self.card.plain_template(pair=False), max_length)
@@ -116,7 +116,7 @@ class Tagging(Kind):
         return numbers
 
     def outputs(self, model: tagger.Tagger, rows: Rows) -> Tensors:
-        return tagger.entities(rows, model.token_logits(rows), self.card.labels)
+        return tagger.entities(rows, model.token_logits(rows), self.card.labels, self.card.strict_tags)
 
     def compared_output(self, outputs: Tensors) -> tf.Tensor:
         places = [tf.strings.as_string(outputs[name]) for name in ("entity_start", "entity_end")]

@@ -52,13 +52,14 @@ class Tagger(HeadedModel):
         return {"loss": tf.reduce_sum(losses * batch["tag_weights"])}
 
 
-def entities(rows: Rows, logits: tf.Tensor, tag_names: Sequence[str]) -> dict[str, tf.Tensor]:
+def entities(rows: Rows, logits: tf.Tensor, tag_names: Sequence[str], strict: bool = False) -> dict[str, tf.Tensor]:
     """The entities that the tags of each word's first token spell. It is `tags.entities_of`, in the graph.
 
     Args:
         rows: B texts, from a `TaggingFormatter`.
         logits: [T, classes], from `Tagger.token_logits`.
         tag_names: The tag of each class.
+        strict: Whether to leave out an entity whose first tag does not open one, such as an I- after an O.
 
     Returns:
         `entity_count` [B]; and `entity_start`, `entity_end`, `entity_text`, `entity_label` and `entity_score`, each
@@ -87,6 +88,10 @@ def entities(rows: Rows, logits: tf.Tensor, tag_names: Sequence[str]) -> dict[st
         "entity_label": tf.gather(label, first_word),
         "entity_score": tf.math.unsorted_segment_mean(word_scores, entity_number, count),
     }
-    by_text = tf.RaggedTensor.from_value_rowids(start, owner, tf.size(texts, tf.int64), validate=False)
+    if strict:
+        is_opened = tf.gather(opens, first_word)
+        owner = tf.boolean_mask(owner, is_opened)
+        fields = {name: tf.boolean_mask(values, is_opened) for name, values in fields.items()}
+    by_text = tf.RaggedTensor.from_value_rowids(owner, owner, tf.size(texts, tf.int64), validate=False)
     padded = {name: by_text.with_values(values).to_tensor() for name, values in fields.items()}
     return {"entity_count": tf.cast(by_text.row_lengths(), tf.int32), **padded}

@@ -2,16 +2,18 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from seqeval import scheme
 
 import bert_zoo
 from bert_zoo.inputs import tagged
 from bert_zoo.models import tagger
 from bert_zoo.settings.commands import FileSettings
-from bert_zoo.store import loading
+from bert_zoo.store import loading, model_folder
 from bert_zoo.text import tagging, tags
 from bert_zoo.text.template import plain_template
 from tests import helpers
@@ -36,11 +38,11 @@ def random_text(chance):
     return text, places
 
 
-def found_entities(formatter, texts, tag_names, choose):
+def found_entities(formatter, texts, tag_names, choose, strict=False):
     """What the graph makes of `texts`, if each token's tag is what `choose` gives for the number of tokens."""
     rows = formatter([tf.constant(texts)])
     logits = tf.one_hot(choose(int(tf.size(rows["token_ids"].values))), len(tag_names))
-    found = {name: values.numpy() for name, values in tagger.entities(rows, logits, tag_names).items()}
+    found = {name: values.numpy() for name, values in tagger.entities(rows, logits, tag_names, strict).items()}
     columns = [found[f"entity_{name}"] for name in ("start", "end", "text", "label")]
     return rows, [
         list(zip(*(each[row, :count] for each in columns), strict=True))
@@ -80,6 +82,19 @@ def test_the_graph_reads_tags_as_the_scorer_does(words):
         assert [(start // 4, (end + 1) // 4, label.decode()) for start, end, _, label in entities] == tags.entities_of(
             sentence
         )
+
+
+def test_strict_tags_give_the_entities_of_seqevals_strict_mode(words):
+    names = tags.bio("XY")
+    chance = random.Random(0)
+    sentences = [chance.choices(names, k=chance.randrange(9)) for _ in range(200)]
+    formatter = tagging.TaggingFormatter(words, plain_template(False), 12)
+    numbers = [names.index(tag) for sentence in sentences for tag in sentence]
+    texts = ["fig " * len(each) for each in sentences]
+    _, found = found_entities(formatter, texts, names, lambda _: numbers, strict=True)
+    for entities, expected in zip(found, scheme.Entities(sentences, scheme.IOB2).entities, strict=True):
+        by_word = [(start // 4, (end + 1) // 4, label.decode()) for start, end, _, label in entities]
+        assert by_word == [(each.start, each.end, each.tag) for each in expected]
 
 
 @pytest.mark.parametrize("max_length", [3, 10, 18, 35])
@@ -127,8 +142,18 @@ def test_a_tagger_learns_from_conll_and_finds_entities_in_a_long_raw_text(traine
 
 
 def test_ours_converts_to_a_tagger_of_transformers(trained, transformers, tmp_path):
+    folder = bert_zoo.convert(model=trained / "model", to="hf", output=tmp_path / "theirs")
+    ours = shutil.copytree(trained / "model", tmp_path / "ours")
+    card = json.loads((ours / model_folder.CARD).read_text())
+    (ours / model_folder.CARD).write_text(json.dumps(card | {"strict_tags": False}))  # the pipeline has no strict mode
+    assert_same_entities(transformers, str(folder), ours, ["fig cat dog plum lime", "Limes, and a cat."])
+
+
+def test_only_a_tagger_that_was_trained_here_has_strict_tags(trained, tmp_path):
     folder = bert_zoo.convert(model=trained / "model", to="hf", output=tmp_path)
-    assert_same_entities(transformers, str(folder), trained / "model", ["fig cat dog plum lime", "Limes, and a cat."])
+    assert loading.open_model(str(folder)).card.strict_tags
+    (tmp_path / model_folder.SIDE_CARD).unlink()
+    assert not loading.open_model(str(folder)).card.strict_tags
 
 
 def assert_same_entities(transformers, their_model, our_model, texts):
