@@ -15,7 +15,7 @@ from bert_zoo.fileio import output_folder
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import batching
 from bert_zoo.models.classifier import Classifier
-from bert_zoo.training import feeding, loop
+from bert_zoo.training import acceleration, feeding, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training.optimizer import BertAdam
 from bert_zoo.training.selection import Selection
@@ -70,9 +70,10 @@ class Job:
         strategy: tf.distribute.Strategy,
         output: output_folder.Output | None = None,
     ) -> None:
-        self.settings = settings
         self.card = start.start.card
         self.output = output or claim(settings, data, start)
+        settings = acceleration.settle(settings, self.card, strategy, self.output.notes)
+        self.settings = settings
         self._data = data
         self._strategy = strategy
         self._kind = kinds.of(self.card)

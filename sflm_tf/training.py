@@ -86,6 +86,7 @@ def prepare(settings: TrainSettings) -> Prepared:
         raise UserError("xla, accumulation and steps_per_call belong to the loop of train, not to Keras's fit.")
     data = run_data.read(settings)
     settings = choice.settle(settings, data, must_be_one_prompt=True)
+    settings = dataclasses.replace(settings, xla=False)  # even on a GPU
     job = Job(settings, data, open_start(settings, data), tf.distribute.get_strategy())
     if job.output.resuming:
         raise UserError(f"{settings.output}: it holds a run already. Choose another output, or pass overwrite=True.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bert_zoo.settings import limits
 from bert_zoo.settings.commands import Precision, Strategy
-from bert_zoo.settings.commands.shared import ENCODING, ModelName, PathName
+from bert_zoo.settings.commands.shared import ENCODING, PRECISION, ModelName, PathName
 from bert_zoo.settings.schema import REQUIRED, setting
 
 _LOWER = "Lower-case the text and strip its accents."
@@ -62,7 +62,7 @@ class Training(Run):
     seed: int = setting(0, "Fixes the initial weights, the order of the data and dropout.", **limits.SEED)
     log_steps: int = setting(50, "Steps between lines of metrics.jsonl.", **limits.INTERVAL)
     strategy: Strategy = setting("auto", "As for `pretrain`.")
-    precision: Precision = setting("auto", "As for `pretrain`.")
+    precision: Precision = setting("auto", PRECISION)
 
 
 @dataclass(frozen=True, kw_only=True)

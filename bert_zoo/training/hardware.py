@@ -1,4 +1,4 @@
-"""Tells the user what a run computes on."""
+"""Finds out what a run computes on, and tells the user."""
 
 import os
 import shutil
@@ -8,14 +8,15 @@ import tensorflow as tf
 from bert_zoo.console import log
 
 _HIDES_ALL_GPUS = ("", "-1")  # as values of CUDA_VISIBLE_DEVICES
+_FIRST_WITH_BFLOAT16 = (8, 0)  # NVIDIA's compute capability of the A100
 
 
 def report(strategy: tf.distribute.Strategy, compute_dtype: str, is_compiled: bool) -> None:
     """Logs a run's devices and precision, and warns if it leaves a GPU idle for want of CUDA's libraries."""
-    count, device_type = strategy.num_replicas_in_sync, _device_type(strategy)
-    devices = f"one {device_type}" if count == 1 else f"{count} {device_type}s"
+    count, kind = strategy.num_replicas_in_sync, device_type(strategy)
+    devices = f"one {kind}" if count == 1 else f"{count} {kind}s"
     log.info("Computing on %s in %s%s.", devices, compute_dtype, ", compiled by XLA" if is_compiled else "")
-    if device_type == "CPU" and _misses_a_gpu():
+    if kind == "CPU" and _misses_a_gpu():
         log.warning(
             "This machine has an NVIDIA driver, but TensorFlow finds no GPU, so the run uses the CPU. "
             "To install CUDA's libraries, type: pip install 'tensorflow[and-cuda]==%s'",
@@ -23,10 +24,19 @@ def report(strategy: tf.distribute.Strategy, compute_dtype: str, is_compiled: bo
         )
 
 
-def _device_type(strategy: tf.distribute.Strategy) -> str:
+def device_type(strategy: tf.distribute.Strategy) -> str:
+    """What the strategy's devices are: "CPU", "GPU" or "TPU"."""
     if strategy is tf.distribute.get_strategy():  # it names no device, and TensorFlow then prefers a GPU
         return "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
     return tf.DeviceSpec.from_string(strategy.extended.worker_devices[0]).device_type
+
+
+def has_bfloat16(strategy: tf.distribute.Strategy) -> bool:
+    """Whether the strategy's devices are accelerators that all have instructions for bfloat16."""
+    if device_type(strategy) != "GPU":
+        return device_type(strategy) == "TPU"
+    details = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")]
+    return all(each.get("compute_capability", (0, 0)) >= _FIRST_WITH_BFLOAT16 for each in details)
 
 
 def _misses_a_gpu() -> bool:

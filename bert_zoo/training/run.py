@@ -20,7 +20,7 @@ from bert_zoo.layers.base import stored_weights
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.store import model_folder
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.training import checkpoints, loop
+from bert_zoo.training import acceleration, checkpoints, loop
 from bert_zoo.training.cluster import Cluster
 from bert_zoo.training.optimizer import BertAdam, Schedule
 
@@ -183,6 +183,7 @@ def _start_folder(training: Training) -> None:
         steps=steps,
         first_steps=output.notes.get("first_steps") or steps,
         warmup_steps=training.warmup_steps,
+        **acceleration.as_notes(training.settings),
     )
 
 

@@ -33,9 +33,9 @@ def trace(model: keras.Model, strategy: tf.distribute.Strategy, batches: Any, se
     """
     # XLA can compile the whole step of a lone replica, but only the micro-batches of several. A TPU compiles
     # whatever `strategy.run` is given, without being asked.
-    compile_whole_step = settings.xla and strategy is tf.distribute.get_strategy()
+    compile_whole_step = bool(settings.xla) and strategy is tf.distribute.get_strategy()
     model.micro_batches = settings.accumulation
-    model.compile_micro_batches = settings.xla and not compile_whole_step and settings.strategy != "tpu"
+    model.compile_micro_batches = bool(settings.xla) and not compile_whole_step and settings.strategy != "tpu"
     names: list[str] = []  # of the figures, which travel as one vector; tracing fills it in
 
     def on_replica(batch: Any, leaving: tf.Tensor) -> tf.Tensor:

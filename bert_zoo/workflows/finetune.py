@@ -28,7 +28,7 @@ from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import model_folder
 from bert_zoo.text import piece_learning, vocabulary
 from bert_zoo.text.wordpiece import WordPiece
-from bert_zoo.training import finetuning_defaults, loop
+from bert_zoo.training import acceleration, finetuning_defaults, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.selection import Selection
@@ -155,6 +155,7 @@ def prepare(
             return kind.build(backbone, formatter)
         return kind.build_for_training(backbone, formatter, train)
 
+    settings = acceleration.settle(settings, card, strategy, output.notes)
     model = start.build(add_head, settings, strategy)
     model.backbone.check_length(card.max_length, "--max_length")
     rows = kind.training_rows(formatter, train, settings.class_weights)

@@ -19,7 +19,7 @@ from bert_zoo.models.pretrainer import Pretrainer
 from bert_zoo.settings.commands import PretrainSettings, TrainingSettings
 from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.text import masking, tokenizer_files
-from bert_zoo.training import loop
+from bert_zoo.training import acceleration, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.starting_point import Start, open_start
@@ -56,6 +56,7 @@ def prepare(settings: PretrainSettings, strategy: tf.distribute.Strategy) -> tra
     shards = {block.path for corpus in (*corpora, eval_records) for block in corpus.train}
     inputs = (settings.model, settings.vocab, settings.eval_data, *sources, *shards)
     output = training_run.claim(settings, "pretrain", identity, *inputs)
+    settings = acceleration.settle(settings, start.card, strategy, output.notes)
 
     model = start.build(lambda backbone: Pretrainer(backbone, next_sentence), settings, strategy)
     model.backbone.check_length(records.max_length, settings.data)

@@ -55,7 +55,7 @@ class BenchmarkSettings:
     devices: int | None = setting(None, _AS_FINETUNE, **limits.DEVICES)
     precision: Precision | None = setting(None, f"{_AS_FINETUNE} Default: the suite's, or auto.")
     accumulation: int | None = setting(None, _AS_FINETUNE, **limits.BATCH_SIZE)
-    xla: bool | None = setting(None, f"{_AS_FINETUNE} Default: the suite's, or no.")
+    xla: bool | None = setting(None, f"{_AS_FINETUNE} Default: the suite's, or on a GPU.")
     overwrite: bool = setting(False, OVERWRITE)
 
 

@@ -11,7 +11,6 @@ from bert_zoo.settings.commands.shared import (
     LOWER_CASE_TO_TRAIN,
     MODEL,
     OVERWRITE,
-    PRECISION,
     UNLABELLED,
     FileSettings,
     LongText,
@@ -52,11 +51,15 @@ class TrainingSettings:
     devices: int | None = setting(
         None, "How many devices the mirrored strategy uses. Default: all GPUs, or 2 CPUs.", **limits.DEVICES
     )
-    precision: Precision = setting("auto", PRECISION)
+    precision: Precision = setting(
+        "auto", "The type of number to train in. auto is bfloat16 on a GPU or TPU that has it, and else float32."
+    )
     accumulation: int = setting(
         1, "Split each step into so many micro-batches, to save memory. The result is the same.", **limits.BATCH_SIZE
     )
-    xla: bool = setting(False, "Compile the step with XLA, for a few fixed shapes. A TPU always does.")
+    xla: bool | None = setting(
+        None, "Compile the step with XLA, for a few fixed shapes. Default: on a GPU. A TPU always does."
+    )
     steps_per_call: int | None = setting(
         None, "The most steps to run in one call into TensorFlow. Default: 1, or 100 on a TPU.", **limits.INTERVAL
     )

@@ -19,7 +19,7 @@ from bert_zoo.inputs.examples import Example
 from bert_zoo.kinds.base import TrainingRows
 from bert_zoo.settings.commands import DistillSettings
 from bert_zoo.store import model_folder
-from bert_zoo.training import finetuning_defaults, loop
+from bert_zoo.training import acceleration, finetuning_defaults, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.cluster import Cluster
@@ -125,6 +125,7 @@ def _training(
     lessons: np.ndarray,
 ) -> training_run.Training:
     card = start.card
+    settings = acceleration.settle(settings, card, strategy, output.notes)
     assert card.max_length is not None
     assert settings.epochs is not None
     kind = kinds.of(card)

@@ -1,0 +1,41 @@
+"""Chooses a run's precision, and whether XLA compiles its step, where the user has not."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from bert_zoo.settings.commands import TrainingSettings
+from bert_zoo.store.stored_model import ModelCard
+from bert_zoo.training import hardware
+
+Settings = TypeVar("Settings", bound=TrainingSettings)
+
+
+def settle(settings: Settings, card: ModelCard, strategy: tf.distribute.Strategy, notes: Mapping[str, Any]) -> Settings:
+    """Fills in `precision` and `xla` to suit the devices. A run that has begun keeps what it began with.
+
+    Args:
+        settings: The command's settings.
+        card: The model to be trained.
+        strategy: The devices to train on.
+        notes: What the run's folder has noted, from `Output.notes`.
+    """
+    has_begun = "steps" in notes
+    if has_begun:  # a run that noted neither is from a release in which the defaults were float32 and no XLA
+        precision, xla = notes.get("precision", "float32"), notes.get("xla", False)
+    else:
+        precision = "bfloat16" if hardware.has_bfloat16(strategy) else "float32"
+        # A TPU compiles without being asked, and windows give batches of any shape.
+        xla = hardware.device_type(strategy) == "GPU" and card.long_text != "windows"
+    return dataclasses.replace(
+        settings,
+        precision=precision if settings.precision == "auto" else settings.precision,
+        xla=xla if settings.xla is None else settings.xla,
+    )
+
+
+def as_notes(settings: TrainingSettings) -> dict[str, Any]:
+    """What a run's folder must note for `settle` to make the same choices when the run resumes."""
+    return {"precision": settings.precision, "xla": bool(settings.xla)}
