@@ -102,8 +102,7 @@ class LoadedModel:
 
     def predictor_for_task(self, task: tasks.Task, name: str | None) -> Predictor:
         """The predictor for a task, which must be of the model's own kind."""
-        text_count = len(task.texts) or 2  # a reading task names no columns
-        predictor = self.predictor_for(text_count, f"--task={name}")
+        predictor = self.predictor_for(task.text_count, f"--task={name}")
         task_gives, model_gives = kinds.of_task(task).gives, predictor.kind.gives
         if task_gives != model_gives:
             raise UserError(f"--task={name}: the task has {task_gives}, but the model gives {model_gives}.")

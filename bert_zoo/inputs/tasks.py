@@ -82,6 +82,13 @@ class Task:
     max_length: int = setting(128, least=3)
     prompt: TaskPrompt | None = None
 
+    @property
+    def text_count(self) -> int:
+        """How many texts a row has. Reading tasks and tagging tasks name no columns."""
+        if self.reading:
+            return 2
+        return 1 if self.tagging else len(self.texts)
+
     def find(self, data_dir: str, split: str) -> list[Path]:
         """A split's files, or none if they are absent."""
         folder = locate(data_dir)

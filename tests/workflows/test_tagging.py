@@ -141,6 +141,15 @@ def test_a_tagger_learns_from_conll_and_finds_entities_in_a_long_raw_text(traine
     assert scores["f1"] > 0.6
 
 
+def test_a_tagging_task_is_scored_and_answered_as_its_file_is(trained, tmp_path):
+    task = tmp_path / "task.yaml"
+    task.write_text("files: {train: train.conll, dev: train.conll}\ntagging: true\nlabels: [citrus, pet]\n")
+    as_task = {"model": trained / "model", "task": task, "data_dir": trained}
+    as_file = {"model": trained / "model", "input": trained / "train.conll"}
+    assert bert_zoo.evaluate(**as_task) == bert_zoo.evaluate(**as_file)
+    assert bert_zoo.predict(**as_task, split="dev") == bert_zoo.predict(**as_file)
+
+
 def test_ours_converts_to_a_tagger_of_transformers(trained, transformers, tmp_path):
     folder = bert_zoo.convert(model=trained / "model", to="hf", output=tmp_path / "theirs")
     ours = shutil.copytree(trained / "model", tmp_path / "ours")
