@@ -21,6 +21,7 @@ _WORD_KEYS = ("tokens", "words")
 _TAG_KEYS = ("tags", "ner_tags", "labels", "ner", "label")
 _TEXT_KEYS = ("text", "data")
 _SPAN_KEYS = ("entities", "spans", "label", "labels")
+_PREFIX = re.compile(r"[@#](?=\w)")  # of a handle or a hashtag
 _CHINESE = re.compile("[\u3400-\u9fff]")
 
 
@@ -46,6 +47,17 @@ class Tagged:
 
     def fingerprint(self) -> str:
         return files.digest_json([self.labels, [(example.texts, example.entities) for example in self.examples]])
+
+    def word_prefixes(self) -> str:
+        """Those of @ and # that are part of a word here: they stand before letters, and no entity leaves them out."""
+        used, split_off = set(), set()
+        for example in self.examples:
+            entity_starts = {entity.start for entity in example.entities}
+            for prefix in _PREFIX.finditer(example.texts[0]):
+                used.add(prefix.group())
+                if prefix.end() in entity_starts:
+                    split_off.add(prefix.group())
+        return "".join(sorted(used - split_off))
 
 
 def read(

@@ -68,7 +68,7 @@ class Tagging(Kind):
 
     @classmethod
     def card_fields(cls, train: Tagged, task: Task | None) -> dict[str, Any]:
-        return {"labels": train.labels, "strict_tags": True}
+        return {"labels": train.labels, "strict_tags": True, "word_prefixes": train.word_prefixes()}
 
     def formatter(self, max_length: int) -> TaggingFormatter:
         return TaggingFormatter(self.card.tokenizer, self.card.plain_template(pair=False), max_length)
@@ -84,7 +84,7 @@ class Tagging(Kind):
         if class_weights:
             raise UserError("--class_weights does not go with --tagging.")
         rows = batching.encode(formatter, train.examples, train.path)
-        words = tagging.words(rows)
+        words = tagging.words(rows, self.card.word_prefixes)
         token_tags = np.full(int(tf.size(rows["token_ids"].values)), tagger.NO_TAG, np.int32)
         token_tags[words.first_token.numpy()] = self._word_tags(words, train)
         windows = formatter.windows(rows)
@@ -116,7 +116,8 @@ class Tagging(Kind):
         return numbers
 
     def outputs(self, model: tagger.Tagger, rows: Rows) -> Tensors:
-        return tagger.entities(rows, model.token_logits(rows), self.card.labels, self.card.strict_tags)
+        card = self.card
+        return tagger.entities(rows, model.token_logits(rows), card.labels, card.strict_tags, card.word_prefixes)
 
     def compared_output(self, outputs: Tensors) -> tf.Tensor:
         places = [tf.strings.as_string(outputs[name]) for name in ("entity_start", "entity_end")]

@@ -52,7 +52,9 @@ class Tagger(HeadedModel):
         return {"loss": tf.reduce_sum(losses * batch["tag_weights"])}
 
 
-def entities(rows: Rows, logits: tf.Tensor, tag_names: Sequence[str], strict: bool = False) -> dict[str, tf.Tensor]:
+def entities(
+    rows: Rows, logits: tf.Tensor, tag_names: Sequence[str], strict: bool = False, prefixes: str = ""
+) -> dict[str, tf.Tensor]:
     """The entities that the tags of each word's first token spell. It is `tags.entities_of`, in the graph.
 
     Args:
@@ -60,12 +62,13 @@ def entities(rows: Rows, logits: tf.Tensor, tag_names: Sequence[str], strict: bo
         logits: [T, classes], from `Tagger.token_logits`.
         tag_names: The tag of each class.
         strict: Whether to leave out an entity whose first tag does not open one, such as an I- after an O.
+        prefixes: As for `tagging.words`.
 
     Returns:
         `entity_count` [B]; and `entity_start`, `entity_end`, `entity_text`, `entity_label` and `entity_score`, each
         [B, E], where E is the largest count. Offsets count characters. A score is the mean probability of the tags.
     """
-    words = tagging.words(rows)
+    words = tagging.words(rows, prefixes)
     probabilities = tf.nn.softmax(tf.gather(logits, words.first_token))
     classes = tf.argmax(probabilities, axis=1)
     label, opens, closes = (tf.gather(column, classes) for column in zip(*map(tags.parse, tag_names), strict=True))

@@ -50,6 +50,7 @@ class ModelCard:
         labels: Its classes in order. A head that gives one score has none.
         separator: What joins the labels that a multi-label model gives.
         strict_tags: Whether a tagger learned to open every entity with B-. An I- that follows none is then a mistake.
+        word_prefixes: The marks, such as @, that a tagger reads as part of the word after them.
         score_activation: What a cross-encoder applies to its one score.
         temperature: What a classifier's logits are divided by, so that its confidence matches its accuracy.
         reading: How a question and its passage or choices are put to it.
@@ -74,6 +75,7 @@ class ModelCard:
     labels: tuple[str, ...] = ()
     separator: str | None = None
     strict_tags: bool = False
+    word_prefixes: str = ""
     score_activation: Literal["sigmoid"] | None = None
     temperature: float | None = None
     reading: Reading | None = None

@@ -72,10 +72,11 @@ class TaggingFormatter(Formatter):
         return windows | {"owner": owner, "tokens": tokens, "places": places}
 
 
-def words(rows: Rows) -> Words:
+def words(rows: Rows, prefixes: str = "") -> Words:
     """Groups a `TaggingFormatter`'s tokens into words, by the text alone, so that all tokenizers agree.
 
-    A word runs up to a space, a punctuation mark or a Chinese character, as it does for BERT's own tokenizer.
+    A word runs up to a space, a punctuation mark or a Chinese character, as it does for BERT's own tokenizer. Each
+    character of `prefixes`, such as @, makes one word with the letters that follow it.
     """
     texts, all_owners = rows["text"], rows["token_ids"].value_rowids()
     all_starts, all_ends = rows["starts"].values, rows["ends"].values
@@ -94,6 +95,8 @@ def words(rows: Rows) -> Words:
     begins_text = owner != of_previous(owner, -1)
     since_previous = stretches(texts, owner, tf.where(begins_text, start, of_previous(start, 0)), start)
     follows_break = tf.strings.regex_full_match(since_previous, rf"(?s).*{_BREAK}{_UNSEEN}*")
+    follows_prefix = tf.reduce_any(since_previous[:, None] == tf.constant(list(prefixes), tf.string), axis=1)
+    follows_break &= ~follows_prefix
     is_break = tf.strings.regex_full_match(piece, rf"(?s){_UNSEEN}*{_BREAK}.*")
     shares_character = start < of_previous(end, 0)  # as the bytes of one character do
     begins_word = begins_text | ((follows_break | is_break) & ~shares_character)

@@ -38,11 +38,11 @@ def random_text(chance):
     return text, places
 
 
-def found_entities(formatter, texts, tag_names, choose, strict=False):
+def found_entities(formatter, texts, tag_names, choose, **options):
     """What the graph makes of `texts`, if each token's tag is what `choose` gives for the number of tokens."""
     rows = formatter([tf.constant(texts)])
     logits = tf.one_hot(choose(int(tf.size(rows["token_ids"].values))), len(tag_names))
-    found = {name: values.numpy() for name, values in tagger.entities(rows, logits, tag_names, strict).items()}
+    found = {name: values.numpy() for name, values in tagger.entities(rows, logits, tag_names, **options).items()}
     columns = [found[f"entity_{name}"] for name in ("start", "end", "text", "label")]
     return rows, [
         list(zip(*(each[row, :count] for each in columns), strict=True))
@@ -95,6 +95,21 @@ def test_strict_tags_give_the_entities_of_seqevals_strict_mode(words):
     for entities, expected in zip(found, scheme.Entities(sentences, scheme.IOB2).entities, strict=True):
         by_word = [(start // 4, (end + 1) // 4, label.decode()) for start, end, _, label in entities]
         assert by_word == [(each.start, each.end, each.tag) for each in expected]
+
+
+def test_a_prefix_makes_one_word_with_the_letters_that_touch_it(words):
+    formatter = tagging.TaggingFormatter(words, plain_template(False), 12)
+    _, (found,) = found_entities(formatter, ["@fig @ fig #fig @(fig"], ["B-X"], lambda count: [0] * count, prefixes="@")
+    assert [mention.decode() for _, _, mention, _ in found] == ["@fig", "@", "fig", "#", "fig", "@", "(", "fig"]
+
+
+@pytest.mark.parametrize(
+    ("text", "spans", "expected"),
+    [("@ana #tea", [[0, 4, "X"]], "#@"), ("@ana #tea", [[1, 4, "X"]], "#"), ("@ ana", [[2, 5, "X"]], "")],
+)
+def test_the_training_file_says_which_marks_are_part_of_a_word(tmp_path, text, spans, expected):
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"text": text, "label": spans}))
+    assert tagged.read(str(tmp_path / "rows.jsonl"), FileSettings()).word_prefixes() == expected
 
 
 @pytest.mark.parametrize("max_length", [3, 10, 18, 35])
