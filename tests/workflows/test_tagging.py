@@ -71,30 +71,29 @@ def test_offsets_fall_on_the_words_of_the_raw_text_under_every_tokenizer(transfo
         assert [(start, end) for start, end, _, _ in entities if text[start:end] != "\u200b"] == expected, repr(text)
 
 
-def test_the_graph_reads_tags_as_the_scorer_does(words):
-    names = ["O", "plain", *(f"{prefix}-{label}" for prefix in "BIES" for label in "XY")]
-    chance = random.Random(0)
-    sentences = [chance.choices(names, k=chance.randrange(9)) for _ in range(200)]
-    formatter = tagging.TaggingFormatter(words, plain_template(False), 12)
-    numbers = [names.index(tag) for sentence in sentences for tag in sentence]
-    _, found = found_entities(formatter, ["fig " * len(each) for each in sentences], names, lambda _: numbers)
-    for sentence, entities in zip(sentences, found, strict=True):
-        assert [(start // 4, (end + 1) // 4, label.decode()) for start, end, _, label in entities] == tags.entities_of(
-            sentence
-        )
-
-
-def test_strict_tags_give_the_entities_of_seqevals_strict_mode(words):
-    names = tags.bio("XY")
+def read_random_tags(words, names, **options):
+    """Sentences of random tags, and the entities by word that the graph finds in each."""
     chance = random.Random(0)
     sentences = [chance.choices(names, k=chance.randrange(9)) for _ in range(200)]
     formatter = tagging.TaggingFormatter(words, plain_template(False), 12)
     numbers = [names.index(tag) for sentence in sentences for tag in sentence]
     texts = ["fig " * len(each) for each in sentences]
-    _, found = found_entities(formatter, texts, names, lambda _: numbers, strict=True)
+    _, found = found_entities(formatter, texts, names, lambda _: numbers, **options)
+    by_word = [[(start // 4, (end + 1) // 4, label.decode()) for start, end, _, label in each] for each in found]
+    return sentences, by_word
+
+
+def test_the_graph_reads_tags_as_the_scorer_does(words):
+    names = ["O", "plain", *(f"{prefix}-{label}" for prefix in "BIES" for label in "XY")]
+    sentences, found = read_random_tags(words, names)
+    for sentence, entities in zip(sentences, found, strict=True):
+        assert entities == tags.entities_of(sentence)
+
+
+def test_strict_tags_give_the_entities_of_seqevals_strict_mode(words):
+    sentences, found = read_random_tags(words, tags.bio("XY"), strict=True)
     for entities, expected in zip(found, scheme.Entities(sentences, scheme.IOB2).entities, strict=True):
-        by_word = [(start // 4, (end + 1) // 4, label.decode()) for start, end, _, label in entities]
-        assert by_word == [(each.start, each.end, each.tag) for each in expected]
+        assert entities == [(each.start, each.end, each.tag) for each in expected]
 
 
 def test_a_prefix_makes_one_word_with_the_letters_that_touch_it(words):
