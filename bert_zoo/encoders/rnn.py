@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.encoders.variant import Variant
-from bert_zoo.layers import lstm
+from bert_zoo.layers import compat, lstm
 from bert_zoo.layers.base import ConfiguredLayer
 from bert_zoo.layers.custom_gradients import linear_map
 from bert_zoo.layers.dropout import Dropout
@@ -63,7 +63,12 @@ class BiLSTM(ConfiguredLayer):
         rate = self.config.options["rnn_dropout"]
         if rate is None:
             rate = self.config.hidden_dropout_prob
-        run = self._run_padded if packing.static else self._run_packed
+        if packing.static:
+            run = self._run_padded
+        elif _is_training_graph_on_gpu():
+            run = self._run_cudnn
+        else:
+            run = self._run_packed
         by_direction = run(drop(states, rate), packing)
         return drop(tf.concat(by_direction, axis=-1), rate)
 
@@ -88,6 +93,22 @@ class BiLSTM(ConfiguredLayer):
         outputs = lstm.packed(gates, tf.convert_to_tensor(self.recurrent_kernel), tf.reduce_sum(running, axis=1))
         return [order.undo(output) for order, output in zip(orders, tf.unstack(outputs, 2, axis=1), strict=True)]
 
+    def _run_cudnn(self, states: tf.Tensor, packing: Packing) -> list[tf.Tensor]:
+        """Each direction's output [T, U], from one call of cuDNN for each."""
+        lengths = packing.lengths()
+        example = packing.coordinates[:, 0]
+        forward_time = tf.range(tf.size(example)) - tf.gather(tf.cumsum(lengths, exclusive=True), example)
+        backward_time = tf.gather(lengths, example) - 1 - forward_time
+        weights = [tf.convert_to_tensor(weight) for weight in (self.kernel, self.recurrent_kernel, self.bias)]
+
+        outputs = []
+        for direction, time in enumerate((forward_time, backward_time)):
+            places = tf.stack([time, example], axis=1)  # [T, 2]
+            by_time = tf.scatter_nd(places, states, [packing.length, packing.batch, states.shape[-1]])
+            hidden = lstm.by_cudnn(by_time, lengths, *(weight[direction] for weight in weights))
+            outputs.append(tf.gather_nd(hidden, places))
+        return outputs
+
     def _run_padded(self, states: tf.Tensor, packing: Packing) -> list[tf.Tensor]:
         """Each direction's output [T, U], at the fixed shapes that XLA needs."""
         example, position = tf.unstack(packing.coordinates, 2, axis=1)
@@ -102,6 +123,11 @@ class BiLSTM(ConfiguredLayer):
         by_time = tf.scatter_nd(places, gates, [packing.length, 2, packing.batch, gates.shape[-1]])
         outputs = lstm.padded(by_time, tf.convert_to_tensor(self.recurrent_kernel))
         return tf.unstack(tf.gather_nd(outputs, places), 2)
+
+
+def _is_training_graph_on_gpu() -> bool:
+    """Only such a graph may hold cuDNN's op. An export must run anywhere, and FLOPs are counted op by op, eagerly."""
+    return compat.tape_is_recording() and not tf.executing_eagerly() and bool(tf.config.get_visible_devices("GPU"))
 
 
 class _Permutation:

@@ -1,6 +1,6 @@
 """The recurrence of an LSTM with U units, with both directions in one loop.
 
-Inputs come already projected, as the four gates in Keras's order: input, forget, candidate, output.
+Except for cuDNN, inputs come already projected, as the four gates in Keras's order: input, forget, candidate, output.
 """
 
 from collections.abc import Callable
@@ -80,6 +80,37 @@ def padded(gates: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
     zeros = tf.zeros([2, tf.shape(gates)[2], kernel.shape[1]], gates.dtype)
     return tf.scan(step, gates, _State(zeros, zeros)).hidden
+
+
+def by_cudnn(
+    inputs: tf.Tensor, lengths: tf.Tensor, kernel: tf.Tensor, recurrent_kernel: tf.Tensor, bias: tf.Tensor
+) -> tf.Tensor:
+    """One direction of the LSTM, with its projection, by NVIDIA's kernel. It runs only on a GPU, and not under XLA.
+
+    Args:
+        inputs: [L, B, N], with each example's padding last.
+        lengths: [B], the real tokens of each example.
+        kernel: [N, 4U].
+        recurrent_kernel: [U, 4U].
+        bias: [4U].
+
+    Returns:
+        The hidden states, [L, B, U].
+    """
+    # cuDNN takes one vector of weights, with the gates in Keras's order. It has two biases, which it adds up.
+    weights = [tf.transpose(kernel), tf.transpose(recurrent_kernel), tf.zeros_like(bias), bias]
+    parameters = tf.concat([tf.reshape(weight, [-1]) for weight in weights], axis=0)
+    dtype = tf.float32 if inputs.dtype == tf.bfloat16 else inputs.dtype  # not every GPU's cuDNN has bfloat16
+    zeros = tf.zeros([1, tf.size(lengths), recurrent_kernel.shape[0]], dtype)
+    hidden, *_ = tf.raw_ops.CudnnRNNV3(
+        input=tf.cast(inputs, dtype),
+        input_h=zeros,
+        input_c=zeros,
+        params=tf.cast(parameters, dtype),
+        sequence_lengths=tf.maximum(lengths, 1),  # it refuses an empty example
+        rnn_mode="lstm",
+    )
+    return tf.cast(hidden, inputs.dtype)
 
 
 def packed(gates: list[tf.Tensor], kernel: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
