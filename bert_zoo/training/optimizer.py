@@ -13,8 +13,6 @@ from bert_zoo.layers.base import assign_here
 
 COMPILED_FROM = 500_000  # values in a weight; the update of a smaller one would not repay XLA's compiling
 
-_BETA_1 = 0.9
-_BETA_2 = 0.999
 _NEVER_DECAYED = ("bias", "gamma", "beta")
 
 
@@ -50,15 +48,22 @@ class BertAdam(keras.optimizers.Optimizer):
         decay_rate: The weight decay. Biases and norms are not decayed; embeddings are.
         epsilon: Is added to the root of the second moment.
         bias_correction: Whether to correct the moments for starting at zero. Google's code does not.
+        betas: How much of the first moment, and of the second, is kept at each step.
     """
 
     def __init__(
-        self, learning_rate: Any, decay_rate: float = 0.01, epsilon: float = 1e-6, bias_correction: bool = False
+        self,
+        learning_rate: Any,
+        decay_rate: float = 0.01,
+        epsilon: float = 1e-6,
+        bias_correction: bool = False,
+        betas: Sequence[float] = (0.9, 0.999),
     ) -> None:
         super().__init__(learning_rate=learning_rate, name="bert_adam")
         self.decay_rate = decay_rate
         self.epsilon = epsilon
         self.bias_correction = bias_correction
+        self.beta_1, self.beta_2 = betas
 
     def build(self, variables: list[keras.Variable]) -> None:
         if not self.built:
@@ -103,14 +108,14 @@ class BertAdam(keras.optimizers.Optimizer):
         beta1_power, beta2_power = 0.0, 0.0
         if self.bias_correction:
             step = tf.cast(self.iterations, tf.float32) + 1
-            beta1_power, beta2_power = _BETA_1**step, _BETA_2**step
+            beta1_power, beta2_power = self.beta_1**step, self.beta_2**step
         inputs = {
             "beta1_power": beta1_power,
             "beta2_power": beta2_power,
             "lr": learning_rate,
             "epsilon": self.epsilon * tf.sqrt(1 - beta2_power),
-            "beta1": tf.where(skip, 1.0, _BETA_1),  # betas of 1 leave the moments as they are
-            "beta2": tf.where(skip, 1.0, _BETA_2),
+            "beta1": tf.where(skip, 1.0, self.beta_1),  # betas of 1 leave the moments as they are
+            "beta2": tf.where(skip, 1.0, self.beta_2),
         }
         return {name: tf.convert_to_tensor(value) for name, value in inputs.items()}
 
