@@ -11,7 +11,7 @@ from bert_zoo.corpus.documents import Pair
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
-from bert_zoo.text import tokenizer_files
+from bert_zoo.text import masking, tokenizer_files
 from bert_zoo.text.tokenizer import Tokenizer
 
 # Version 1 has only sentence pairs, with no words marked. Version 2 has only plain WordPiece and BPE tokenizers.
@@ -54,6 +54,10 @@ class Records:
     predictions: int | None = None
     pairs: bool = True
     whole_words: bool = False
+
+    def most_targets(self, mask_rate: float) -> int:
+        """The most masked-LM targets in a row: those that it stores, or else those that `mask_rate` gives it."""
+        return self.predictions or masking.slot_count(self.max_length, mask_rate)
 
     def form(self) -> str:
         """In words, all that must be the same for two sets to be trained on together."""

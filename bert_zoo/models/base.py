@@ -91,10 +91,11 @@ class HeadedModel(keras.Model):
         backbone: The encoder.
         loss_scale: A `LossScale` when computing in float16, and otherwise None.
         micro_batches: Into how many micro-batches a replica splits its rows.
-        compile_micro_batches: Whether XLA compiles each micro-batch. That is for several replicas, where the whole
-            step cannot be compiled because it sums over them.
+        compile_micro_batches: Whether XLA compiles each micro-batch. That is for replicas over which XLA cannot
+            sum, so that the whole step cannot be compiled.
         call_on_micro_batch: Takes a function and a micro-batch, and gives the function's result. For a compiled step,
             the loop sets one that first fits the shapes to the micro-batch.
+        call_in_inference: The same for `infer`. On a TPU, the loop sets one that spreads the rows over the cores.
     """
 
     def __init__(self, backbone: Backbone) -> None:
@@ -104,6 +105,7 @@ class HeadedModel(keras.Model):
         self.micro_batches = 1
         self.compile_micro_batches = False
         self.call_on_micro_batch: Callable[[Callable[[Any], Any], Any], Any] = operator.call
+        self.call_in_inference: Callable[[Callable[[Any], Any], Any], Any] = operator.call
         self.built = True
 
     def compile(self, *arguments: Any, **keywords: Any) -> None:
@@ -123,6 +125,10 @@ class HeadedModel(keras.Model):
         Each figure is a weighted sum over the rows, since it is added up over micro-batches and replicas.
         """
         raise NotImplementedError
+
+    def infer(self, batch: Batch) -> tf.Tensor:
+        """The model's float32 outputs [B, ...] for a padded batch, without dropout."""
+        return self.call_in_inference(self, batch)
 
     def finish(self) -> None:
         """Called once, after the last step and before the weights are stored."""

@@ -34,7 +34,7 @@ class ChoiceReader(Classifier):
     def logits(self, rows: Rows) -> tf.Tensor:
         """Ragged rows to logits [B, K]."""
         batch = self._formatter.inputs(rows)
-        return _by_question(in_chunks(self, _by_choice(batch)), batch)
+        return _by_question(in_chunks(self.infer, _by_choice(batch)), batch)
 
 
 def _by_choice(batch: Batch) -> Batch:

@@ -47,7 +47,7 @@ class Classifier(HeadedModel):
 
     def logits(self, rows: Rows) -> tf.Tensor:
         """Ragged rows to float32 logits [B, classes], or scores [B, 1]."""
-        return self(pad(rows))
+        return self.infer(pad(rows))
 
     def add_loss_weights(self, batch: Batch) -> Batch:
         return {**batch, "weights": shares(batch, batch.get("weights"))}

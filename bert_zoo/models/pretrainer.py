@@ -8,7 +8,7 @@ from bert_zoo.encoders.backbone import Backbone, Batch
 from bert_zoo.layers import capacity
 from bert_zoo.layers.base import ACTIVATIONS, ConfiguredLayer, dense, norm
 from bert_zoo.layers.packing import Packing
-from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, shares
+from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, real_weights, shares
 from bert_zoo.settings.encoder import EncoderConfig
 
 # Google's code adds this to the number of masked tokens before it divides by it.
@@ -63,10 +63,12 @@ class Pretrainer(HeadedModel):
     Args:
         backbone: The encoder.
         next_sentence: Whether there is a next-sentence head beside the masked-LM head.
+        with_dropout: Whether training drops at the encoder's rates, or not at all.
     """
 
-    def __init__(self, backbone: Backbone, next_sentence: bool = True) -> None:
+    def __init__(self, backbone: Backbone, next_sentence: bool = True, with_dropout: bool = True) -> None:
         super().__init__(backbone)
+        self._with_dropout = with_dropout
         config = backbone.config
         self.masked_lm = MaskedWordHead(config)
         self.next_sentence = None
@@ -94,14 +96,15 @@ class Pretrainer(HeadedModel):
     def objective(self, batch: Batch) -> Logs:
         targets = _targets(batch)
         losses = {}
-        for head, logits in self(batch, training=True).items():
+        for head, logits in self(batch, training=self._with_dropout).items():
             labels, weights = targets[head]
             losses[f"{head}_loss"] = tf.reduce_sum(weights * cross_entropy(labels, logits))
         return {"loss": tf.add_n(list(losses.values())), **losses}
 
     def test_step(self, batch: Batch) -> Logs:
         """Each head's loss and accuracy as [sum, count], so that batches of any size can be added up."""
-        targets = _targets({**batch, "weights": tf.ones_like(batch["is_random"], tf.float32)})
+        batch = {**batch, "masked_weights": real_weights(batch, batch["masked_weights"])}
+        targets = _targets({**batch, "weights": real_weights(batch)})
         logs = {}
         for head, logits in self(batch).items():
             labels, weights = targets[head]

@@ -63,12 +63,12 @@ class PromptModel(HeadedModel):
         """
         demonstrations = self.demonstrations
         if demonstrations is None:
-            return self(pad(rows))
+            return self.infer(pad(rows))
         candidates = demonstrations.candidates(rows)
 
         def one_draw(uniform: tf.Tensor) -> tf.Tensor:
             chosen = demonstrations.choose(candidates, uniform)
-            return self(pad(demonstrations.append(rows, chosen)))
+            return self.infer(pad(demonstrations.append(rows, chosen)))
 
         # All draws at once would take that many times the memory.
         by_draw = tf.map_fn(one_draw, demonstrations.fixed_uniform(rows)[:draws], parallel_iterations=1)

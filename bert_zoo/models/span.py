@@ -47,7 +47,7 @@ class SpanReader(HeadedModel):
     def answers(self, rows: Rows) -> dict[str, tf.Tensor]:
         """Ragged questions and passages to the result of `best_spans`."""
         windows = self._formatter.windows(rows)
-        logits = in_chunks(self, pad(windows))
+        logits = in_chunks(self.infer, pad(windows))
         return best_spans(rows, windows, logits, self._formatter.reading.answer_limit)
 
 

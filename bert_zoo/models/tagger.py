@@ -41,7 +41,7 @@ class Tagger(HeadedModel):
         """The formatter's rows to the logits [T, classes] of all their tokens, one text after another."""
         assert self._formatter is not None
         windows = self._formatter.windows(rows)
-        return tf.gather_nd(in_chunks(self, pad(windows)), windows["places"])
+        return tf.gather_nd(in_chunks(self.infer, pad(windows)), windows["places"])
 
     def add_loss_weights(self, batch: Batch) -> Batch:
         labelled = (batch["tags"] >= 0) & tf.cast(batch["padding_mask"], tf.bool)

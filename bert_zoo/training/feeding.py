@@ -40,16 +40,17 @@ def shared(global_batches: Callable[[int], tf.data.Dataset]) -> Batches:
         batches = global_batches(first_step)
         if share == Share():
             return batches
-        return batches.map(lambda batch: each_view(lambda view: _worker_rows(view, share), batch))
+        return batches.map(lambda batch: each_view(lambda view: worker_rows(view, share), batch))
 
     return worker_batches
 
 
-def _worker_rows(view: View, share: Share) -> View:
+def worker_rows(view: View, share: Share) -> View:
+    """One worker's rows of a view, with filler rows so that their number is a multiple of `share.multiple`."""
     global_rows = tf.shape(view["token_ids"])[0]
     unit = share.workers * share.multiple
-    worker_rows = (global_rows + unit - 1) // unit * share.multiple
-    row_numbers = share.worker * worker_rows + tf.range(worker_rows)
+    row_count = (global_rows + unit - 1) // unit * share.multiple
+    row_numbers = share.worker * row_count + tf.range(row_count)
     is_real = row_numbers < global_rows
     taken = {key: tf.gather(values, tf.where(is_real, row_numbers, 0)) for key, values in view.items()}
     return taken | {"real": tf.cast(is_real, tf.float32)}
@@ -59,17 +60,22 @@ def with_fixed_shapes(batches: tf.data.Dataset, length: int, predictions: int) -
     """Pads every row to `length` tokens and `predictions` masked-LM targets. The first batch gives all other sizes."""
 
     def fix_view(view: View, first_view: View) -> View:
-        fixed = {}
-        for key, values in view.items():
-            shape = list(first_view[key].shape)
-            if key in _ONE_VALUE_A_TOKEN or key.startswith("masked_"):
-                shape[-1] = length if key in _ONE_VALUE_A_TOKEN else predictions
-                values = _with_width(values, shape)
-            fixed[key] = tf.ensure_shape(values, shape)
-        return fixed
+        shapes = {key: values.shape for key, values in padded_to(length, predictions, first_view).items()}
+        return {key: tf.ensure_shape(each, shapes[key]) for key, each in padded_to(length, predictions, view).items()}
 
     first_batch = next(iter(batches))
     return batches.map(lambda batch: each_view(fix_view, batch, first_batch))
+
+
+def padded_to(length: int, predictions: int, view: View) -> View:
+    """The view with `length` positions and `predictions` masked-LM targets in each row."""
+    padded = dict(view)
+    for key, values in view.items():
+        if key in _ONE_VALUE_A_TOKEN:
+            padded[key] = _with_width(values, length)
+        elif key.startswith("masked_"):
+            padded[key] = _with_width(values, predictions)
+    return padded
 
 
 def cut_to(length: int, view: View) -> View:
@@ -77,12 +83,13 @@ def cut_to(length: int, view: View) -> View:
     return {key: values[..., :length] if key in _ONE_VALUE_A_TOKEN else values for key, values in view.items()}
 
 
-def _with_width(values: tf.Tensor, shape: list[int]) -> tf.Tensor:
-    """Cuts or zero-pads the last axis to that of `shape`."""
-    *leading_axes, width = shape
+def _with_width(values: tf.Tensor, width: int) -> tf.Tensor:
+    """Cuts or zero-pads the last axis."""
+    leading_axes = values.shape[:-1]
     values = values[..., :width]
     missing = width - tf.shape(values)[-1]
-    return tf.pad(values, [[0, 0]] * len(leading_axes) + [[0, missing]])
+    padded = tf.pad(values, [[0, 0]] * len(leading_axes) + [[0, missing]])
+    return tf.ensure_shape(padded, [*leading_axes, width])
 
 
 def distribute(

@@ -21,6 +21,7 @@ from bert_zoo.layers import compat
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.training import checkpoints, feeding, hardware, metrics_log, rooms, signals, steps
 from bert_zoo.training.cluster import Cluster
+from bert_zoo.training.fixed_inference import FixedInference
 from bert_zoo.training.metrics_log import MetricsLog
 from bert_zoo.training.selection import Best, Selection
 
@@ -123,6 +124,9 @@ class Loop:
         with self._naming_faults(plan):
             if self.settings.static_shapes:
                 self.model.call_on_micro_batch = functools.partial(rooms.in_smallest, self.choose_rooms(plan))
+            if self.settings.strategy == "tpu":
+                rows = self.settings.batch_size // self.settings.accumulation
+                self.model.call_in_inference = FixedInference(self.strategy, rows, plan.length).by_row
             return steps.trace(self.model, self.strategy, self._batches(plan), self.settings)
 
     def choose_rooms(self, plan: TrainingPlan) -> list[rooms.Room]:
@@ -177,7 +181,7 @@ class Loop:
         """A call never runs past a step that is logged, saved or scored, or past the last."""
         periods = (self.settings.log_steps, self.settings.checkpoint_steps, plan.eval_steps, plan.steps)
         until_next_event = min(period - self.step % period for period in periods)
-        return min(steps.per_call(self.settings), until_next_event)
+        return min(steps.per_call(self.settings, self.strategy), until_next_event)
 
     def _batches(self, plan: TrainingPlan) -> Iterator[object]:
         @tf.autograph.experimental.do_not_convert  # nothing needs AutoGraph, and it takes seconds to start

@@ -8,13 +8,14 @@ import keras
 import tensorflow as tf
 
 from bert_zoo.settings.commands import TrainingSettings
+from bert_zoo.training import hardware
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.feeding import View, each_view
 
 # Takes the number of steps, and whether this worker has been asked to stop. Returns the figures by name.
 TakeSteps = Callable[[int, bool], dict[str, float]]
 
-_TPU_STEPS_PER_CALL = 100
+_STEPS_PER_CALL_ON_AN_ACCELERATOR = 100
 _SUMMED_OVER_STEPS = ("tokens", "steps")
 
 
@@ -28,12 +29,12 @@ def trace(model: keras.Model, strategy: tf.distribute.Strategy, batches: Any, se
         settings: Say how many micro-batches and steps a call has, and whether XLA compiles them.
 
     Returns:
-        A function that takes so many steps, or fewer if a figure is not finite. It returns the last step's figures,
-        the `steps` and `tokens` of the whole call, and `leaving`, which is above 0 if any worker was asked to stop.
+        A function that takes so many steps. It returns the last step's figures, the `steps` and `tokens` of the whole
+        call, and `leaving`, which is above 0 if any worker was asked to stop. If a step has a figure that is not
+        finite, all these are as they were after that step, and the weights are of no more use.
     """
-    # XLA can compile the whole step of a lone replica, but only the micro-batches of several. A TPU compiles
-    # whatever `strategy.run` is given, without being asked.
-    compile_whole_step = bool(settings.xla) and strategy is tf.distribute.get_strategy()
+    # A TPU compiles whatever `strategy.run` is given, without being asked.
+    compile_whole_step = bool(settings.xla) and _xla_can_sum_over_replicas(strategy)
     model.micro_batches = settings.accumulation
     model.compile_micro_batches = bool(settings.xla) and not compile_whole_step and settings.strategy != "tpu"
     names: list[str] = []  # of the figures, which travel as one vector; tracing fills it in
@@ -54,15 +55,14 @@ def trace(model: keras.Model, strategy: tf.distribute.Strategy, batches: Any, se
 
     @tf.function(autograph=False)
     def several_steps(batches: Any, leaving: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-        def goes_on(figures: tf.Tensor) -> tf.Tensor:
-            has_steps_left = figures[names.index("steps")] < count - 0.5  # a float, summed from fractions
-            return has_steps_left & tf.reduce_all(tf.math.is_finite(figures))
-
-        def add_step(figures: tf.Tensor) -> list[tf.Tensor]:
+        def add_step(taken: tf.Tensor, figures: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             totals = tf.where([name in _SUMMED_OVER_STEPS for name in names], figures, 0.0)
-            return [tf.ensure_shape(totals + one_step(batches, leaving), [len(names)])]
+            newest = tf.ensure_shape(totals + one_step(batches, leaving), [len(names)])
+            return taken + 1, tf.where(tf.reduce_all(tf.math.is_finite(figures)), newest, figures)
 
-        (figures,) = tf.while_loop(goes_on, add_step, [tf.zeros([len(names)])], parallel_iterations=1)
+        # The loop's condition reads no figure, so the host can queue a step before the device has finished the last.
+        start = (0, tf.zeros([len(names)]))
+        _, figures = tf.while_loop(lambda taken, _: taken < count, add_step, start, parallel_iterations=1)
         return figures
 
     as_tensor = {False: tf.constant(0.0), True: tf.constant(1.0)}
@@ -75,20 +75,28 @@ def trace(model: keras.Model, strategy: tf.distribute.Strategy, batches: Any, se
 
     def take_steps(count: int, leaving: bool) -> dict[str, float]:
         with placed():
-            if per_call(settings) == 1:
+            if per_call(settings, strategy) == 1:
                 figures = traced_step(batches, as_tensor[leaving])
             else:
-                figures = several_steps(batches, as_tensor[leaving], tf.constant(count, tf.float32))
+                figures = several_steps(batches, as_tensor[leaving], tf.constant(count))
         return dict(zip(names, figures.numpy().tolist(), strict=True))
 
     return take_steps
 
 
-def per_call(settings: TrainingSettings) -> int:
+def per_call(settings: TrainingSettings, strategy: tf.distribute.Strategy) -> int:
     """The most steps that are taken without coming back to Python."""
     if settings.steps_per_call:
         return settings.steps_per_call
-    return _TPU_STEPS_PER_CALL if settings.strategy == "tpu" else 1
+    is_accelerator = settings.strategy == "tpu" or hardware.device_type(strategy) == "GPU"
+    return _STEPS_PER_CALL_ON_AN_ACCELERATOR if is_accelerator else 1
+
+
+def _xla_can_sum_over_replicas(strategy: tf.distribute.Strategy) -> bool:
+    """True for a lone replica, and for the GPUs of one machine."""
+    if strategy is tf.distribute.get_strategy():
+        return True
+    return isinstance(strategy, tf.distribute.MirroredStrategy) and hardware.device_type(strategy) == "GPU"
 
 
 def _count_tokens(view: View) -> tf.Tensor:
