@@ -57,6 +57,16 @@ class Output:
     def _is_clearing(self) -> bool:
         return not self.resuming and not self.was_empty
 
+    def check_unrecorded(self, identity: Mapping[str, Any], assumed: Mapping[str, Any]) -> None:
+        """Refuses to resume a run under another value of a setting that its release did not have yet.
+
+        Args:
+            identity: What was passed to `claim`.
+            assumed: For each such setting, the value that stands for what the earlier release did.
+        """
+        unrecorded = {name: value for name, value in assumed.items() if name not in self.record["identity"]}
+        _refuse_changes(self.path, changes(unrecorded, identity))
+
     @contextlib.contextmanager
     def held(self, shared: bool = False) -> Iterator[None]:
         """Keeps other jobs on this machine out of the folder. The lock goes with the process, however that ends.
@@ -197,11 +207,14 @@ def claim(
         raise UserError(f"{output}: the folder is not empty ({some(names, 3)}). {_ADVICE}")
     with files.versioned_json(path / RUN, FORMAT_VERSION) as run:
         # Only what the earlier run recorded is compared, so a release that adds a setting can resume it.
-        changed = changes(run["identity"], record["identity"])
-        if changed:
-            raise UserError(f"{output}: it holds a run with other settings ({some(changed, 4)}). {_ADVICE}")
+        _refuse_changes(output, changes(run["identity"], record["identity"]))
         record["identity"] = run["identity"]
         return dataclasses.replace(fresh, record=record, resuming=True, notes=run["notes"])
+
+
+def _refuse_changes(output: str | Path, changed: list[str]) -> None:
+    if changed:
+        raise UserError(f"{output}: it holds a run with other settings ({some(changed, 4)}). {_ADVICE}")
 
 
 def _check_takeover(output: str, earlier_command: str, command: str, overwrite: bool) -> None:

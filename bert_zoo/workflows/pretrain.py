@@ -1,30 +1,37 @@
 """`pretrain`: trains an encoder on records with the masked-LM and next-sentence losses."""
 
 import dataclasses
-import statistics
-from collections.abc import Callable, Sequence
+import functools
+import math
+from collections.abc import Sequence
 from typing import NoReturn
 
-import keras
 import tensorflow as tf
 
 from bert_zoo.console import log
 from bert_zoo.corpus import google_records
 from bert_zoo.corpus import records as our_records
-from bert_zoo.corpus.batches import Stream, evaluation_batches
+from bert_zoo.corpus.batches import Stream
 from bert_zoo.corpus.records import RecordRange, Records
 from bert_zoo.errors import UserError
 from bert_zoo.inference.model import Model
 from bert_zoo.models.pretrainer import Pretrainer
 from bert_zoo.settings.commands import PretrainSettings, TrainingSettings
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text import masking, tokenizer_files
-from bert_zoo.training import acceleration, loop
+from bert_zoo.text import tokenizer_files
+from bert_zoo.training import acceleration, loop, pretraining_scores
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
+from bert_zoo.training.muon import Muon
+from bert_zoo.training.optimizer import BertAdam
 from bert_zoo.training.starting_point import Start, open_start
 
 _MASK_RATE = 0.15
+_ADAM_RATE = 1e-4
+_MUON_RATE_AT_WIDTH_1 = 0.064
+_OPTIMIZERS = {"adam": BertAdam, "muon": Muon}
+# A run that recorded none of these settings was trained at their defaults, which are Google's.
+_RECIPE = ("training_mask_rate", "dropout", "optimizer", "adam_beta1", "adam_beta2")
 
 
 def run(settings: PretrainSettings) -> Model:
@@ -40,25 +47,29 @@ def prepare(settings: PretrainSettings, strategy: tf.distribute.Strategy) -> tra
     start = _open_start(settings, sources[0])
     corpora = [_open_records(source, start, settings) for source in sources]
     _check_records(corpora, sources, settings)
+    settings = _with_learning_rate(settings, start.card.encoder.hidden_size)
     records = corpora[0]  # all are of one form
     eval_records, eval_blocks = _evaluation_records(corpora, start, settings)
 
-    mask_rate = settings.masked_lm_prob or _MASK_RATE
+    eval_mask_rate = settings.masked_lm_prob or _MASK_RATE
+    mask_rate = settings.masked_lm_prob or settings.training_mask_rate or _MASK_RATE
     next_sentence = records.pairs and settings.next_sentence is not False
     if next_sentence and not eval_records.pairs:
         raise UserError(f"{settings.eval_data}: it has no sentence pairs, but {settings.data} has.")
     identity = start.identity() | {
         "data_sha256": ",".join(corpus.fingerprint for corpus in corpora),
-        "masked_lm_prob": mask_rate,
+        "masked_lm_prob": eval_mask_rate,
         "weights": settings.weights,
         "next_sentence": next_sentence,
+        **{name: getattr(settings, name) for name in _RECIPE},
     }
     shards = {block.path for corpus in (*corpora, eval_records) for block in corpus.train}
     inputs = (settings.model, settings.vocab, settings.eval_data, *sources, *shards)
     output = training_run.claim(settings, "pretrain", identity, *inputs)
+    output.check_unrecorded(identity, assumed={name: getattr(PretrainSettings, name) for name in _RECIPE})
     settings = acceleration.settle(settings, start.card, strategy, output.notes)
 
-    model = start.build(lambda backbone: Pretrainer(backbone, next_sentence), settings, strategy)
+    model = start.build(lambda backbone: Pretrainer(backbone, next_sentence, settings.dropout), settings, strategy)
     model.backbone.check_length(records.max_length, settings.data)
     model.backbone.check_length(eval_records.max_length, str(settings.eval_data))
     stream = Stream(corpora, settings.batch_size, mask_rate, settings.seed, settings.shuffle, settings.weights)
@@ -67,17 +78,17 @@ def prepare(settings: PretrainSettings, strategy: tf.distribute.Strategy) -> tra
 
     evaluate = None
     if eval_blocks:
-        pieces = strategy.num_replicas_in_sync * settings.accumulation
-        limit = settings.max_eval_steps
-        batches = evaluation_batches(eval_records, eval_blocks, settings.batch_size, mask_rate, limit, pieces)
-        evaluate = evaluator(model, batches)
+        evaluate = pretraining_scores.on_held_out(model, eval_records, eval_blocks, eval_mask_rate, settings, strategy)
     else:
         log.info("%s has no held-out part; --eval_data names records to evaluate on.", settings.data)
     training_plan = dataclasses.replace(
         plan(stream, records, settings.steps, mask_rate), evaluate=evaluate, eval_steps=settings.checkpoint_steps
     )
     card = _card(start, records.max_length)
-    return training_run.Training(model, card, settings, output, strategy, training_plan, settings.warmup_steps)
+    optimizer = functools.partial(_OPTIMIZERS[settings.optimizer], betas=(settings.adam_beta1, settings.adam_beta2))
+    return training_run.Training(
+        model, card, settings, output, strategy, training_plan, settings.warmup_steps, optimizer
+    )
 
 
 def plan(stream: Stream, records: Records, steps: int, mask_rate: float) -> loop.TrainingPlan:
@@ -87,7 +98,7 @@ def plan(stream: Stream, records: Records, steps: int, mask_rate: float) -> loop
         steps=steps,
         batches=stream,
         length=records.max_length,
-        predictions=records.predictions or masking.slot_count(records.max_length, mask_rate),
+        predictions=records.most_targets(mask_rate),
         damaged=stream.damaged,
     )
 
@@ -102,34 +113,10 @@ def check_batch(settings: TrainingSettings, strategy: tf.distribute.Strategy) ->
         )
 
 
-def evaluator(model: keras.Model, batches: tf.data.Dataset, by_batch: bool = False) -> Callable[[], dict[str, float]]:
-    """Makes the function that gives a `Pretrainer`'s losses and accuracies on the batches.
-
-    Args:
-        model: The model, which is scored with the weights that it has at each call.
-        batches: Masked batches.
-        by_batch: Whether `loss` is the mean of the batches' losses, as Google's script reports it. Otherwise every
-            target counts alike.
-    """
-    test_step = tf.function(model.test_step, input_signature=[batches.element_spec], autograph=False)
-
-    def evaluate() -> dict[str, float]:
-        results = [test_step(batch) for batch in batches]
-        scores = _means(results)
-        if by_batch:
-            scores["loss"] = statistics.mean(_means([result])["loss"] for result in results)
-        return scores
-
-    return evaluate
-
-
-def _means(results: Sequence[dict[str, tf.Tensor]]) -> dict[str, float]:
-    """Each figure's mean over batches that give it as [sum, count]."""
-    means = {}
-    for name in results[0]:
-        total, count = tf.add_n([result[name] for result in results])
-        means[name] = float(tf.math.divide_no_nan(total, count))
-    return {"loss": means["masked_lm_loss"] + means.get("next_sentence_loss", 0), **means}
+def _with_learning_rate(settings: PretrainSettings, hidden_size: int) -> PretrainSettings:
+    """Fills in the optimizer's default rate. Muon's step grows with the root of the width, and its rate undoes that."""
+    default = _ADAM_RATE if settings.optimizer == "adam" else _MUON_RATE_AT_WIDTH_1 / math.sqrt(hidden_size)
+    return dataclasses.replace(settings, learning_rate=settings.learning_rate or default)
 
 
 def _sources(settings: PretrainSettings) -> list[str]:

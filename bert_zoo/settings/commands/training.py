@@ -52,7 +52,7 @@ class TrainingSettings:
         None, "How many devices the mirrored strategy uses. Default: all GPUs, or 2 CPUs.", **limits.DEVICES
     )
     precision: Precision = setting(
-        "auto", "The type of number to train in. auto is bfloat16 on a GPU or TPU that has it, and else float32."
+        "auto", "The type of number to train in. auto is bfloat16 where the device makes that faster, or else float32."
     )
     accumulation: int = setting(
         1, "Split each step into so many micro-batches, to save memory. The result is the same.", **limits.BATCH_SIZE
@@ -61,7 +61,9 @@ class TrainingSettings:
         None, "Compile the step with XLA, for a few fixed shapes. Default: on a GPU. A TPU always does."
     )
     steps_per_call: int | None = setting(
-        None, "The most steps to run in one call into TensorFlow. Default: 1, or 100 on a TPU.", **limits.INTERVAL
+        None,
+        "The most steps in one call into TensorFlow. Default: 1, or 100 on a GPU or TPU.",
+        **limits.INTERVAL,
     )
     tpu: str | None = setting(None, "With --strategy=tpu: the TPU's name or address. Default: this machine's.")
     tpu_zone: str | None = setting(None, "The zone of the TPU that --tpu names.")
@@ -109,11 +111,29 @@ class PretrainSettings(StartSettings):
     steps: int = setting(
         100_000, "Steps in all. A larger number extends an earlier run.", least=0, most=limits.MAX_STEPS
     )
-    learning_rate: float = setting(1e-4, PEAK_RATE, **limits.LEARNING_RATE)
+    learning_rate: float = setting(
+        None,
+        f"{PEAK_RATE} Default: 1e-4 for Adam. For Muon, 0.064 divided by the root of the hidden size.",
+        **limits.LEARNING_RATE,
+    )
     max_length: int | None = setting(
         None, "The records carry their own length. If this is given, it must agree.", least=3, most=limits.MAX_LENGTH
     )
-    masked_lm_prob: float | None = setting(None, "The share of tokens to predict. Default: 0.15.", above=0, below=1)
+    masked_lm_prob: float | None = setting(
+        None, "The share of tokens to predict, in training and in evaluation. Default: 0.15.", above=0, below=1
+    )
+    training_mask_rate: float | None = setting(
+        None,
+        "The share of tokens to predict in training alone. It gives way to --masked_lm_prob and to stored masks.",
+        above=0,
+        below=1,
+    )
+    dropout: bool = setting(True, "Train with the encoder's dropout. The model keeps its rates for fine-tuning anyway.")
+    optimizer: Literal["adam", "muon"] = setting(
+        "adam", "Google's Adam, or Muon for the matrices of dense layers and Adam for the rest."
+    )
+    adam_beta1: float = setting(0.9, "How much of Adam's first moment is kept at each step.", least=0, below=1)
+    adam_beta2: float = setting(0.999, "How much of Adam's second moment is kept at each step.", least=0, below=1)
     max_eval_steps: int = setting(100, "The most batches to evaluate on at each checkpoint.", **limits.INTERVAL)
 
 

@@ -11,6 +11,7 @@ from bert_zoo.models.pretrainer import Pretrainer
 from bert_zoo.settings.google import RunPretraining
 from bert_zoo.store.foreign import tf1
 from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.training import pretraining_scores
 from bert_zoo.workflows import pretrain
 from bert_zoo.workflows.google import inputs
 from bert_zoo.workflows.google.estimator import Estimator
@@ -40,7 +41,8 @@ def run(flags: RunPretraining) -> dict[str, float] | None:
     if not flags.do_eval:
         return None
     in_order = Stream([records], flags.eval_batch_size, mask_rate=0, seed=0, shuffle=False)
-    evaluate = pretrain.evaluator(model, in_order(first_step=0).take(flags.max_eval_steps), by_batch=True)
+    batches = in_order(first_step=0).take(flags.max_eval_steps)
+    evaluate = pretraining_scores.evaluator(model.test_step, batches, by_batch=True)
     return estimator.write_results(evaluate())
 
 
