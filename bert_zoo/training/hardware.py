@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import tensorflow as tf
 
@@ -9,6 +10,7 @@ from bert_zoo.console import log
 
 _HIDES_ALL_GPUS = ("", "-1")  # as values of CUDA_VISIBLE_DEVICES
 _FIRST_WITH_BFLOAT16 = (8, 0)  # NVIDIA's compute capability of the A100
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def report(strategy: tf.distribute.Strategy, compute_dtype: str, is_compiled: bool) -> None:
@@ -37,6 +39,12 @@ def has_bfloat16(strategy: tf.distribute.Strategy) -> bool:
         return device_type(strategy) == "TPU"
     details = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")]
     return all(each.get("compute_capability", (0, 0)) >= _FIRST_WITH_BFLOAT16 for each in details)
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether this is Linux on a CPU with instructions for bfloat16, and TensorFlow's oneDNN is there to use them."""
+    is_onednn_off = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("0", "false")
+    return not is_onednn_off and _CPU_INFO.is_file() and "avx512_bf16" in _CPU_INFO.read_text().split()
 
 
 def _misses_a_gpu() -> bool:

@@ -16,6 +16,7 @@ from bert_zoo.fileio import files, output_folder
 from bert_zoo.fileio.paths import locate
 from bert_zoo.kinds.prompt import sentence_embedder
 from bert_zoo.store import loading
+from bert_zoo.training import acceleration
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from sflm_tf.experiments import cell_run, report, results, similarity_bins
@@ -32,6 +33,7 @@ _FREE_SETTINGS = (
 )
 
 
+@acceleration.as_study()
 def run(settings: ExperimentSettings) -> results.Results:
     strategy = strategies.create(settings, one_process="An experiment")
     output = _claim(settings)

@@ -16,7 +16,7 @@ from bert_zoo.inputs import tasks
 from bert_zoo.settings import schema
 from bert_zoo.settings.commands import BenchmarkSettings, FinetuneSettings
 from bert_zoo.store import loading, model_folder
-from bert_zoo.training import checkpoints, starting_point
+from bert_zoo.training import acceleration, checkpoints, starting_point
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.workflows import finetune
@@ -42,6 +42,7 @@ class _PlannedRun(NamedTuple):
     settings: FinetuneSettings
 
 
+@acceleration.as_study()
 def run(settings: BenchmarkSettings) -> Results:
     if not settings.seeds:
         raise UserError("--seeds: give at least one.")
