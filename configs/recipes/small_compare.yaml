@@ -12,4 +12,5 @@ max_length: 64
 epochs: 2
 finetune_batch_size: 64
 finetune_learning_rate: 5e-4
+search_rates: true
 log_steps: 10

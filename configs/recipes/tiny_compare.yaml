@@ -13,4 +13,5 @@ max_length: 64
 epochs: 1
 finetune_batch_size: 64
 finetune_learning_rate: 1e-3
+search_rates: true
 log_steps: 20

@@ -7,6 +7,7 @@ import types
 import pytest
 import tensorflow as tf
 
+import bert_zoo
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.training import acceleration, hardware
 from tests import helpers
@@ -21,9 +22,10 @@ def pretend(monkeypatch, device_type, capabilities=()):
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": gpu})
 
 
-def settled(notes=(), long_text=None, **flags):
-    card = types.SimpleNamespace(long_text=long_text)
-    settings = acceleration.settle(TrainingSettings(output="run", **flags), card, None, dict(notes))
+def settled(notes=(), long_text=None, width=64, strategy=None, **flags):
+    card = types.SimpleNamespace(long_text=long_text, encoder=types.SimpleNamespace(hidden_size=width))
+    strategy = strategy or tf.distribute.get_strategy()
+    settings = acceleration.settle(TrainingSettings(output="run", **flags), card, strategy, dict(notes))
     return settings.precision, settings.xla
 
 
@@ -49,13 +51,52 @@ def test_flags_windows_and_runs_of_an_earlier_release_are_left_as_they_are(monke
     assert settled(notes={"steps": 10}) == ("float32", False)
 
 
+@pytest.fixture
+def cpu_with_bfloat16(monkeypatch, tmp_path_factory):
+    info = tmp_path_factory.mktemp("cpu") / "cpuinfo"
+    info.write_text("flags\t: avx2 avx512f avx512_bf16 avx512_vnni\n")
+    monkeypatch.setattr(hardware, "_CPU_INFO", info)
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    return info
+
+
+def test_a_cpu_with_the_instructions_trains_wide_encoders_in_bfloat16(cpu_with_bfloat16, monkeypatch):
+    assert settled(width=768) == ("bfloat16", False)
+    assert settled(width=128) == ("float32", False)
+    assert settled(width=768, notes={"steps": 10}) == ("float32", False)
+    assert settled(width=768, strategy=tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])) == ("float32", False)
+    with monkeypatch.context() as patch:
+        patch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+        assert settled(width=768) == ("float32", False)
+    cpu_with_bfloat16.write_text("flags\t: avx2 avx512f\n")
+    assert settled(width=768) == ("float32", False)
+
+
+def test_on_a_cpu_a_comparison_stays_in_float32(cpu_with_bfloat16, jobs, monkeypatch, caplog, tmp_path):
+    caplog.set_level("INFO", "bert_zoo")
+    monkeypatch.setattr(acceleration, "_NARROWEST_FOR_BFLOAT16_ON_A_CPU", 1)
+    flags = {name: jobs["finetune"][2][name] for name in ("model", "train")}
+    bert_zoo.compare(
+        **flags,
+        encoders="origin",
+        set={"num_hidden_layers": 1},
+        seeds=0,
+        epochs=0.1,
+        search_rates=False,
+        output=tmp_path,
+    )
+    assert "on one CPU in float32." in caplog.text
+    assert "bfloat16" not in caplog.text
+    assert settled() == ("bfloat16", False)
+
+
 @pytest.mark.parametrize("name", ["finetune", helpers.exhaustive("pretrain"), helpers.exhaustive("sflm")])
 def test_a_run_resumes_in_the_precision_that_it_began_with(jobs, monkeypatch, caplog, tmp_path, name):
     caplog.set_level("INFO", "bert_zoo")
     package, command, flags = jobs[name]
     train = getattr(importlib.import_module(package), command)
     with monkeypatch.context() as patch:
-        patch.setattr(hardware, "has_bfloat16", lambda _: True)
+        patch.setattr(acceleration, "_bfloat16_is_faster", lambda *_: True)
         train(**flags | {"steps": 1}, output=tmp_path)
     train(**flags | {"steps": 2}, output=tmp_path)
     assert caplog.text.count("on one CPU in bfloat16.") == 2

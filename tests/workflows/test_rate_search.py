@@ -1,4 +1,4 @@
-"""`compare --rate_factors`."""
+"""The search of learning rates in `compare`."""
 
 from unittest import mock
 
@@ -60,6 +60,24 @@ def test_each_encoder_gets_the_same_short_search_and_then_its_own_rates(flags, r
     runs.clear()
     assert "origin 1; dense 0.5" in cli("compare", **flags | {"seeds": "3,4"}).out
     assert [trial.settings.learning_rate for trial, _, _ in runs] == [0.02, 0.01]  # and so no second search
+
+
+def test_rates_are_searched_unless_one_is_given_or_the_folder_was_begun_without(flags, runs, monkeypatch, tmp_path):
+    def rates(folder, **changes):
+        runs.clear()
+        bert_zoo.compare(**flags | {"output": tmp_path / folder} | changes)
+        return [trial.settings.learning_rate for trial, _, _ in runs]
+
+    monkeypatch.setitem(SCORES, "origin", SCORES["origin"] | {5e-5: 0.5, 1e-4: 0.6, 2e-4: 0.7})
+    no_rates = {"learning_rate": None, "finetune_learning_rate": None}
+    assert rates("default", **no_rates) == [5e-5, 1e-4, 2e-4, 2e-4]
+    assert rates("typed") == [0.02]
+    assert rates("asked", search_rates=True) == [0.01, 0.02, 0.04, 0.02]
+    assert rates("earlier", **no_rates, search_rates=False) == [1e-4]
+    assert rates("earlier", **no_rates, seeds=4) == [1e-4]
+
+    (tmp_path / "few.csv").write_text("text,label\ncat,动物\nfig,fruit\n")
+    assert rates("few", **no_rates, train=tmp_path / "few.csv") == [1e-4]
 
 
 @pytest.mark.parametrize(("first", "second"), [({}, {"rate_factors": 1}), ({"rate_factors": 1}, {})])

@@ -97,7 +97,7 @@ class CompareSettings(TaskSettings, TrainingSettings):
     warmup_steps: int | None = setting(
         None, "Steps of pre-training over which the rate rises. Default: a tenth.", least=0, most=limits.MAX_STEPS
     )
-    learning_rate: float = setting(1e-4, PEAK_RATE, **limits.LEARNING_RATE)
+    learning_rate: float = setting(None, f"{PEAK_RATE} Default: 1e-4.", **limits.LEARNING_RATE)
     epochs: float = setting(3.0, "Passes over the training rows in fine-tuning.", **limits.EPOCHS)
     finetune_batch_size: int | None = setting(
         None, "Examples in a step of fine-tuning. Default: --batch_size.", **limits.BATCH_SIZE
@@ -105,15 +105,20 @@ class CompareSettings(TaskSettings, TrainingSettings):
     finetune_learning_rate: float | None = setting(
         None, "The peak learning rate in fine-tuning. Default: --learning_rate.", **limits.LEARNING_RATE
     )
+    search_rates: bool | None = setting(
+        None,
+        "Try each encoder briefly at half, once and twice the learning rates, and compare it at its best. "
+        "Default: yes, unless you give a rate.",
+    )
     rate_factors: tuple[float, ...] = setting(
         (),
-        "Try each encoder briefly at these multiples of the learning rates, like 0.5,1,2, and compare it at its best.",
+        "Search these multiples of the learning rates, like 0.25,0.5,1, whatever --search_rates says.",
         least=0.001,
         most=1000,
         longest=100,
     )
     search_length: float = setting(
-        0.25, "The share of a full run's steps and epochs that each try of --rate_factors takes.", above=0, most=1
+        0.25, "The share of a full run's steps and epochs that each try of a rate takes.", above=0, most=1
     )
     control: bool = setting(False, "Also run the baseline with no pre-training, to show what pre-training adds.")
     share: str = setting(

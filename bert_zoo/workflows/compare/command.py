@@ -11,8 +11,9 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, output_folder
 from bert_zoo.fileio.paths import locate
 from bert_zoo.settings.commands import CompareSettings
+from bert_zoo.training import acceleration
 from bert_zoo.training import run as training_run
-from bert_zoo.workflows.compare import entrants, folder, lineup, report, summary
+from bert_zoo.workflows.compare import entrants, folder, lineup, rate_search, report, summary
 from bert_zoo.workflows.compare.entrants import Entrant
 from bert_zoo.workflows.compare.folder import Record
 from bert_zoo.workflows.compare.rate_search import RateSearch
@@ -32,13 +33,15 @@ class _PlannedRun(NamedTuple):
     seed: int
 
 
+@acceleration.as_study()
 def run(settings: CompareSettings) -> dict[str, Any]:
     share = _parse_share(settings.share)
     _check(settings)
     listed = entrants.listed(settings)
-    trial = Trial(_with_earlier_casing(settings))
-    search = RateSearch(trial) if settings.rate_factors else None
-    output = _claim(trial, baseline=listed[0].name)
+    trial = Trial(_with_earlier_casing(rate_search.with_defaults(settings)))
+    earlier_identity = None if settings.overwrite else output_folder.earlier_identity(settings.output, _COMMAND)
+    search = rate_search.wanted(trial, earlier_identity)
+    output = _claim(trial, search, baseline=listed[0].name)
     known = folder.read_encoders(output.path) if output.resuming else {}
     measured = lineup.measure(trial, listed, known, output.path)
     newcomers = [each for each in measured if each.entrant.name not in known]
@@ -94,7 +97,7 @@ def _with_earlier_casing(settings: CompareSettings) -> CompareSettings:
     return dataclasses.replace(settings, lower_case=records[0]["start"]["tokenizer"].get("lower_case"))
 
 
-def _claim(trial: Trial, baseline: str) -> output_folder.Output:
+def _claim(trial: Trial, search: RateSearch | None, baseline: str) -> output_folder.Output:
     settings = trial.settings
     identity = {name: getattr(settings, name) for name in _DECISIVE} | {
         "metric": trial.metric,
@@ -102,16 +105,16 @@ def _claim(trial: Trial, baseline: str) -> output_folder.Output:
         "train_sha256": trial.train.fingerprint(),
         "dev_sha256": trial.dev.fingerprint(),
     }
-    if settings.rate_factors:
+    if search:
         identity |= {
-            "rate_factors": sorted(set(settings.rate_factors)),
+            "rate_factors": search.factors,
             "search_length": settings.search_length,
             "seed": settings.seed,
         }
     records = [settings.data, *settings.data.split(",")] if settings.data else []
     inputs = [settings.model, settings.vocab, settings.train, settings.dev, *records]
     output = output_folder.claim(settings.output, _COMMAND, identity, settings.overwrite, inputs)
-    if settings.rate_factors and "rate_factors" not in output.record["identity"]:
+    if search and "rate_factors" not in output.record["identity"]:
         raise UserError(
             f"{settings.output}: it was begun without --rate_factors. Choose another --output, or pass --overwrite."
         )

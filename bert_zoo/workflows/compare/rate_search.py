@@ -1,12 +1,15 @@
-"""`--rate_factors`: gives every encoder the same short search for the learning rates that suit it."""
+"""Gives every encoder the same short search for the learning rates that suit it."""
 
+import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from bert_zoo.console import log
 from bert_zoo.errors import Diverged, UserError
 from bert_zoo.fileio import files
+from bert_zoo.settings.commands import CompareSettings
 from bert_zoo.training import run as training_run
 from bert_zoo.workflows import finetune
 from bert_zoo.workflows.compare import folder
@@ -14,13 +17,49 @@ from bert_zoo.workflows.compare.entrants import Entrant
 from bert_zoo.workflows.compare.folder import Record
 from bert_zoo.workflows.compare.trial import Trial
 
+_USUAL_RATE = 1e-4
+_USUAL_FACTORS = (0.5, 1.0, 2.0)
+
+
+def with_defaults(settings: CompareSettings) -> CompareSettings:
+    """Fills in `learning_rate` and `search_rates`. Rates that the user gives are used as they are."""
+    search_rates = settings.search_rates
+    if search_rates is None:
+        search_rates = settings.learning_rate is None and settings.finetune_learning_rate is None
+    return dataclasses.replace(settings, learning_rate=settings.learning_rate or _USUAL_RATE, search_rates=search_rates)
+
+
+def wanted(trial: Trial, earlier_identity: Mapping[str, Any] | None) -> "RateSearch | None":
+    """The search that a comparison is to have, if any.
+
+    Args:
+        trial: The comparison's rows and settings.
+        earlier_identity: What its folder has recorded, if it is being resumed.
+    """
+    if trial.settings.rate_factors:
+        return RateSearch(trial, trial.settings.rate_factors)
+    if not trial.settings.search_rates:
+        return None
+    if earlier_identity is not None and "rate_factors" not in earlier_identity:
+        log.info("This comparison was begun without a search of rates, so it goes on without one.")
+        return None
+    _, held_out = finetune.hold_out(trial.train, trial.finetune_settings)
+    if held_out is None:
+        log.info("There are too few rows to search rates on, so all encoders get the same ones.")
+        return None
+    return RateSearch(trial, _USUAL_FACTORS)
+
 
 class RateSearch:
-    """Short runs at several rates, scored on held-out training rows. The comparison's dev rows play no part."""
+    """Short runs at several rates, scored on held-out training rows. The comparison's dev rows play no part.
 
-    def __init__(self, trial: Trial) -> None:
+    Attributes:
+        factors: The multiples of the learning rates that are tried, smallest first.
+    """
+
+    def __init__(self, trial: Trial, factors: Sequence[float]) -> None:
         self._settings = trial.settings
-        self._factors = sorted(set(trial.settings.rate_factors))
+        self.factors = sorted(set(factors))
         train, held_out = finetune.hold_out(trial.train, trial.finetune_settings)
         if held_out is None:
             raise UserError(f"{train.path}: too few rows to hold some out for --rate_factors. Leave that flag out.")
@@ -28,7 +67,7 @@ class RateSearch:
 
     def models_folders(self, entrant: Entrant) -> list[str]:
         """Where an entrant's short runs train, relative to the comparison's folder."""
-        return [folder.search_folder(entrant.name, factor) for factor in self._factors]
+        return [folder.search_folder(entrant.name, factor) for factor in self.factors]
 
     def run(self, entrant: Entrant, steps: int, output: Path) -> Record:
         """Tries each factor. A search that was stopped resumes, as its models stay until `remove_models`.
@@ -42,14 +81,16 @@ class RateSearch:
             The chosen `rate_factor`, and as `rate_search` each factor's score, which is None if its run diverged.
         """
         short_steps = math.ceil(steps * self._settings.search_length)
-        scores = {factor: self._score(entrant, factor, short_steps, output) for factor in self._factors}
+        scores = {factor: self._score(entrant, factor, short_steps, output) for factor in self.factors}
         finished = {factor: score for factor, score in scores.items() if score is not None}
         if not finished:
             raise UserError(f"{entrant.name} diverged at every rate. Lower --learning_rate or --rate_factors.")
         best = _best_factor(finished)
         log.info("%s takes %g times the rates.", entrant.name, best)
-        if len(self._factors) > 1 and best in (self._factors[0], self._factors[-1]):
-            log.warning("%g is at an end of --rate_factors, so %s may do better beyond it.", best, entrant.name)
+        if len(self.factors) > 1 and best in (self.factors[0], self.factors[-1]):
+            log.warning(
+                "%g is at an end of the search, so %s may do better with wider --rate_factors.", best, entrant.name
+            )
         return {
             "rate_factor": best,
             "rate_search": [{"factor": factor, "score": score} for factor, score in scores.items()],
