@@ -81,7 +81,7 @@ def main(command: str, *arguments: str) -> None:
         older.run("pytest", *(arguments or ("-m", "smoke", *PARALLEL)))
     elif command == "speed":
         pytorch = Environment(ROOT / ".venv-pytorch", "constraints.txt")
-        newest.install()
+        newest.install(*(["gpu"] if shutil.which("nvidia-smi") else []))
         older.install("garden")
         pytorch.install("parity")
         newest.run("tools.speed", f"--garden={older.python}", f"--pytorch={pytorch.python}", *arguments)

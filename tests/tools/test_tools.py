@@ -12,6 +12,7 @@ from bert_zoo.text.wordpiece import WordPiece
 from tests import helpers
 from tools import tables
 from tools.speed import plain_data, race
+from tools.speed.rows import Rows
 
 
 def test_the_plain_tokenizer_gives_our_ids(real):
@@ -60,6 +61,26 @@ def test_contenders_take_turns_and_a_failure_is_named(tmp_path):
             race.run([contender("broken", "exit(3)")], 1, log)
     assert order.read_text() == "ababba"
     assert [len(timings["seconds"]) for timings in found.values()] == [2, 2]
+
+
+def test_with_a_gpu_only_training_is_timed_and_its_contenders_see_that_gpu(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho Stand-in $1")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert race.machine()["gpu"] is None  # the tests hide all GPUs
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,1")
+    assert race.machine()["gpu"] == "Stand-in --id=3"
+
+    rows = Rows(tmp_path, tmp_path, "python", "python", "python", "bfloat16", on_gpu=True).all()
+    assert not {"multiply", "serve_1", "data"} & set(rows)
+    ours, pytorch, *others = rows["finetune_sst2"]()
+    assert (pytorch.name, pytorch.job["precision"], pytorch.job["on_gpu"]) == ("PyTorch", "bfloat16", True)
+    assert {each.module for each in others} == {"hub"}
+
+    line = ["/bin/sh", "-c", f"echo $CUDA_VISIBLE_DEVICES > {tmp_path / 'seen'}"]
+    with (tmp_path / "log").open("w") as log:
+        race.run([ours._replace(job=ours.job | {"work": "command", "steps": 1, "line": line})], 1, log)
+    assert (tmp_path / "seen").read_text() == "3\n"
 
 
 def test_the_docs_tables_are_those_of_the_stored_results():

@@ -1,6 +1,8 @@
 """Times BERT Zoo beside its peers, on an idle Linux machine. `python3 tools/dev.py speed` sets the peers up first.
 
 python -m tools.speed --data=FOLDER --output=speed.json [--rows=sflm,pretrain] [--precision=bfloat16]
+
+Where there is a GPU, it times only training, and on that GPU. An empty CUDA_VISIBLE_DEVICES keeps it to the CPU.
 """
 
 import re
@@ -24,7 +26,7 @@ _OUTPUT = flags.DEFINE_string("output", None, "A new JSON file for every round's
 _ROWS = flags.DEFINE_list("rows", [], "Default: all.")
 _ONLY = flags.DEFINE_string("only", "", "A pattern that a contender's name must match. We always take part.")
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "Timed rounds.", lower_bound=1)
-_PRECISION = flags.DEFINE_enum("precision", "float32", ["float32", "bfloat16"], "Of training.")
+_PRECISION = flags.DEFINE_enum("precision", None, ["float32", "bfloat16"], "Of training. Default: bfloat16 on a GPU.")
 _PROFILE = flags.DEFINE_boolean("profile", False, "Run only our own step, an op at a time, and store each op's share.")
 _BASELINE = flags.DEFINE_string("baseline", None, "An earlier checkout, with its own .venv, to time beside this one.")
 _PYTORCH = flags.DEFINE_string("pytorch", sys.executable, "The Python that has PyTorch.")
@@ -48,11 +50,13 @@ def run(work: Path) -> None:
     """Times each row, and stores the results after each. `work` is a folder for models and batches."""
     output = output_file.claim(str(_OUTPUT.value), overwrite=False)
     data = Path(str(_DATA.value)).resolve()
-    rows = Rows(data, work, _PYTORCH.value, _KERAS_HUB.value, _GARDEN.value, _PRECISION.value).all()
+    on_gpu = bool(race.first_gpu())
+    precision = _PRECISION.value or ("bfloat16" if on_gpu else "float32")
+    rows = Rows(data, work, _PYTORCH.value, _KERAS_HUB.value, _GARDEN.value, precision, on_gpu).all()
     for name in _ROWS.value:
         if name not in rows:
             raise UserError(f"--rows: there is no '{name}'. {suggest(name, rows)}")
-    results = {"format_version": FORMAT_VERSION, **race.machine(), "precision": _PRECISION.value, "rows": {}}
+    results = {"format_version": FORMAT_VERSION, **race.machine(), "precision": precision, "rows": {}}
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.with_suffix(".log").open("a") as log:
         for name in _ROWS.value or rows:

@@ -59,9 +59,11 @@ def _training(package: str, function: str, job: Job) -> Ready:
     with tf_startup.starting():
         importlib.import_module("tensorflow")
     from bert_zoo.corpus.batches import Share
-    from bert_zoo.training import flops
+    from bert_zoo.training import flops, hardware
 
     training = prepared_run(package, function, job)
+    if job["on_gpu"] and hardware.device_type(training.strategy) != "GPU":
+        raise RuntimeError("TensorFlow finds no GPU. Install the extra `gpu`.")
     plan = dataclasses.replace(training.plan, select=None)  # no contender keeps a copy of its best weights
     loop = dataclasses.replace(training, plan=plan).new_loop()
     all_batches = plan.batches(0, Share())

@@ -15,11 +15,12 @@ _FIXED_LENGTH = 128  # of the untuned SFLM step
 torch.set_flush_denormal(True)  # as TensorFlow does
 
 
-def _tensors(batch: Any) -> Any:
+def _tensors(batch: Any, device: str = "cpu") -> Any:
     """Nested NumPy arrays as tensors. Ids and masks become int64, which `transformers` expects."""
     if isinstance(batch, dict):
-        return {key: _tensors(value) for key, value in batch.items()}
-    return torch.from_numpy(batch).long() if batch.dtype.kind in "ib" else torch.from_numpy(batch)
+        return {key: _tensors(value, device) for key, value in batch.items()}
+    tensor = torch.from_numpy(batch).to(device)
+    return tensor.long() if batch.dtype.kind in "ib" else tensor
 
 
 def _inputs(view: dict[str, Any]) -> dict[str, Any]:
@@ -35,12 +36,14 @@ def _masked(states: Any, view: dict[str, Any]) -> tuple[Any, Any]:
 
 def _training(job: Job, model: Any, loss: Callable[[Any], Any], decay: float = 0.01) -> Ready:
     """Steps of AdamW with clipping on `loss(batch)`, over the batches that our pipeline made."""
-    batches = [_tensors(batch) for batch in worker.batches(job)]
+    device = "cuda" if job["on_gpu"] else "cpu"
+    batches = [_tensors(batch, device) for batch in worker.batches(job)]
+    model.to(device)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, weight_decay=decay, fused=not job.get("untuned"))
     model.train()
 
     def step(index: int) -> float:
-        with torch.autocast("cpu", torch.bfloat16, enabled=job["precision"] == "bfloat16"):
+        with torch.autocast(device, torch.bfloat16, enabled=job["precision"] == "bfloat16"):
             value = loss(batches[index])
         value.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -102,7 +105,7 @@ def sflm_loss(model: Any, batch: dict[str, Any], untuned: bool, threshold: float
     def run_view(view: dict[str, Any]) -> tuple[Any, Any]:
         """The label words' logits [B, classes], and every position's state (or, untuned, its logits)."""
         token_ids, mask = view["token_ids"], view["padding_mask"]
-        at_slots = (torch.arange(len(token_ids)), view["slots"][:, 0])
+        at_slots = (torch.arange(len(token_ids), device=token_ids.device), view["slots"][:, 0])
         if untuned:
             padding = (0, _FIXED_LENGTH - token_ids.shape[1])
             logits = model(functional.pad(token_ids, padding), functional.pad(mask, padding)).logits

@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -16,12 +17,24 @@ from tools.speed.worker import Job
 _THIS_CHECKOUT = Path(__file__).resolve().parents[2]
 
 
+def first_gpu() -> str:
+    """The first GPU that may be used, as CUDA_VISIBLE_DEVICES names it. It is empty if there is none."""
+    first, _, _ = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")
+    return first if shutil.which("nvidia-smi") and first != "-1" else ""
+
+
+def _gpu_name() -> str:
+    query = ["nvidia-smi", f"--id={first_gpu()}", "--query-gpu=name", "--format=csv,noheader"]
+    return subprocess.run(query, capture_output=True, text=True, check=True).stdout.strip()
+
+
 def machine() -> dict[str, Any]:
     """What the times were measured on."""
     about = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     wanted = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_int8", "amx_bf16")
     return {
         "cpu": about.get("model name"),
+        "gpu": _gpu_name() if first_gpu() else None,
         "threads": len(os.sched_getaffinity(0)),
         "instructions": [name for name in wanted if name in about.get("flags", "").split()],
         "tensorflow": importlib.metadata.version("tensorflow"),
@@ -54,10 +67,11 @@ class _Worker:
     def __init__(self, contender: Contender, log: IO[str]) -> None:
         self._name = contender.name
         self._log_name = log.name
+        visible_gpus = first_gpu() if contender.job.get("on_gpu") else ""
         self.process: Any = subprocess.Popen(
             [contender.python, "-m", "tools.speed.worker", contender.module, json.dumps(contender.job)],
             cwd=contender.checkout,
-            env={**os.environ, "NO_GCE_CHECK": "true", "CUDA_VISIBLE_DEVICES": "", **contender.environment},
+            env={**os.environ, "NO_GCE_CHECK": "true", "CUDA_VISIBLE_DEVICES": visible_gpus, **contender.environment},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

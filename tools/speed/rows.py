@@ -10,6 +10,7 @@ from typing import Any
 from tools.speed.race import Contender
 from tools.speed.worker import Job
 
+_MORE_STEPS_ON_A_GPU = 25  # times as many in a round, which would otherwise be too short to time
 MATRIX = 2048
 
 # What our commands do to glibc's allocator. TensorFlow's peers get it by running the same code.
@@ -27,6 +28,7 @@ class Rows:
         work: A scratch folder.
         pytorch, keras_hub, garden: The Python of each peer's environment.
         precision: What training computes in.
+        on_gpu: Whether to train on the first GPU. The rows that are not about training are then left out.
     """
 
     data: Path
@@ -35,11 +37,11 @@ class Rows:
     keras_hub: str
     garden: str
     precision: str
+    on_gpu: bool = False
 
     def all(self) -> dict[str, Callable[[], list[Contender]]]:
         """For each row's name, a function that makes its contenders."""
-        return {
-            "multiply": self._multiply,
+        training: dict[str, Callable[[], list[Contender]]] = {
             "sflm": self._sflm,
             "sflm_untuned": self._sflm_untuned,
             "finetune_tnews": lambda: self._finetune("clue/tnews", "clue/tnews", "zh", 15),
@@ -49,6 +51,12 @@ class Rows:
             "finetune_modernbert": lambda: self._finetune_checkpoint("answerdotai/ModernBERT-base"),
             "pretrain": self._pretrain,
             "rnn_in": lambda: [self._pretraining("rnn_in"), self._pretraining("origin")._replace(name="our Origin")],
+        }
+        if self.on_gpu:
+            return training
+        return {
+            "multiply": self._multiply,
+            **training,
             "serve_1": lambda: self._serve(batch_size=1, steps=48),
             "serve_32": lambda: self._serve(batch_size=32, steps=3),
             "serve_1_stock": lambda: _stock(self._serve(batch_size=1, steps=48)),
@@ -65,15 +73,21 @@ class Rows:
 
     def _ours(self, work: str, steps: int, flags: dict[str, Any], **more: Any) -> Contender:
         flags = flags | {"output": str(self.work / "model")}
+        if self.on_gpu:
+            steps *= _MORE_STEPS_ON_A_GPU
         job = {"work": work, "steps": steps, "flags": flags, "batches": str(self.work / "batches.pickle")}
-        return Contender("ours", sys.executable, "ours", job | {"precision": self.precision} | more)
+        device = {"precision": self.precision, "on_gpu": self.on_gpu}
+        return Contender("ours", sys.executable, "ours", job | device | more)
 
     def _torch(self, job: Job) -> Contender:
         return Contender("PyTorch", self.pytorch, "pytorch", job, _ALLOCATOR)
 
     def _with_peers(self, ours: Contender) -> list[Contender]:
         contenders = [ours, self._torch(ours.job)]
-        for name, python, module in (("KerasHub", self.keras_hub, "hub"), ("Garden", self.garden, "garden")):
+        peers = [("KerasHub", self.keras_hub, "hub")]
+        if not self.on_gpu:  # the Garden's environment has no CUDA libraries
+            peers.append(("Garden", self.garden, "garden"))
+        for name, python, module in peers:
             contenders.append(Contender(name, python, module, ours.job | {"xla": False}))
             contenders.append(Contender(f"{name} with XLA", python, module, ours.job | {"xla": True}))
         return contenders
