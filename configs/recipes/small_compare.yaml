@@ -3,7 +3,6 @@ set: {hidden_size: 128, num_attention_heads: 2, intermediate_size: 512}
 set_for:
   bort: &wide {hidden_size: 168, intermediate_size: 128}
   dense: *wide
-  modern: {intermediate_size: 344}  # three maps of this size have about as many weights as Origin's two
 control: true
 steps: 2000
 batch_size: 32
@@ -12,5 +11,4 @@ max_length: 64
 epochs: 2
 finetune_batch_size: 64
 finetune_learning_rate: 5e-4
-search_rates: true
 log_steps: 10

@@ -4,7 +4,6 @@ set: {hidden_size: 64, num_hidden_layers: 2, num_attention_heads: 2, intermediat
 set_for:
   bort: &wide {hidden_size: 84, num_hidden_layers: 3, intermediate_size: 64}
   dense: *wide
-  modern: {intermediate_size: 168}  # three maps of this size have about as many weights as Origin's two
 control: true
 steps: 5000
 batch_size: 32
@@ -13,5 +12,4 @@ max_length: 64
 epochs: 1
 finetune_batch_size: 64
 finetune_learning_rate: 1e-3
-search_rates: true
 log_steps: 20
