@@ -6,6 +6,7 @@ Runs that `--work` already holds are not repeated. The part `timed` needs an idl
 """
 
 import importlib
+import itertools
 import json
 import logging
 import tempfile
@@ -50,7 +51,7 @@ _CHANGES: list[Flags] = [
 class Run(NamedTuple):
     flags: Flags
     loss: float  # the masked-LM loss on held-out documents, with Google's masking
-    seconds: float  # of the training steps
+    seconds: float  # of the training steps; only those of the part `timed` are meant to be compared
 
 
 def _folder(typed: Flags) -> Path:
@@ -95,24 +96,26 @@ def _timed(results: Results) -> Results:
     return timed
 
 
-def _tnews(results: Results) -> Results:
-    """Each finalist's dev accuracy after an epoch of TNEWS, for three seeds of fine-tuning."""
+def _tnews(results: Results) -> list[Results]:
+    """Each finalist's dev accuracy after an epoch of TNEWS, at two learning rates and with three seeds."""
     task: Flags = {"task": "clue/tnews", "data_dir": _TNEWS.value}
-    recipe: Flags = {"epochs": 1, "batch_size": 64, "learning_rate": 1e-3, "max_length": 64}
-    accuracies: dict[str, list[float]] = {}
-    for name, finalist in results["race"]["finalists"].items():
+    scored = []
+    for (name, finalist), rate in itertools.product(results["race"]["finalists"].items(), (5e-4, 1e-3)):
         model = _folder(finalist["flags"])
+        recipe: Flags = {"epochs": 1, "batch_size": 64, "learning_rate": rate, "max_length": 64}
+        accuracies = []
         for seed in range(3):
-            output = model.with_name(f"{model.name}-tnews-{seed}")
+            output = model.with_name(f"{model.name}-tnews-{rate}-{seed}")
             bert_zoo.finetune(model=model, seed=seed, output=output, **task, **recipe)
-            accuracies.setdefault(name, []).append(bert_zoo.evaluate(model=output, **task)["accuracy"])
-    return accuracies
+            accuracies.append(bert_zoo.evaluate(model=output, **task)["accuracy"])
+        scored.append({"recipe": name, "learning_rate": rate, "accuracies": accuracies})
+    return scored
 
 
 def _changes(_: Results) -> list[Results]:
     """The recipe as it is, and then with one setting changed at a time."""
     unchanged = _EFFICIENT | {"steps": _STEPS_OF_A_CHANGE}
-    return [_pretrain(unchanged | change)._replace(flags=change)._asdict() for change in _CHANGES]
+    return [{"change": change, "loss": _pretrain(unchanged | change).loss} for change in _CHANGES]
 
 
 def main(_: list[str]) -> None:

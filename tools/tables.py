@@ -7,7 +7,7 @@ import collections
 import re
 from collections.abc import Callable
 from pathlib import Path
-from statistics import mean, stdev
+from statistics import mean, median, stdev
 from typing import Any
 
 from bert_zoo.fileio import files
@@ -56,6 +56,36 @@ def _compiled_step(results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _pretraining_race(*races: dict[str, Any]) -> list[list[str]]:
+    rows = [["Records", "Width", "Google's: best rate", "steps", "loss", "`efficient_pretrain`: steps", "loss", "Time"]]
+    for race in races:
+        google, ours = race["timed"]["google"], race["timed"]["efficient"]
+        row = [f"`{race['data']}`", str(race["width"]), f"{google['flags']['learning_rate']:g}"]
+        for run in (google, ours):
+            row += [f"{run['flags']['steps']:,}", f"{run['loss']:.2f}"]
+        rows.append([*row, f"{ours['seconds'] / google['seconds']:.2f}×"])
+    return rows
+
+
+def _pretraining_changes(race: dict[str, Any]) -> list[list[str]]:
+    rows = [["Change", "Held-out loss"]]
+    for run in race["changes"]:
+        flags = " ".join(f"`--{name}={str(value).lower()}`" for name, value in run["change"].items())
+        rows.append([flags or "none", f"{run['loss']:.2f}"])
+    return rows
+
+
+def _precision(results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Model", "Width", "Speed in bfloat16", "Accuracy: float32", "bfloat16"]]
+    for model, runs in results["models"].items():
+        full, half = runs["float32"], runs["bfloat16"]
+        speeds = [before / after for before, after in zip(full["seconds"], half["seconds"], strict=True)]
+        speed = f"{median(speeds):.2f}× ({min(speeds):.2f}–{max(speeds):.2f})"
+        accuracies = (f"{100 * mean(each['accuracies']):.1f}" for each in (full, half))
+        rows.append([f"`{model.rpartition('/')[2]}`", str(runs["width"]), speed, *accuracies])
+    return rows
+
+
 def _one_change(results: dict[str, Any]) -> list[list[str]]:
     """Each variant of an experiment beside the first, paired by task and split."""
     first = results["runs"][0]
@@ -84,6 +114,9 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "flipped": _flipped,
     "hand_set": _hand_set,
     "one_change": _one_change,
+    "precision": _precision,
+    "pretraining_changes": _pretraining_changes,
+    "pretraining_race": _pretraining_race,
     "two_files": _two_files,
     "serving": speed.serving,
     "speed": speed.headlines,

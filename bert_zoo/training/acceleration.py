@@ -31,7 +31,7 @@ def settle(settings: Settings, card: ModelCard, strategy: tf.distribute.Strategy
     if has_begun:  # a run that noted neither is from a release in which the defaults were float32 and no XLA
         precision, xla = notes.get("precision", "float32"), notes.get("xla", False)
     else:
-        precision = "bfloat16" if _bfloat16_is_faster(card, strategy) else "float32"
+        precision = "bfloat16" if _bfloat16_is_faster(settings, card, strategy) else "float32"
         # A TPU compiles without being asked, and windows give batches of any shape.
         xla = hardware.device_type(strategy) == "GPU" and card.long_text != "windows"
     return dataclasses.replace(
@@ -54,12 +54,14 @@ def as_study() -> Iterator[None]:
         _is_in_study.reset(token)
 
 
-def _bfloat16_is_faster(card: ModelCard, strategy: tf.distribute.Strategy) -> bool:
+def _bfloat16_is_faster(settings: TrainingSettings, card: ModelCard, strategy: tf.distribute.Strategy) -> bool:
     if hardware.device_type(strategy) != "CPU":
         return hardware.has_bfloat16(strategy)
+    if settings.xla or _is_in_study.get():  # the gain comes from oneDNN's kernels, and XLA has its own
+        return False
     is_alone = strategy is tf.distribute.get_strategy()  # other workers may have other CPUs
     is_wide = card.encoder.hidden_size >= _NARROWEST_FOR_BFLOAT16_ON_A_CPU
-    return is_alone and is_wide and not _is_in_study.get() and hardware.cpu_has_bfloat16()
+    return is_alone and is_wide and hardware.cpu_has_bfloat16()
 
 
 def as_notes(settings: TrainingSettings) -> dict[str, Any]:

@@ -62,6 +62,7 @@ def cpu_with_bfloat16(monkeypatch, tmp_path_factory):
 
 def test_a_cpu_with_the_instructions_trains_wide_encoders_in_bfloat16(cpu_with_bfloat16, monkeypatch):
     assert settled(width=768) == ("bfloat16", False)
+    assert settled(width=768, xla=True) == ("float32", True)
     assert settled(width=128) == ("float32", False)
     assert settled(width=768, notes={"steps": 10}) == ("float32", False)
     assert settled(width=768, strategy=tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])) == ("float32", False)

@@ -275,7 +275,9 @@ def test_recipes_take_a_step(recipe, sample, pretrained, tmp_path):
     files = {"task": None, "train": str(sample / "train.csv"), "max_length": 16}
     start = {"model": str(pretrained)} if settings.model else {"data": str(sample / "records")}
     field, trial = entrants.listed(settings), Trial(dataclasses.replace(settings, **files, **start))
-    assert len(field) == {"paper_depth": 2, "paper_tnews": 3, "tnews_from_bert": 3}.get(recipe, 9)
+    assert len(field) == {"paper_depth": 2, "paper_tnews": 3, "tnews_from_bert": 3, "tiny_compare_ten": 10}.get(
+        recipe, 9
+    )
     tiny = dataclasses.replace(field[-1], changes=field[-1].changes | helpers.ONE_BLOCK)
     training = trial.first_stage(tiny, 0, settings.steps, tmp_path)
     assert training.new_loop().trace(training.plan)(1, False)["gradient_norm"] > 0

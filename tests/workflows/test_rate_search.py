@@ -1,12 +1,13 @@
 """The search of learning rates in `compare`."""
 
+import json
 from unittest import mock
 
 import pytest
 
 import bert_zoo
 from bert_zoo.errors import Diverged
-from bert_zoo.workflows.compare import costs, rate_search, report
+from bert_zoo.workflows.compare import costs, entrants, rate_search, report
 from bert_zoo.workflows.compare.trial import Trial
 from tests import helpers
 from tests.fileio.planted import unrecorded
@@ -46,7 +47,7 @@ def test_each_encoder_gets_the_same_short_search_and_then_its_own_rates(flags, r
     found = bert_zoo.compare(**flags)
     *tries, origin, dense = runs
     assert [(name, steps) for _, name, steps in tries] == 3 * [("origin", 10)] + 3 * [("dense", 10)]
-    assert {(trial.settings.epochs, trial.settings.warmup_steps) for trial, _, _ in tries} == {(0.5, 2)}
+    assert {trial.settings.epochs for trial, _, _ in tries} == {0.5}
     for (trial, _, steps), rates in [(origin, (0.02, 0.002)), (dense, (0.01, 0.001))]:
         assert (trial.settings.learning_rate, trial.settings.finetune_learning_rate) == rates
         assert (steps, trial.settings.epochs) == (40, 2)
@@ -60,6 +61,31 @@ def test_each_encoder_gets_the_same_short_search_and_then_its_own_rates(flags, r
     runs.clear()
     assert "origin 1; dense 0.5" in cli("compare", **flags | {"seeds": "3,4"}).out
     assert [trial.settings.learning_rate for trial, _, _ in runs] == [0.02, 0.01]  # and so no second search
+
+
+@pytest.mark.parametrize(("warmup_steps", "expected"), [(None, 4), (3, 3), (8, 5)])
+def test_a_short_run_warms_up_as_long_as_a_full_one_but_at_most_for_half_of_it(flags, runs, warmup_steps, expected):
+    bert_zoo.compare(**flags | {"warmup_steps": warmup_steps, "epochs": 20}, rate_factors=1)
+    (short, _, steps), (full, _, _) = runs
+    (origin,) = entrants.listed(full.settings)
+    assert short.first_stage(origin, 0, steps, flags["output"] / "pretrained").warmup_steps == expected
+
+    start = {
+        "encoder": "origin",
+        "vocab": str(flags["train"].parent / "vocab.txt"),
+        "output": str(flags["output"] / "next"),
+    }
+    finetuning = short._finetuning(**start)
+    assert finetuning.warmup_steps == 4 * finetuning.plan.steps // 10 > 0
+
+
+def test_a_search_that_was_begun_with_a_cut_warm_up_goes_on_with_it(flags, runs):
+    bert_zoo.compare(**flags, rate_factors=1, share="2/2")
+    record = json.loads((flags["output"] / "run.json").read_text())
+    del record["identity"]["search_keeps_warmup"]
+    (flags["output"] / "run.json").write_text(json.dumps(record))
+    bert_zoo.compare(**flags | {"encoders": "origin,dense"}, rate_factors=1, share="3/3")
+    assert [(name, trial.settings.warmup_steps) for trial, name, _ in runs] == [("origin", 8), ("dense", 2)]
 
 
 def test_rates_are_searched_unless_one_is_given_or_the_folder_was_begun_without(flags, runs, monkeypatch, tmp_path):

@@ -109,6 +109,7 @@ def _claim(trial: Trial, search: RateSearch | None, baseline: str) -> output_fol
         identity |= {
             "rate_factors": search.factors,
             "search_length": settings.search_length,
+            "search_keeps_warmup": True,
             "seed": settings.seed,
         }
     records = [settings.data, *settings.data.split(",")] if settings.data else []

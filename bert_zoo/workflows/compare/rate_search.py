@@ -36,8 +36,9 @@ def wanted(trial: Trial, earlier_identity: Mapping[str, Any] | None) -> "RateSea
         trial: The comparison's rows and settings.
         earlier_identity: What its folder has recorded, if it is being resumed.
     """
+    keep_warmup = earlier_identity is None or "search_keeps_warmup" in earlier_identity
     if trial.settings.rate_factors:
-        return RateSearch(trial, trial.settings.rate_factors)
+        return RateSearch(trial, trial.settings.rate_factors, keep_warmup)
     if not trial.settings.search_rates:
         return None
     if earlier_identity is not None and "rate_factors" not in earlier_identity:
@@ -47,23 +48,28 @@ def wanted(trial: Trial, earlier_identity: Mapping[str, Any] | None) -> "RateSea
     if held_out is None:
         log.info("There are too few rows to search rates on, so all encoders get the same ones.")
         return None
-    return RateSearch(trial, _USUAL_FACTORS)
+    return RateSearch(trial, _USUAL_FACTORS, keep_warmup)
 
 
 class RateSearch:
     """Short runs at several rates, scored on held-out training rows. The comparison's dev rows play no part.
 
+    Args:
+        trial: The comparison's rows and settings.
+        factors: The multiples of the learning rates to try.
+        keep_warmup: As for `Trial.shortened`. It is false only in a folder whose search was begun that way.
+
     Attributes:
-        factors: The multiples of the learning rates that are tried, smallest first.
+        factors: As above, smallest first.
     """
 
-    def __init__(self, trial: Trial, factors: Sequence[float]) -> None:
+    def __init__(self, trial: Trial, factors: Sequence[float], keep_warmup: bool) -> None:
         self._settings = trial.settings
         self.factors = sorted(set(factors))
         train, held_out = finetune.hold_out(trial.train, trial.finetune_settings)
         if held_out is None:
             raise UserError(f"{train.path}: too few rows to hold some out for --rate_factors. Leave that flag out.")
-        self._short_trial = trial.shortened(trial.settings.search_length, train, held_out)
+        self._short_trial = trial.shortened(trial.settings.search_length, train, held_out, keep_warmup)
 
     def models_folders(self, entrant: Entrant) -> list[str]:
         """Where an entrant's short runs train, relative to the comparison's folder."""

@@ -43,6 +43,7 @@ class Trial:
 
     def __init__(self, settings: CompareSettings) -> None:
         self.settings = settings
+        self._share_of_full_run: float | None = None  # set only in a short trial that keeps a full run's warm-up
         self._strategy = strategies.create(settings, one_process="A comparison")
         self.finetune_settings = self._stage_settings(FinetuneSettings)
         self.task, train, dev = finetune.read(self.finetune_settings)
@@ -68,13 +69,22 @@ class Trial:
             learning_rate=factor * self.settings.learning_rate, finetune_learning_rate=factor * finetune_rate
         )
 
-    def shortened(self, share: float, train: Labelled, dev: Labelled) -> "Trial":
-        """This trial on other rows, with only a `share` of its epochs and of its warm-up."""
+    def shortened(self, share: float, train: Labelled, dev: Labelled, keep_warmup: bool) -> "Trial":
+        """This trial on other rows, with only a `share` of its epochs, for runs with that share of its steps.
+
+        Args:
+            share: The share of a full run's length.
+            train: The rows to fine-tune on.
+            dev: The rows to score.
+            keep_warmup: Whether each stage warms up for as many steps as in a full run, but at most for half of its
+                own. Otherwise the warm-up is cut like the rest, and rates collapse that a full run would bear.
+        """
         warmup = self.settings.warmup_steps
-        short = self._with_settings(
-            epochs=share * self.settings.epochs, warmup_steps=None if warmup is None else math.ceil(share * warmup)
-        )
+        if warmup is not None and not keep_warmup:
+            warmup = math.ceil(share * warmup)
+        short = self._with_settings(epochs=share * self.settings.epochs, warmup_steps=warmup)
         short.train, short.dev = train, dev
+        short._share_of_full_run = share if keep_warmup else None
         return short
 
     def first_stage(self, entrant: Entrant, seed: int, steps: int, output: Path) -> training_run.Training:
@@ -82,7 +92,8 @@ class Trial:
         start = {"encoder": entrant.encoder, "set": entrant.changes, "seed": seed, "output": str(output)}
         if not self.settings.data:
             return self._finetuning(**start)
-        settings = self._stage_settings(PretrainSettings, **start, steps=steps, warmup_steps=self.settings.warmup_steps)
+        warmup = self._warmup(steps, self.settings.warmup_steps)
+        settings = self._stage_settings(PretrainSettings, **start, steps=steps, warmup_steps=warmup)
         # --max_length is that of fine-tuning. The records carry their own.
         return pretrain.prepare(dataclasses.replace(settings, max_length=None), self._strategy)
 
@@ -121,15 +132,25 @@ class Trial:
         return {"score": score(np.arange(len(targets))), "left_out": significance.left_out(score, len(targets))}
 
     def _finetuning(self, **start: Any) -> training_run.Training:
+        batch_size = self.settings.finetune_batch_size or self.settings.batch_size
+        steps = math.floor(len(self.train.examples) * self.settings.epochs / batch_size)
         settings = self._stage_settings(
             FinetuneSettings,
             **start,
-            batch_size=self.settings.finetune_batch_size or self.settings.batch_size,
+            batch_size=batch_size,
+            warmup_steps=self._warmup(steps, given=None),
             learning_rate=self.settings.finetune_learning_rate or self.settings.learning_rate,
             dev_fraction=0,
             metric=None,
         )
         return finetune.prepare(settings, self._strategy, self.task, self.train, None)
+
+    def _warmup(self, steps: int, given: int | None) -> int | None:
+        """The warm-up of a stage of so many `steps`. None stands for the usual tenth of them."""
+        if self._share_of_full_run is None:
+            return given
+        in_full_run = round(steps / self._share_of_full_run) // 10 if given is None else given
+        return min(in_full_run, steps // 2)
 
     def _with_settings(self, **changes: Any) -> "Trial":
         changed = copy.copy(self)
