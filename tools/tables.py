@@ -67,11 +67,21 @@ def _pretraining_race(*races: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _pretraining_changes(race: dict[str, Any]) -> list[list[str]]:
-    rows = [["Change", "Held-out loss"]]
-    for run in race["changes"]:
-        flags = " ".join(f"`--{name}={str(value).lower()}`" for name, value in run["change"].items())
-        rows.append([flags or "none", f"{run['loss']:.2f}"])
+def _pretraining_changes(*races: dict[str, Any]) -> list[list[str]]:
+    rows = [["Change", *(f"Loss on `{race['data']}`" for race in races)]]
+    for runs in zip(*(race["changes"] for race in races), strict=True):
+        flags = " ".join(f"`--{name}={str(value).lower()}`" for name, value in runs[0]["change"].items())
+        rows.append([flags or "none", *(f"{run['loss']:.2f}" for run in runs)])
+    return rows
+
+
+def _pretraining_tnews(race: dict[str, Any]) -> list[list[str]]:
+    names = {"google": "Google's recipe", "efficient": "`efficient_pretrain`"}
+    rows = [["Pre-trained with", "Rate of fine-tuning", "Mean accuracy", "Each seed"]]
+    for runs in race["tnews"]:
+        percents = [100 * accuracy for accuracy in runs["accuracies"]]
+        each_seed = ", ".join(f"{percent:.1f}" for percent in percents)
+        rows.append([names[runs["recipe"]], f"{runs['learning_rate']:g}", f"{mean(percents):.1f}", each_seed])
     return rows
 
 
@@ -116,6 +126,7 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "one_change": _one_change,
     "precision": _precision,
     "pretraining_changes": _pretraining_changes,
+    "pretraining_tnews": _pretraining_tnews,
     "pretraining_race": _pretraining_race,
     "two_files": _two_files,
     "serving": speed.serving,
