@@ -60,6 +60,8 @@ def settle(settings: TrainSettings, data: Data, must_be_one_prompt: bool = False
         log.info("Using --method=%s, as %s.", method, reason)
     if settings.sentence_model and method != "combined":
         raise UserError(f"--sentence_model is the teacher of --method=combined, but the method is {method}.")
+    if settings.contrastive_steps and method != "embedding":
+        raise UserError(f"--contrastive_steps tunes the encoder of --method=embedding, but the method is {method}.")
 
     model, sentence_model = settings.model, settings.sentence_model
     if not model:
@@ -94,6 +96,8 @@ def _method(settings: TrainSettings, data: Data, models: _Models, must_be_one_pr
 
     if settings.sentence_model and can_be_linear:
         return "combined", "--sentence_model is given"
+    if settings.contrastive_steps and can_be_linear:
+        return "embedding", "--contrastive_steps is given"
     if settings.model:
         if wants_prompt or not can_be_linear or _has_masked_lm(settings.model):
             return one_prompt, f"--model is to fill a prompt, {pool_or_none}"

@@ -1,30 +1,37 @@
-"""`--method=embedding`: a linear head on a sentence encoder, whose own weights stay as they are."""
+"""`--method=embedding`: a linear head on a sentence encoder, which is first tuned if there are many classes."""
 
 import contextlib
 import dataclasses
 
+import numpy as np
 import scipy.stats
 import tensorflow as tf
 
 from bert_zoo import kinds
 from bert_zoo.console import log
+from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.inference.predictor import Predictor
+from bert_zoo.inputs import batching
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.store import model_folder
 from bert_zoo.text.template import Formatter
 from bert_zoo.training.cluster import Cluster
 from bert_zoo.training.starting_point import Start
-from sflm_tf import job, linear, shares, vectors
+from sflm_tf import contrastive, job, linear, shares, vectors
 from sflm_tf.data import Data
 from sflm_tf.settings import TrainSettings
-from sflm_tf.start import RunStart
+from sflm_tf.start import RunStart, earlier_identity
 
 MOST_POOL_ROWS = 5000
 
+_CONTRASTIVE_STEPS = 60
+
 
 def train(settings: TrainSettings, data: Data, start: RunStart, strategy: tf.distribute.Strategy) -> None:
-    """Fits the head, and writes an ordinary classifier to `settings.output`. There are no steps to resume."""
-    output = job.claim(settings, data, start)
+    """Fits the head, and writes an ordinary classifier to `settings.output`. A run that is stopped starts again."""
+    settings = dataclasses.replace(settings, contrastive_steps=_contrastive_steps(settings, data))
+    output = job.claim(settings, data, start, contrastive_steps=settings.contrastive_steps)
+    output.check_unrecorded({"contrastive_steps": settings.contrastive_steps}, assumed={"contrastive_steps": 0})
     if output.resuming and (output.path / model_folder.CARD).is_file():
         log.info("%s has already been trained; nothing is left to do.", settings.output)
         return
@@ -33,17 +40,42 @@ def train(settings: TrainSettings, data: Data, start: RunStart, strategy: tf.dis
     model, formatter = build(start.start, settings)
     cluster = Cluster(strategy)
     with output.held() if cluster.is_chief else contextlib.nullcontext():
-        problem = vectors.of_sentences(model.backbone, formatter, data, data.pool_sample(MOST_POOL_ROWS))
-        fitted = linear.fit(dataclasses.replace(problem, shares=known_shares))
-        model.head.kernel.assign(fitted.head.kernel)
-        model.head.bias.assign(fitted.head.bias)
-        log_estimate("The model", fitted)
+        head = _learn(model.backbone, formatter, settings, data, known_shares)
+        model.head.kernel.assign(head.kernel)
+        model.head.bias.assign(head.bias)
         if data.dev:
             scores = Predictor(kinds.of(card), model, formatter).evaluator(data.dev, data.metrics)()
             log.info("On %s: %s", data.dev.path, "  ".join(f"{name} {value:.4f}" for name, value in scores.items()))
         cluster.on_chief(lambda: output.start(model_folder.file_names(card)))
         cluster.on_chief(lambda: model_folder.write(output.path, card, model))
     log.info("Wrote the model to %s.", settings.output)
+
+
+def _contrastive_steps(settings: TrainSettings, data: Data) -> int:
+    """The flag's value, or its default. The run of a release that never tuned the encoder keeps to that."""
+    if settings.contrastive_steps is not None:
+        return settings.contrastive_steps
+    earlier = earlier_identity(settings)
+    is_from_before_tuning = earlier is not None and "contrastive_steps" not in earlier
+    return 0 if is_from_before_tuning or len(data.labels) <= linear.FEW_CLASSES else _CONTRASTIVE_STEPS
+
+
+def _learn(
+    backbone: Backbone, formatter: Formatter, settings: TrainSettings, data: Data, known_shares: np.ndarray | None
+) -> linear.Head:
+    """Tunes `backbone` if the settings say so, and gives the head for it. `known_shares` [C] are the pool's."""
+    pool = data.pool_sample(MOST_POOL_ROWS)
+    problem = dataclasses.replace(vectors.of_sentences(backbone, formatter, data, pool), shares=known_shares)
+    fitted = linear.fit(problem)
+    if not settings.contrastive_steps:
+        log_estimate("The model", fitted)
+        return fitted.head
+
+    log_estimate("Before its encoder is tuned, the model", fitted)
+    assert data.train is not None
+    rows = formatter(batching.text_columns([*data.train.examples, *vectors.names_as_rows(data)]))
+    contrastive.tune(backbone, rows, problem, settings.contrastive_steps, settings)
+    return linear.refit(problem, fitted, after=vectors.of_sentences(backbone, formatter, data, pool))
 
 
 def build(start: Start, settings: TrainSettings) -> tuple[Classifier, Formatter]:

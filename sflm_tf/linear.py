@@ -15,6 +15,7 @@ import scipy.special
 from bert_zoo.metrics import calibration
 
 FEWEST_POOL_ROWS = 50  # a smaller pool says too little about its neighbours and its shares
+FEW_CLASSES = 10
 
 _FOLDS = 5
 _ROUNDS = 4
@@ -23,7 +24,6 @@ _NEIGHBOURS_SAY = 0.5  # the part of a row's pseudo-label that comes from its ne
 _TYPICAL_MARGIN = 5.0  # logits are scaled so that the median row's two best classes lie so far apart
 _PASSES = 20
 _CLEARLY = 2  # times as uneven as luck would make them
-_FEW_CLASSES = 10
 _LEAST_SHRINKAGE = 0.05
 _TINY = 1e-9
 
@@ -90,9 +90,7 @@ class Fit(NamedTuple):
 
 def fit(problem: Problem) -> Fit:
     """Trains a head, and scales its logits so that its confidence suits rows that it has not seen."""
-    # Among many classes, a few would swallow their neighbours. Holding the shares equal stops that.
-    if problem.shares is None and problem.class_count > _FEW_CLASSES and not is_clearly_uneven(problem):
-        problem = dataclasses.replace(problem, shares=_equal_shares(problem))
+    problem = dataclasses.replace(problem, shares=_shares_to_hold(problem))
     head = _self_trained(problem)
     folds = list(problem.folds())
     if not folds:
@@ -102,6 +100,32 @@ def fit(problem: Problem) -> Fit:
     is_right = logits.argmax(axis=1) == classes
     accuracy = np.mean([is_right[classes == label].mean() for label in np.unique(classes)])
     return Fit(_scaled(head, _calibrating_scale(logits, classes)), float(accuracy), len(classes))
+
+
+def refit(before: Problem, fitted: Fit, after: Problem) -> Head:
+    """Trains a head on the vectors of an encoder that has itself been trained on the labelled rows.
+
+    Such an encoder knows those rows, so leaving some out of the head's training would flatter it. Whatever rests on
+    that is taken from the earlier vectors: whether the pool is uneven, and how sure the head is of a typical row.
+
+    Args:
+        before: The vectors from before the encoder was trained.
+        fitted: The result of `fit` on them.
+        after: The same rows' vectors now.
+    """
+    head = _self_trained(dataclasses.replace(after, shares=_shares_to_hold(before)))
+    has_pool = len(before.pool) >= FEWEST_POOL_ROWS
+    earlier_logits = fitted.head.logits(before.pool if has_pool else before.labelled)
+    logits = head.logits(after.pool if has_pool else after.labelled)
+    return _scaled(head, _margin_scale(logits) / _margin_scale(earlier_logits))
+
+
+def _shares_to_hold(problem: Problem) -> np.ndarray | None:
+    """The shares [C] that self-training holds the pool to, or None if it is to find them."""
+    # Among many classes, a few would swallow their neighbours. Holding the shares equal stops that.
+    if problem.shares is None and problem.class_count > FEW_CLASSES and not is_clearly_uneven(problem):
+        return _equal_shares(problem)
+    return problem.shares
 
 
 def pool_shares(problem: Problem) -> np.ndarray:

@@ -117,6 +117,13 @@ class TrainSettings(TaskSettings, RunSettings):
     sentence_model: ModelName | None = setting(
         None, "The sentence encoder that helps to label the pool for --method=combined. Default: one for the language."
     )
+    contrastive_steps: int | None = setting(
+        None,
+        "For --method=embedding, the steps that tune the encoder; 0 leaves it as it is. "
+        "Default: 60 with over ten classes, and otherwise 0.",
+        least=0,
+        most=100_000,
+    )
     train: TableSource | None = setting(None, f"The labelled rows to train on, in place of --task. {LABELLED}")
     unlabeled: TableSource | None = setting(None, f"The rows to self-train on. Any labels are ignored. {UNLABELLED}")
     dev: TableSource | None = setting(

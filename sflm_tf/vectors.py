@@ -31,11 +31,16 @@ def of_sentences(backbone: Backbone, formatter: Formatter, data: Data, pool: Seq
     def embed(rows: Rows) -> tf.Tensor:
         return backbone.summary_state(batching.pad(rows), backbone.dropout(False))
 
-    names = label_names.as_words(data.labels)
-    names_mean_something = data.text_count == 1 and sum(map(label_names.is_code, names)) < len(names) / 2
-    name_rows = [Example((name,)) for name in names] if names_mean_something else []
+    name_rows = names_as_rows(data)
     labelled, unlabeled, of_names = _vectors("Sentence vectors", embed, formatter, data, pool, name_rows)
     return linear.Problem(labelled, np.array(data.classes()), unlabeled, of_names if name_rows else None)
+
+
+def names_as_rows(data: Data) -> list[Example]:
+    """Each label's name as a text, in class order. There are none if the names are codes, or the rows are pairs."""
+    names = label_names.as_words(data.labels)
+    names_mean_something = data.text_count == 1 and sum(map(label_names.is_code, names)) < len(names) / 2
+    return [Example((name,)) for name in names] if names_mean_something else []
 
 
 def at_mask(backbone: Backbone, formatter: Formatter, data: Data, pool: Sequence[Example]) -> linear.Problem:

@@ -29,6 +29,7 @@ def settled(texts=ENGLISH, classes=2, pool=100, **flags):
         ({"threshold": 0.8}, "sflm", "FacebookAI/roberta-base"),
         ({"classes": 11}, "embedding", "all-mpnet-base-v2"),
         ({"classes": 11, "template": "{text} {mask}"}, "combined", "FacebookAI/roberta-base"),
+        ({"contrastive_steps": 30}, "embedding", "all-mpnet-base-v2"),
         ({"texts": CHINESE}, "embedding", "paraphrase-multilingual-MiniLM-L12-v2"),
         ({"texts": CHINESE, "method": "sflm"}, "sflm", "bert-base-chinese"),
         ({"texts": GERMAN, "pool": 0}, "embedding", "paraphrase-multilingual-MiniLM-L12-v2"),
@@ -53,3 +54,5 @@ def test_flags_that_the_method_ignores_are_named(capsys):
     assert "--steps, --threshold can have no effect" in capsys.readouterr().err
     with pytest.raises(UserError, match="--sentence_model is the teacher"):
         settled(method="lmbff", sentence_model="any")
+    with pytest.raises(UserError, match="--contrastive_steps tunes the encoder of --method=embedding"):
+        settled(method="lmbff", contrastive_steps=30)

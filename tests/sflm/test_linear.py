@@ -70,3 +70,13 @@ def test_one_row_a_class_gives_a_head_and_no_estimate():
 def test_texts_that_are_all_alike_give_even_odds():
     fitted = linear.fit(linear.Problem(np.ones((6, WIDTH)), np.array([0, 1] * 3), np.ones((60, WIDTH))))
     np.testing.assert_allclose(fitted.head.logits(np.ones((1, WIDTH))), 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("pool_size", [0, 100])
+def test_a_refitted_head_is_as_sure_as_the_first_whatever_the_new_vectors_scale(pool_size):
+    before = linear.Problem(*clouds([16, 16, 16], seed=0), clouds([pool_size] * 3, seed=1)[0])
+    after = dataclasses.replace(before, labelled=-9 * before.labelled, pool=-9 * before.pool)
+    fitted = linear.fit(before)
+    unseen, _ = clouds([50, 50, 50], seed=2)
+    logits = linear.refit(before, fitted, after).logits(-9 * unseen)
+    np.testing.assert_allclose(logits, fitted.head.logits(unseen), atol=1e-5)

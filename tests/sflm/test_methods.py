@@ -78,7 +78,10 @@ def test_real_intents_are_learned_as_well_as_by_logistic_regression(real, hub, t
 
     name = "sentence-transformers/all-MiniLM-L6-v2"
     train, test = read("train_5"), read("test")
-    model = sflm_tf.train(model=f"hf://{name}", train=train, unlabeled=read("valid"), output=tmp_path)
+    flags = {"model": f"hf://{name}", "train": train, "unlabeled": read("valid")}
+    model = sflm_tf.train(**flags, output=tmp_path / "frozen")
     peer = sentence_transformers.SentenceTransformer(name)
     regression = LogisticRegression(C=100, max_iter=1000).fit(*columns(train))
     assert model.evaluate(test)["accuracy"] > regression.score(*columns(test)) - 0.01
+    tuned = sflm_tf.train(**flags, contrastive_steps=30, output=tmp_path / "tuned")
+    assert tuned.evaluate(test)["accuracy"] > regression.score(*columns(test))
