@@ -11,7 +11,7 @@ from typing import Any
 
 from bert_zoo.fileio.memory_table import MemoryTable
 
-_MARKERS = "osD^v<>PX*"
+_MARKERS = "osD^v<>PX*d"  # one more than matplotlib has colours, so that no two points look alike
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 80rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
 .wide { overflow-x: auto } svg { width: 100%; max-width: 36rem; height: auto } figure { margin: 1rem 0 }
