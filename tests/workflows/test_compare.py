@@ -147,7 +147,8 @@ def test_rows_may_be_in_memory_or_in_any_format(flags, sample, untrained, tmp_pa
     }
     assert bert_zoo.compare(**flags | tables)["settings"]["train"] == "the `train` DataFrame"
     assert bert_zoo.compare(**flags)["examples"] == 22
-    assert len(untrained) == 1  # the CSV files hold the same rows, so they joined that comparison
+    # Three runs search the rates, and one is scored. The CSV files hold the same rows, so they add none.
+    assert len(untrained) == 4
 
 
 @pytest.mark.slow
@@ -158,7 +159,8 @@ def test_later_runs_keep_the_casing_of_the_first(sample, pretrained, untrained, 
     bert_zoo.compare(**flags, seeds=2)
     cli("compare", **flags, seeds=3, lower_case=True).refused("lower_case was False")
     bert_zoo.compare(**flags, seeds=3, overwrite=True)
-    assert [run.card.tokenizer.settings()["lower_case"] for run in untrained] == [False, False, True]
+    # A new comparison begins with three runs that search the rates.
+    assert [run.card.tokenizer.settings()["lower_case"] for run in untrained] == [False] * (3 + 2) + [True] * (3 + 1)
 
 
 def test_all_is_the_papers_nine_and_modern_is_asked_for_by_name(tmp_path):
