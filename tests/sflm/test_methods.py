@@ -62,26 +62,36 @@ def test_sflm_steers_towards_the_pools_own_shares_unless_told_otherwise(flags, c
     assert prepared.model.gate.prior[0] == pytest.approx(fruit_share, abs=0.03)
 
 
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def banking_rows(real, split, label_prefix=""):
+    folder = real / "data/intents/banking77" / split
+    texts, labels = ((folder / name).read_text().splitlines() for name in ("seq.in", "label"))
+    rows = [{"text": text, "label": label} for text, label in zip(texts, labels, strict=True)]
+    return [row for row in rows if row["label"].startswith(label_prefix)]
+
+
 @pytest.mark.slow
 def test_real_intents_are_learned_as_well_as_by_logistic_regression(real, hub, tmp_path):
+    """The ten classes about cards are easy to confuse."""
     sentence_transformers = pytest.importorskip("sentence_transformers")
     from sklearn.linear_model import LogisticRegression
-
-    def read(split):
-        folder = real / "data/intents/banking77" / split
-        texts, labels = ((folder / name).read_text().splitlines() for name in ("seq.in", "label"))
-        rows = [{"text": text, "label": label} for text, label in zip(texts, labels, strict=True)]
-        return [row for row in rows if row["label"].startswith("card")]  # ten classes that are easy to confuse
 
     def columns(rows):
         return peer.encode([row["text"] for row in rows]), [row["label"] for row in rows]
 
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    train, test = read("train_5"), read("test")
-    flags = {"model": f"hf://{name}", "train": train, "unlabeled": read("valid")}
-    model = sflm_tf.train(**flags, output=tmp_path / "frozen")
-    peer = sentence_transformers.SentenceTransformer(name)
+    train, pool, test = (banking_rows(real, split, "card") for split in ("train_5", "valid", "test"))
+    model = sflm_tf.train(model=f"hf://{MINILM}", train=train, unlabeled=pool, output=tmp_path)
+    peer = sentence_transformers.SentenceTransformer(MINILM)
     regression = LogisticRegression(C=100, max_iter=1000).fit(*columns(train))
     assert model.evaluate(test)["accuracy"] > regression.score(*columns(test)) - 0.01
-    tuned = sflm_tf.train(**flags, contrastive_steps=30, output=tmp_path / "tuned")
-    assert tuned.evaluate(test)["accuracy"] > regression.score(*columns(test))
+
+
+@pytest.mark.slow
+def test_tuning_the_encoder_helps_with_many_real_intents(real, hub, tmp_path):
+    flags = {"model": f"hf://{MINILM}", "train": banking_rows(real, "train_5")}
+    frozen = sflm_tf.train(**flags, contrastive_steps=0, output=tmp_path / "frozen")
+    tuned = sflm_tf.train(**flags, output=tmp_path / "tuned")
+    validation = banking_rows(real, "valid")
+    assert tuned.evaluate(validation)["accuracy"] > frozen.evaluate(validation)["accuracy"]
