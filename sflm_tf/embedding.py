@@ -15,6 +15,7 @@ from bert_zoo.inputs import batching
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.store import model_folder
 from bert_zoo.text.template import Formatter
+from bert_zoo.training import hardware
 from bert_zoo.training.cluster import Cluster
 from bert_zoo.training.starting_point import Start
 from sflm_tf import contrastive, job, linear, shares, vectors
@@ -38,6 +39,7 @@ def train(settings: TrainSettings, data: Data, start: RunStart, strategy: tf.dis
     known_shares = shares.known(settings, data)
     card = dataclasses.replace(start.start.card, settings=dataclasses.asdict(settings))
     model, formatter = build(start.start, settings)
+    hardware.report(tf.distribute.get_strategy(), model.compute_dtype, is_compiled=False)
     cluster = Cluster(strategy)
     with output.held() if cluster.is_chief else contextlib.nullcontext():
         head = _learn(model.backbone, formatter, settings, data, known_shares)

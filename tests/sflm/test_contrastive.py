@@ -65,6 +65,15 @@ def test_many_classes_tune_the_encoder_repeatably(many_classes, sflm, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_the_encoder_is_tuned_on_one_device_at_the_precision_given(precision, many_classes, sflm):
+    log = sflm("train", **many_classes, precision=precision, strategy="mirrored", devices=2).err
+    assert f"Computing on one CPU in {precision}." in log
+    assert changed_tensors(many_classes["model"], many_classes["output"])
+    assert bert_zoo.evaluate(model=many_classes["output"], input=many_classes["train"])["accuracy"] == 1
+
+
+@pytest.mark.slow
 def test_a_run_from_before_tuning_existed_is_still_finished(many_classes, sflm):
     sflm("train", **many_classes, contrastive_steps=0)
     assert not changed_tensors(many_classes["model"], many_classes["output"])
