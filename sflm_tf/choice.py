@@ -46,7 +46,7 @@ _SFLM_SETTINGS = (
 
 
 def settle(settings: TrainSettings, data: Data, must_be_one_prompt: bool = False) -> TrainSettings:
-    """Fills in `method`, `model`, `sentence_model` and `estimate_prior`, and logs what it picks.
+    """Fills in `method`, `model`, `sentence_model` and the other defaults, and logs what it picks.
 
     Args:
         settings: The flags as they were given.
@@ -75,7 +75,7 @@ def settle(settings: TrainSettings, data: Data, must_be_one_prompt: bool = False
         settings, method=method, model=model, sentence_model=sentence_model, estimate_prior=_estimates_prior(settings)
     )
     _warn_of_idle_settings(settings)
-    return settings
+    return settings.with_defaults(earlier_identity(settings))
 
 
 def _models_for(settings: TrainSettings, data: Data) -> _Models:

@@ -156,7 +156,7 @@ class Job:
         if not accepted.sum():
             self._has_warned = True
             log.warning(
-                "No pseudo-label has passed --threshold=%g in %d steps, so self-training is idle. "
+                "No pseudo-label has passed --threshold=%s in %d steps, so self-training is idle. "
                 "Lower the threshold, or train for more --steps.",
                 settings.threshold,
                 step,

@@ -24,13 +24,14 @@ from bert_zoo.text.template import Formatter
 from sflm_tf.settings import RunSettings
 
 _ALIGNMENT_ROWS = 64  # alignment looks back over the steps that hold this many labelled rows
+_HIGHEST_ADAPTED_THRESHOLD = 0.95
 
 
 class Gate(keras.layers.Layer):
     """Turns the model's predictions for unlabeled rows into pseudo-labels, and accepts the confident ones.
 
     Args:
-        settings: Gives the confidence threshold, and says whether predictions are first aligned with the prior.
+        settings: Gives any fixed threshold, and says whether predictions are first aligned with the prior.
         prior: Each class's share of the pool.
 
     Attributes:
@@ -62,7 +63,9 @@ class Gate(keras.layers.Layer):
         """
         if self._alignment:
             probabilities = self._aligned(probabilities, weights)
-        is_confident = tf.reduce_max(probabilities, axis=1) >= self.threshold
+        confidences = tf.reduce_max(probabilities, axis=1)
+        threshold = _adapted_threshold(confidences, weights) if self.threshold is None else self.threshold
+        is_confident = confidences >= threshold
         is_accepted = weights * tf.cast(is_confident, tf.float32)
         predictions = tf.one_hot(tf.argmax(probabilities, axis=1), len(self.prior))
         pseudo_labels = predictions * is_accepted[:, None]
@@ -81,6 +84,15 @@ class Gate(keras.layers.Layer):
         recent = tf.maximum(tf.reduce_sum(queue, axis=0), 1e-30)
         scaled = probabilities * self.prior / recent
         return tf.math.divide_no_nan(scaled, tf.reduce_sum(scaled, axis=1, keepdims=True))
+
+
+def _adapted_threshold(confidences: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """The mean of the real rows' `confidences` [U] over all replicas, within a limit. `weights` [U] is 0 for filler.
+
+    Among many classes a model is seldom very sure, so a fixed threshold would accept nothing.
+    """
+    total, real_rows = replica_sum([tf.reduce_sum(confidences * weights), tf.reduce_sum(weights)])
+    return tf.minimum(tf.math.divide_no_nan(total, real_rows), _HIGHEST_ADAPTED_THRESHOLD)
 
 
 class _States(NamedTuple):

@@ -1,7 +1,8 @@
 """The settings of the `sflm` commands. This module loads no TensorFlow."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 from bert_zoo.fileio.memory_table import TableSource
 from bert_zoo.settings import limits
@@ -28,6 +29,9 @@ SELF_TRAINING = (
     *("threshold", "self_training_weight", "masked_lm_weight", "supervised_share", "alignment", "strong_view"),
     *("mask_rate", "pure_masking", "mask_text_only", "separate_masked_lm", "teacher_dropout", "estimate_prior"),
 )
+
+# The defaults that `RunSettings.with_defaults` fills in. They may change between releases.
+_LATE_DEFAULTS = {"batch_size": 8, "train_layers": 6, "teacher_dropout": True, "threshold": None}
 
 _MODEL = f"The model to start from, which needs its masked-LM head. {MODEL}"
 _SHOTS = {"least": 1, "most": 1_000_000}
@@ -58,7 +62,9 @@ class RunSettings(TrainingSettings):
         least=0,
         most=limits.MAX_STEPS,
     )
-    batch_size: int = setting(4, "Labelled rows in a step, over all devices together.", **limits.BATCH_SIZE)
+    batch_size: int = setting(
+        None, "Labelled rows in a step, over all devices together. Default: 8.", **limits.BATCH_SIZE
+    )
     learning_rate: float = setting(4e-5, "The learning rate at the first step. It falls to 0.", **limits.LEARNING_RATE)
     max_length: int | None = setting(
         None,
@@ -67,19 +73,28 @@ class RunSettings(TrainingSettings):
         most=limits.MAX_LENGTH,
     )
     train_layers: int = setting(
-        3, "Train only so many of a deeper model's top blocks. 0 trains everything.", least=0, most=10_000
+        None,
+        "Train only so many of a deeper model's top blocks. 0 trains everything. Default: 6.",
+        least=0,
+        most=10_000,
     )
     eval_steps: int = setting(100, "Steps between scores on the dev rows. The best step is kept.", **limits.INTERVAL)
     log_steps: int = setting(10, "Steps between lines of metrics.jsonl.", **limits.INTERVAL)
     checkpoint_steps: int = setting(100, "Steps between checkpoints.", **limits.INTERVAL)
 
-    threshold: float = setting(0.95, "The confidence that a pseudo-label needs in order to count.", least=0, most=1000)
+    threshold: float | None = setting(
+        None,
+        "The confidence that a pseudo-label needs in order to count. "
+        "Default: the mean confidence of each step's unlabeled rows, but at most 0.95.",
+        least=0,
+        most=1000,
+    )
     self_training_weight: float = setting(0.5, "The weight of the pseudo-label loss, λ1 in the paper.", **_LOSS_WEIGHT)
     masked_lm_weight: float = setting(0.1, "The weight of the masked-LM loss, λ2 in the paper.", **_LOSS_WEIGHT)
     supervised_share: float = setting(
         0.25, "The share of the steps, at the start, that use only the labelled rows.", least=0, below=1
     )
-    teacher_dropout: bool = setting(False, "Leave dropout on in the pass that makes the pseudo-labels.")
+    teacher_dropout: bool = setting(None, "Leave dropout on in the pass that makes the pseudo-labels. Default: yes.")
     alignment: bool = setting(True, "Steer the pseudo-labels towards the class shares of --prior.")
     prior: dict[str, float] | None = setting(
         None, "The classes' shares of the unlabeled rows, like neg:0.8,pos:0.2. Default: estimated.", most=10**15
@@ -104,6 +119,11 @@ class RunSettings(TrainingSettings):
         "one_slot",
         "How label words of different lengths are scored: all their pieces at one mask, or each piece at its own.",
     )
+
+    def with_defaults(self, earlier: Mapping[str, Any] | None = None) -> Self:
+        """Fills in what no flag gave. A run that resumes keeps its `earlier` values, whichever release chose them."""
+        defaults = {name: (earlier or {}).get(name, default) for name, default in _LATE_DEFAULTS.items()}
+        return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
 
 
 @dataclass(frozen=True, kw_only=True)

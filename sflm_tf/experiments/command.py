@@ -46,6 +46,7 @@ def run(settings: ExperimentSettings) -> results.Results:
         earlier["settings"].setdefault("estimate_prior", False)  # that release took the classes' shares to be equal
         if settings.estimate_prior is None:
             settings = dataclasses.replace(settings, estimate_prior=earlier["settings"]["estimate_prior"])
+    settings = settings.with_defaults(earlier["settings"])
     plan = ExperimentPlan(settings)
     loading.open_model(settings.model, settings.lower_case, with_pipeline=False)  # refuses a bad one before any run
     embedder = None

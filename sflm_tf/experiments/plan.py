@@ -90,7 +90,7 @@ class ExperimentPlan:
         values = {field.name: getattr(self.settings, field.name) for field in dataclasses.fields(RunSettings)}
         values |= cell.variant | point
         values |= {"task": cell.task, "method": cell.method, "seed": cell.seed, "output": output, "overwrite": False}
-        return TrainSettings(**values)
+        return TrainSettings(**values).with_defaults()
 
     def data(self, cell: Cell, settings: TrainSettings) -> run_data.Data:
         """The rows that a run of the cell learns from."""

@@ -49,6 +49,20 @@ def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
     assert settled(model=classifier).method == "embedding"
 
 
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ({}, (8, 6, True, None)),
+        ({"config": "fast"}, (4, 3, False, 0.95)),
+        ({"config": "paper"}, (8, 0, True, 0.95)),
+        ({"train_layers": 0, "teacher_dropout": False, "threshold": 0}, (8, 0, False, 0)),
+    ],
+)
+def test_recipes_and_flags_keep_their_values_beside_the_defaults(flags, expected):
+    settings = settled(**flags)
+    assert (settings.batch_size, settings.train_layers, settings.teacher_dropout, settings.threshold) == expected
+
+
 def test_flags_that_the_method_ignores_are_named(capsys):
     settled(method="embedding", steps=5, threshold=0.5)
     assert "--steps, --threshold can have no effect" in capsys.readouterr().err

@@ -117,7 +117,7 @@ def test_losses_and_gradients_equal_a_plain_implementation(peer, flags, changes)
 
 def test_alignment_on_a_worked_example():
     def accepted(threshold, **changes):
-        gate = Gate(RunSettings(model="", output="", threshold=threshold, **changes), [0.5, 0.5])
+        gate = Gate(RunSettings(model="", output="", threshold=threshold, **changes).with_defaults(), [0.5, 0.5])
         return gate(tf.constant([[0.9, 0.1], [0.7, 0.3]]), tf.ones(2)).numpy().tolist()
 
     # Aligned, the rows are [0.6923, 0.3077] and [0.3684, 0.6316].
@@ -125,6 +125,22 @@ def test_alignment_on_a_worked_example():
     assert accepted(0.6317) == accepted(0.6922) == [[1, 0], [0, 0]]
     assert accepted(0.6924) == [[0, 0], [0, 0]]
     assert accepted(0.6924, alignment=False) == [[1, 0], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("confidences", "threshold", "expected"),
+    [
+        ([0.3, 0.4, 0.45, 0.99], None, [0, 1, 1, 0]),  # the mean is 0.383, as the filler does not count
+        ([0.3, 0.4, 0.45, 0.99], 0.95, [0, 0, 0, 0]),
+        ([0.94, 0.96, 0.99, 0.3], None, [0, 1, 1, 0]),  # the mean is 0.963, which is over the limit
+    ],
+)
+def test_with_no_threshold_the_more_confident_rows_pass_among_many_classes(confidences, threshold, expected):
+    settings = RunSettings(model="", output="", threshold=threshold, alignment=False).with_defaults()
+    probabilities = [[confidence] + [(1 - confidence) / 9] * 9 for confidence in confidences]
+    real_rows = tf.constant([1.0, 1.0, 1.0, 0.0])
+    pseudo_labels = Gate(settings, [0.1] * 10)(tf.constant(probabilities), real_rows)
+    assert pseudo_labels.numpy()[:, 0].tolist() == expected
 
 
 def test_no_gradient_flows_through_the_teacher(flags):
