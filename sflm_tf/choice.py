@@ -59,7 +59,7 @@ def settle(settings: TrainSettings, data: Data, must_be_one_prompt: bool = False
         method, reason = _method(settings, data, models, must_be_one_prompt)
         log.info("Using --method=%s, as %s.", method, reason)
     if settings.sentence_model and method != "combined":
-        raise UserError(f"--sentence_model is the teacher of --method=combined, but the method is {method}.")
+        raise UserError(f"--sentence_model is only for --method=combined, but the method is {method}.")
     if settings.contrastive_steps and method != "embedding":
         raise UserError(f"--contrastive_steps tunes the encoder of --method=embedding, but the method is {method}.")
 

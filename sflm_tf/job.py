@@ -15,11 +15,13 @@ from bert_zoo.fileio import output_folder
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import batching
 from bert_zoo.models.classifier import Classifier
+from bert_zoo.store.stored_model import ModelCard
+from bert_zoo.text.template import Formatter
 from bert_zoo.training import acceleration, feeding, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training.optimizer import BertAdam
 from bert_zoo.training.selection import Selection
-from sflm_tf import augment, shares
+from sflm_tf import augment, shares, splits
 from sflm_tf.batches import Batches
 from sflm_tf.data import Data
 from sflm_tf.model import SFLM
@@ -86,7 +88,7 @@ class Job:
             self.model.gate.prior = tuple(known_shares.tolist())
         elif self._self_trains and settings.alignment:
             self.model.gate.prior = tuple(shares.estimated(self.model.backbone, self._formatter, data).tolist())
-        self.steps = _default_steps(settings, data) if settings.steps is None else settings.steps
+        self.steps = default_steps(settings, data) if settings.steps is None else settings.steps
         # A run that is extended keeps the point at which self-training began.
         first_total = self.output.notes.get("first_steps") or self.steps
         self._supervised_steps = int(settings.supervised_share * first_total)
@@ -180,16 +182,22 @@ class Job:
         return steps + self.settings.mu * steps_with_pool
 
     def _add_head(self, backbone: Backbone) -> Classifier | SFLM:
+        if self.settings.method != "ft":
+            return prompt_model(backbone, self.card, self._formatter, self.settings)
         backbone.freeze_all_but_top(self.settings.train_layers)
-        if self.settings.method == "ft":
-            return Classifier(backbone, len(self.card.labels), drop_first=self.card.family.drops_before_pooler)
-        assert self.card.prompt is not None
-        equal_shares = dict.fromkeys(self._data.class_names, 1 / len(self._data.class_names))
-        return SFLM(backbone, self.card.prompt, self._formatter, self.settings, equal_shares)
+        return Classifier(backbone, len(self.card.labels), drop_first=self.card.family.drops_before_pooler)
 
 
-def _default_steps(settings: TrainSettings, data: Data) -> int:
-    """Four passes over the labelled rows, within limits."""
+def prompt_model(backbone: Backbone, card: ModelCard, formatter: Formatter, settings: TrainSettings) -> SFLM:
+    """The trainable model of the prompt that `card` holds. It takes the pool's classes to be equally common."""
+    assert card.prompt is not None
+    backbone.freeze_all_but_top(settings.train_layers)
+    class_names = card.labels or splits.HALVES
+    return SFLM(backbone, card.prompt, formatter, settings, dict.fromkeys(class_names, 1 / len(class_names)))
+
+
+def default_steps(settings: TrainSettings, data: Data, epochs: int = _DEFAULT_EPOCHS) -> int:
+    """The steps for so many passes over the labelled and the pseudo-labelled rows, within limits."""
     rows = len(data.classes()) + len(data.pseudo_labelled)
-    steps = math.ceil(_DEFAULT_EPOCHS * rows / settings.batch_size)
+    steps = math.ceil(epochs * rows / settings.batch_size)
     return min(_MOST_DEFAULT_STEPS, max(_FEWEST_DEFAULT_STEPS, steps))

@@ -120,23 +120,48 @@ def refit(before: Problem, fitted: Fit, after: Problem) -> Head:
     return _scaled(head, _margin_scale(logits) / _margin_scale(earlier_logits))
 
 
+def joint_pool_classes(problem: Problem, partner_logits: np.ndarray) -> np.ndarray:
+    """Each pool row's class [U], as a head and another model agree on it.
+
+    Both have an equal say. The head learns from their joint answers in rounds, so it picks up what only the other
+    model can see. Unless the pool's shares are given, no class is favoured, for a common one would swallow a rare one.
+
+    Args:
+        problem: The head's vectors.
+        partner_logits: What the other model makes of the pool, [U, C].
+    """
+
+    def joint_probabilities(head: Head) -> np.ndarray:
+        logits = _at_typical_margin(head.logits(problem.pool)) + _at_typical_margin(partner_logits)
+        probabilities = scipy.special.softmax(_at_typical_margin(logits), axis=1)
+        return probabilities if problem.shares is None else _with_shares(probabilities, problem.shares)
+
+    known_vectors, known_targets = problem.known_rows()
+    vectors = np.concatenate([problem.pool, known_vectors])
+    head = _supervised(problem)
+    for _ in range(_ROUNDS):
+        pseudo_labels = _normalized(joint_probabilities(head) ** 2)
+        head = _discriminant(vectors, np.concatenate([pseudo_labels, known_targets]), _shrinkage(problem))
+    return joint_probabilities(head).argmax(axis=1)
+
+
 def _shares_to_hold(problem: Problem) -> np.ndarray | None:
     """The shares [C] that self-training holds the pool to, or None if it is to find them."""
     # Among many classes, a few would swallow their neighbours. Holding the shares equal stops that.
-    if problem.shares is None and problem.class_count > FEW_CLASSES and not is_clearly_uneven(problem):
+    if problem.shares is None and problem.class_count > FEW_CLASSES and not _is_clearly_uneven(problem):
         return _equal_shares(problem)
     return problem.shares
 
 
 def pool_shares(problem: Problem) -> np.ndarray:
     """An estimate of each class's share of the pool, [C]. They are taken as equal unless they clearly are not."""
-    if not is_clearly_uneven(problem):
+    if not _is_clearly_uneven(problem):
         return _equal_shares(problem)
-    class_sizes = pool_probabilities(_self_trained(problem), problem).sum(axis=0) + 1
+    class_sizes = _pool_probabilities(_self_trained(problem), problem).sum(axis=0) + 1
     return class_sizes / class_sizes.sum()
 
 
-def pool_probabilities(head: Head, problem: Problem) -> np.ndarray:
+def _pool_probabilities(head: Head, problem: Problem) -> np.ndarray:
     """Each pool row's probability of each class, [U, C], allowing for how common the classes are in the pool."""
     return _probabilities(head.logits(problem.pool), problem.shares)
 
@@ -174,7 +199,7 @@ def _self_trained(problem: Problem) -> Head:
     vectors = np.concatenate([problem.pool, known_vectors])
     neighbours = _neighbours(vectors)[: len(problem.pool)]
     for _ in range(_ROUNDS):
-        alone = pool_probabilities(head, problem)
+        alone = _pool_probabilities(head, problem)
         of_neighbours = np.concatenate([alone, known_targets])[neighbours].mean(axis=1)
         smoothed = (1 - _NEIGHBOURS_SAY) * alone + _NEIGHBOURS_SAY * of_neighbours
         pseudo_labels = _normalized(smoothed**2)  # squaring undoes the blur that smoothing brings
@@ -197,7 +222,7 @@ def _probabilities(logits: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
 
     Without `shares` [C], expectation maximisation finds them (Saerens et al. 2002).
     """
-    likelihoods = scipy.special.softmax(logits * _margin_scale(logits), axis=1)
+    likelihoods = scipy.special.softmax(_at_typical_margin(logits), axis=1)
     if shares is not None:
         return _with_shares(likelihoods, shares)
     probabilities = likelihoods
@@ -219,7 +244,7 @@ def _normalized(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def is_clearly_uneven(problem: Problem) -> bool:
+def _is_clearly_uneven(problem: Problem) -> bool:
     """Whether the pool's predicted classes are more uneven than the luck of which rows were labelled can explain.
 
     The jackknife measures that luck, by how far the shares move when some labelled rows are left out.
@@ -243,6 +268,10 @@ def _margin_scale(logits: np.ndarray) -> float:
     """The factor that gives the median row of `logits` [rows, C] the typical margin."""
     ranked = np.sort(logits, axis=1)
     return _TYPICAL_MARGIN / max(_TINY, float(np.median(ranked[:, -1] - ranked[:, -2])))
+
+
+def _at_typical_margin(logits: np.ndarray) -> np.ndarray:
+    return logits * _margin_scale(logits)
 
 
 def _calibrating_scale(logits: np.ndarray, classes: np.ndarray) -> float:

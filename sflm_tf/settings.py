@@ -131,7 +131,7 @@ class TrainSettings(TaskSettings, RunSettings):
     method: TrainMethod = setting(
         "auto",
         "sflm is a prompt with self-training, and lmbff the prompt alone. embedding is a linear head on a sentence "
-        "encoder. combined is a prompt that learns the pool's labels from such a head. pet and pet_full add "
+        "encoder. combined is a prompt that learns the pool's labels from those two. pet and pet_full add "
         "pseudo-labelled rows in rounds. ft is plain fine-tuning. auto picks one of the first four.",
     )
     sentence_model: ModelName | None = setting(

@@ -55,16 +55,6 @@ def at_mask(backbone: Backbone, formatter: Formatter, data: Data, pool: Sequence
     return linear.Problem(labelled / spread, np.array(data.classes()), unlabeled / spread)
 
 
-def side_by_side(first: linear.Problem, second: linear.Problem) -> linear.Problem:
-    """One problem whose vectors join those of two, scaled so that both vary as much. The names are dropped."""
-    labelled, pool = [], []
-    for problem in (first, second):
-        spread = np.sqrt(np.concatenate([problem.labelled, problem.pool]).var(axis=0).sum()) + 1e-6
-        labelled.append(problem.labelled / spread)
-        pool.append(problem.pool / spread)
-    return linear.Problem(np.hstack(labelled), first.classes, np.hstack(pool))
-
-
 def _vectors(
     title: str,
     compute: Callable[[Rows], tf.Tensor],

@@ -28,12 +28,19 @@ def _flipped(*trials: dict[str, Any]) -> list[list[str]]:
 
 
 def _two_files(results: dict[str, Any]) -> list[list[str]]:
-    rows = [["Data", "Labelled", "Pool", "Scored", "Method", "Ours", "Logistic regression", "Its best encoder"]]
+    runs_by_case = collections.defaultdict(list)
     for run in results["runs"]:
-        sizes = (f"{run[name]:,}" for name in ("labelled", "pool", "scored"))
-        best = max(run["peers"], key=run["peers"].get, default=None)
-        peer = [f"{100 * run['peers'][best]:.1f}", f"`{best}`"] if best else ["", ""]
-        rows.append([f"`{run['case']}`", *sizes, run["method"], f"{100 * run['ours']:.1f}", *peer])
+        runs_by_case[run["case"]].append(run)
+
+    rows = [["Data", "Labelled", "Pool", "Method", "Ours", "Each draw", "Logistic regression", "Its best encoder"]]
+    for case, runs in runs_by_case.items():
+        first = runs[0]
+        ours = [100 * run["ours"] for run in runs]
+        peers = {model: mean(100 * run["peers"][model] for run in runs) for model in first["peers"]}
+        best = max(peers, key=peers.__getitem__, default=None)
+        setup = [f"`{case}`", f"{first['labelled']:,}", f"{first['pool']:,}", first["method"]]
+        scores = [f"{mean(ours):.1f}", ", ".join(f"{score:.1f}" for score in ours)]
+        rows.append(setup + scores + ([f"{peers[best]:.1f}", f"`{best}`"] if best else ["", ""]))
     has_peers = any(run["peers"] for run in results["runs"])
     return rows if has_peers else [row[:-2] for row in rows]
 

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import balanced_accuracy_score
 
 from sflm_tf import linear
 
@@ -80,3 +81,33 @@ def test_a_refitted_head_is_as_sure_as_the_first_whatever_the_new_vectors_scale(
     unseen, _ = clouds([50, 50, 50], seed=2)
     logits = linear.refit(before, fitted, after).logits(-9 * unseen)
     np.testing.assert_allclose(logits, fitted.head.logits(unseen), atol=1e-5)
+
+
+def partner_logits(classes, seed):
+    """The answers of a model that is right about five times in six, and whose mistakes are its own."""
+    return 1.4 * np.eye(2)[classes] + np.random.default_rng(seed).normal(size=(len(classes), 2))
+
+
+@pytest.mark.parametrize("counts", [[300, 300], [540, 60]], ids=["even", "skewed"])
+def test_a_head_and_its_partner_label_the_pool_better_than_either(counts):
+    pool, truth = clouds(counts, seed=1, distance=1.8)
+    problem = linear.Problem(*clouds([16, 16], seed=0, distance=1.8), pool)
+    partner = partner_logits(truth, seed=2)
+    alone = linear.fit(dataclasses.replace(problem, pool=NO_POOL)).head.logits(pool)
+    best_single = max(balanced_accuracy_score(truth, logits.argmax(axis=1)) for logits in (alone, partner))
+    assert balanced_accuracy_score(truth, linear.joint_pool_classes(problem, partner)) > best_single + 0.03
+
+
+def test_the_size_of_the_partners_logits_gives_it_no_more_say():
+    pool, truth = clouds([100, 100], seed=1)
+    problem = linear.Problem(*clouds([16, 16], seed=0), pool)
+    partner = partner_logits(truth, seed=2)
+    np.testing.assert_array_equal(
+        linear.joint_pool_classes(problem, 1000 * partner), linear.joint_pool_classes(problem, partner)
+    )
+
+
+def test_the_joint_classes_keep_to_given_shares():
+    pool, truth = clouds([300, 300], seed=1, distance=1)
+    problem = linear.Problem(*clouds([16, 16], seed=0, distance=1), pool, shares=np.array([0.8, 0.2]))
+    assert linear.joint_pool_classes(problem, partner_logits(truth, seed=2)).mean() == pytest.approx(0.2, abs=0.05)

@@ -1,9 +1,11 @@
 """Whole runs of the methods that use a linear head, and the estimate of the pool's shares."""
 
+import numpy as np
 import pytest
 
 import bert_zoo
 import sflm_tf
+from sflm_tf import first_prompt
 from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
 
@@ -30,8 +32,16 @@ def test_a_model_with_no_masked_lm_head_becomes_an_ordinary_classifier(classifie
 
 
 @pytest.mark.slow
-def test_the_prompt_learns_the_teachers_labels_and_resumes(flags, classifier, sflm, monkeypatch, tmp_path):
+def test_the_prompt_learns_the_pools_labels_and_resumes(flags, classifier, sflm, monkeypatch, tmp_path):
     """One labelled row of each class shows the prompt two words. It can learn the other eight only from the pool."""
+    first_answers = []
+
+    def abstain(*arguments, answer=first_prompt.pool_logits):
+        """The tests' model knows no language, so its guesses about those eight would only be noise."""
+        first_answers.append(answer(*arguments))
+        return np.zeros_like(first_answers[-1])
+
+    monkeypatch.setattr(first_prompt, "pool_logits", abstain)
     (few := tmp_path / "few.csv").write_text("text,label\nthe apple apple .,fruit\nthe dog dog .,动物\n")
     (others := tmp_path / "others.csv").write_text(
         "text,label\n"
@@ -47,6 +57,8 @@ def test_the_prompt_learns_the_teachers_labels_and_resumes(flags, classifier, sf
         assert sflm("train", **flags).status == 130
     assert "after step 50" in sflm("train", **flags).err
     helpers.assert_same_weights(flags["output"], tmp_path / "unbroken")
+    np.testing.assert_array_equal(first_answers[0], first_answers[-1])
+    assert set(first_answers[0].argmax(axis=1)) == {0, 1}
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@
 """
 
 import csv
+import functools
 import itertools
 import json
 import subprocess
@@ -58,14 +59,20 @@ def _ours(case: Case, folder: Path) -> dict[str, Any]:
     return {"model": settings["model"], "method": settings["method"], "seconds": seconds, "ours": scores["accuracy"]}
 
 
-def _peer(case: Case, model_name: str) -> float:
-    """The regression gets the best of three strengths on the scored rows themselves, which favours it."""
+@functools.cache  # every seed scores the same rows
+def _peers_vectors(model_name: str, texts: tuple[str, ...]) -> Any:
     import sentence_transformers
-    from sklearn.linear_model import LogisticRegression
 
     model = sentence_transformers.SentenceTransformer(f"sentence-transformers/{model_name}")
+    return model.encode(list(texts), normalize_embeddings=True)
+
+
+def _peer(case: Case, model_name: str) -> float:
+    """The regression gets the best of three strengths on the scored rows themselves, which favours it."""
+    from sklearn.linear_model import LogisticRegression
+
     train, test = (
-        (model.encode([row.text for row in rows], normalize_embeddings=True), [row.label for row in rows])
+        (_peers_vectors(model_name, tuple(row.text for row in rows)), [row.label for row in rows])
         for rows in (case.train, case.test)
     )
     return max(LogisticRegression(C=strength, max_iter=1000).fit(*train).score(*test) for strength in (1, 10, 100))
