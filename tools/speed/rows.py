@@ -100,6 +100,7 @@ class Rows:
 
     def _few_shot(self, model: str, steps: int) -> Contender:
         flags = {"model": f"hf://{model}", "task": "fewshot/sst2", "data_dir": str(self.data / "lm-bff" / "SST-2")}
+        flags |= {"config": "fast"}  # its threshold and its teacher are the peer's
         return self._ours("sflm", steps, flags | {"batch_size": 8, "mu": 4, "train_layers": 0, "supervised_share": 0})
 
     def _sflm(self) -> list[Contender]:
