@@ -66,7 +66,7 @@ def test_recipes_and_flags_keep_their_values_beside_the_defaults(flags, expected
 def test_flags_that_the_method_ignores_are_named(capsys):
     settled(method="embedding", steps=5, threshold=0.5)
     assert "--steps, --threshold can have no effect" in capsys.readouterr().err
-    with pytest.raises(UserError, match="--sentence_model is the teacher"):
+    with pytest.raises(UserError, match="--sentence_model is only for --method=combined"):
         settled(method="lmbff", sentence_model="any")
     with pytest.raises(UserError, match="--contrastive_steps tunes the encoder of --method=embedding"):
         settled(method="lmbff", contrastive_steps=30)
