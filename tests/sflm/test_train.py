@@ -215,7 +215,7 @@ def test_rows_in_memory_train_a_model(flags, sample):
     rows = user_inputs.read_rows(sample / "train.csv")
     frame = user_inputs.in_format(rows, "frame", sample)
     prepared = sflm_tf.prepare(**flags | {"train": frame, "unlabeled": [{"text": "the fig ."}], "supervised_share": 0})
-    assert next(iter(prepared.batches))["weak"]["token_ids"].shape == (16, 9)
+    assert next(iter(prepared.batches))["weak"]["token_ids"].shape == (32, 9)
     assert prepared.save().labels == ["fruit", "动物"]
     assert rows[0]["text"] not in (flags["output"] / "zoo.json").read_text()
 
