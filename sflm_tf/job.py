@@ -34,8 +34,6 @@ ADAM = functools.partial(BertAdam, decay_rate=0.0, epsilon=1e-8, bias_correction
 _DEFAULT_EPOCHS = 4
 _FEWEST_DEFAULT_STEPS = 80
 _MOST_DEFAULT_STEPS = 1000
-_FEWEST_DEFAULT_BLOCKS = 3
-_MOST_DEFAULT_BLOCKS = 6
 _TAKEOVER_SHARE = 0.9  # of all accepted pseudo-labels
 # With the starting point, the rows and what `training_run.claim` compares, these decide a run's result.
 _DECISIVE = ("method", "mu", "train_layers", "eval_steps", "prior", *SELF_TRAINING)
@@ -186,23 +184,16 @@ class Job:
     def _add_head(self, backbone: Backbone) -> Classifier | SFLM:
         if self.settings.method != "ft":
             return prompt_model(backbone, self.card, self._formatter, self.settings)
-        _freeze_lower_blocks(backbone, self.settings.train_layers)
+        backbone.freeze_all_but_top(self.settings.train_layers)
         return Classifier(backbone, len(self.card.labels), drop_first=self.card.family.drops_before_pooler)
 
 
 def prompt_model(backbone: Backbone, card: ModelCard, formatter: Formatter, settings: TrainSettings) -> SFLM:
     """The trainable model of the prompt that `card` holds. It takes the pool's classes to be equally common."""
     assert card.prompt is not None
-    _freeze_lower_blocks(backbone, settings.train_layers)
+    backbone.freeze_all_but_top(settings.train_layers)
     class_names = card.labels or splits.HALVES
     return SFLM(backbone, card.prompt, formatter, settings, dict.fromkeys(class_names, 1 / len(class_names)))
-
-
-def _freeze_lower_blocks(backbone: Backbone, train_layers: int | None) -> None:
-    """Leaves the top `train_layers` blocks to be trained, or by default the top half, within limits."""
-    if train_layers is None:
-        train_layers = min(_MOST_DEFAULT_BLOCKS, max(_FEWEST_DEFAULT_BLOCKS, len(backbone.blocks) // 2))
-    backbone.freeze_all_but_top(train_layers)
 
 
 def default_steps(settings: TrainSettings, data: Data, epochs: int = _DEFAULT_EPOCHS) -> int:

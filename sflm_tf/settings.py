@@ -31,7 +31,7 @@ SELF_TRAINING = (
 )
 
 # The defaults that `RunSettings.with_defaults` fills in. They may change between releases.
-_LATE_DEFAULTS = {"batch_size": 8, "train_layers": None, "teacher_dropout": True, "threshold": None}
+_LATE_DEFAULTS = {"batch_size": 8, "train_layers": 6, "teacher_dropout": True, "threshold": None}
 
 _MODEL = f"The model to start from, which needs its masked-LM head. {MODEL}"
 _SHOTS = {"least": 1, "most": 1_000_000}
@@ -72,9 +72,9 @@ class RunSettings(TrainingSettings):
         least=3,
         most=limits.MAX_LENGTH,
     )
-    train_layers: int | None = setting(
+    train_layers: int = setting(
         None,
-        "Train only so many of a deeper model's top blocks. 0 trains everything. Default: half, but from 3 to 6.",
+        "Train only so many of a deeper model's top blocks. 0 trains everything. Default: 6.",
         least=0,
         most=10_000,
     )

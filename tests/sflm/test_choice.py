@@ -52,7 +52,7 @@ def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ({}, (8, None, True, None)),
+        ({}, (8, 6, True, None)),
         ({"config": "fast"}, (4, 3, False, 0.95)),
         ({"config": "paper"}, (8, 0, True, 0.95)),
         ({"train_layers": 0, "teacher_dropout": False, "threshold": 0}, (8, 0, False, 0)),

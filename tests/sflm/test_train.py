@@ -102,15 +102,6 @@ def test_every_encoder_trains_its_top_block(flags, sample, tmp_path, encoder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("depth", "trained"), [(4, 3), (8, 4), (14, 6)])
-def test_the_top_half_of_the_blocks_is_trained_within_limits(flags, sample, tmp_path, depth, trained):
-    size = helpers.TINY | {"num_hidden_layers": depth}
-    bert_zoo.pretrain(data=sample / "records", encoder="origin", set=size, steps=0, output=tmp_path / "base")
-    blocks = sflm_tf.prepare(**flags | {"model": tmp_path / "base"}).model.backbone.blocks
-    assert [block.trainable for block in blocks] == [False] * (depth - trained) + [True] * trained
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(("scores", "kept", "last"), [([0.5, 0.7, 0.7, 0.6], 4, 8), ([0.5, 0.6, 1.0], 6, 6)])
 def test_the_earliest_best_step_is_kept_across_a_stop(flags, sample, sflm, monkeypatch, scores, kept, last):
     seen = {}
