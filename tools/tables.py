@@ -55,6 +55,14 @@ def _hand_set(*files_results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _optimizer_changes(*files_results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Change", *(results["train"] for results in files_results)]]
+    for runs in zip(*(results["runs"] for results in files_results), strict=True):
+        seeds = (", ".join(f"{100 * accuracy:.1f}" for accuracy in run["accuracies"]) for run in runs)
+        rows.append([runs[0]["change"], *seeds])
+    return rows
+
+
 def _compiled_step(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Work", "Real tokens", "Step time, compiled ÷ dynamic", "Seconds to the first step: compiled", "dynamic"]]
     for name, figures in results.items():
@@ -131,6 +139,7 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "flipped": _flipped,
     "hand_set": _hand_set,
     "one_change": _one_change,
+    "optimizer_changes": _optimizer_changes,
     "precision": _precision,
     "pretraining_changes": _pretraining_changes,
     "pretraining_tnews": _pretraining_tnews,
