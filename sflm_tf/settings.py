@@ -31,7 +31,13 @@ SELF_TRAINING = (
 )
 
 # The defaults that `RunSettings.with_defaults` fills in. They may change between releases.
-_LATE_DEFAULTS = {"batch_size": 8, "train_layers": 6, "teacher_dropout": True, "threshold": None}
+_LATE_DEFAULTS = {
+    "batch_size": 8,
+    "train_layers": 6,
+    "teacher_dropout": True,
+    "threshold": None,  # it adapts at each step
+    "learning_rate": None,  # it is settled once the model is open
+}
 
 _MODEL = f"The model to start from, which needs its masked-LM head. {MODEL}"
 _SHOTS = {"least": 1, "most": 1_000_000}
@@ -65,7 +71,12 @@ class RunSettings(TrainingSettings):
     batch_size: int = setting(
         None, "Labelled rows in a step, over all devices together. Default: 8.", **limits.BATCH_SIZE
     )
-    learning_rate: float = setting(4e-5, "The learning rate at the first step. It falls to 0.", **limits.LEARNING_RATE)
+    learning_rate: float = setting(
+        None,
+        "The learning rate at the first step. It falls to 0. "
+        "Default: 4e-5, or 2e-5 when --method=sflm trains a whole model on two classes.",
+        **limits.LEARNING_RATE,
+    )
     max_length: int | None = setting(
         None,
         "The most tokens in an example. Default: 128, or 256 with demonstrations.",

@@ -11,7 +11,7 @@ from bert_zoo.store import model_folder
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.optimizer import Schedule
-from sflm_tf import choice, combined, embedding, pet
+from sflm_tf import choice, combined, embedding, learning_rate, pet
 from sflm_tf import data as run_data
 from sflm_tf.job import ADAM, Job
 from sflm_tf.settings import TrainSettings
@@ -31,6 +31,7 @@ def run(settings: TrainSettings) -> Model:
 def train_on(settings: TrainSettings, data: run_data.Data, strategy: tf.distribute.Strategy) -> None:
     """Trains by any method on rows that have been read, and writes the model to `settings.output`."""
     start = open_start(settings, data)
+    settings = learning_rate.settle(settings, len(data.labels), start.start.card.encoder.num_hidden_layers)
     if pet.has_rounds(settings):
         pet.train(settings, data, start, strategy)
     elif settings.method == "embedding":
@@ -87,7 +88,9 @@ def prepare(settings: TrainSettings) -> Prepared:
     data = run_data.read(settings)
     settings = choice.settle(settings, data, must_be_one_prompt=True)
     settings = dataclasses.replace(settings, xla=False)  # even on a GPU
-    job = Job(settings, data, open_start(settings, data), tf.distribute.get_strategy())
+    start = open_start(settings, data)
+    settings = learning_rate.settle(settings, len(data.labels), start.start.card.encoder.num_hidden_layers)
+    job = Job(settings, data, start, tf.distribute.get_strategy())
     if job.output.resuming:
         raise UserError(f"{settings.output}: it holds a run already. Choose another output, or pass overwrite=True.")
     return Prepared(job)

@@ -4,7 +4,7 @@ import pytest
 
 from bert_zoo.errors import UserError
 from bert_zoo.settings import schema
-from sflm_tf import choice, data
+from sflm_tf import choice, data, learning_rate
 from sflm_tf.settings import TrainSettings
 
 ENGLISH = ["The battery died within a week.", "Setup took two minutes and it just works.", "I would not buy it again."]
@@ -61,6 +61,22 @@ def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
 def test_recipes_and_flags_keep_their_values_beside_the_defaults(flags, expected):
     settings = settled(**flags)
     assert (settings.batch_size, settings.train_layers, settings.teacher_dropout, settings.threshold) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "classes", "blocks", "expected"),
+    [
+        ({"method": "sflm"}, 2, 6, 2e-5),
+        ({"method": "sflm", "train_layers": 0}, 2, 12, 2e-5),
+        ({"method": "sflm"}, 2, 12, 4e-5),
+        ({"method": "sflm"}, 3, 6, 4e-5),
+        ({"method": "combined"}, 2, 6, 4e-5),
+        ({"method": "sflm", "config": "fast"}, 2, 2, 4e-5),
+        ({"method": "sflm", "learning_rate": 1e-3}, 2, 6, 1e-3),
+    ],
+)
+def test_the_rate_is_lower_only_to_self_train_a_whole_model_on_two_classes(flags, classes, blocks, expected):
+    assert learning_rate.settle(settled(**flags), classes, blocks).learning_rate == expected
 
 
 def test_flags_that_the_method_ignores_are_named(capsys):

@@ -68,6 +68,19 @@ def test_a_stopped_run_ends_as_an_unbroken_one_and_ignores_the_pools_labels(flag
 
 
 @pytest.mark.slow
+def test_a_run_that_resumes_keeps_its_rate_where_a_new_one_gets_the_default(flags, sflm, monkeypatch, tmp_path):
+    del flags["learning_rate"]
+    flags |= {"method": "sflm", "steps": 4, "checkpoint_steps": 2}
+    with monkeypatch.context() as patch:
+        helpers.stop_after(patch, 3)
+        assert sflm("train", **flags, learning_rate=4e-5).status == 130
+    assert "after step 2" in sflm("train", **flags).err
+    sflm_tf.train(**flags | {"output": tmp_path / "new"})
+    cards = [json.loads((folder / "zoo.json").read_text()) for folder in (flags["output"], tmp_path / "new")]
+    assert [card["settings"]["learning_rate"] for card in cards] == [4e-5, 2e-5]
+
+
+@pytest.mark.slow
 def test_our_loop_and_keras_fit_agree(flags, tmp_path):
     flags |= {"set": helpers.NO_DROPOUT, "learning_rate": 1e-3, "supervised_share": 0.4}
     sflm_tf.train(**flags | {"output": tmp_path / "one_device"})
