@@ -74,7 +74,7 @@ class RunSettings(TrainingSettings):
     learning_rate: float = setting(
         None,
         "The learning rate at the first step. It falls to 0. "
-        "Default: 4e-5, or 2e-5 when --method=sflm trains a whole model on two classes.",
+        "Default: 4e-5, or 2e-5 when the method sflm trains a whole model on two classes.",
         **limits.LEARNING_RATE,
     )
     max_length: int | None = setting(
