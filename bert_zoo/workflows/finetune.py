@@ -17,7 +17,7 @@ from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio import files, output_folder
 from bert_zoo.inference.model import Model
 from bert_zoo.inference.predictor import Predictor
-from bert_zoo.inputs import labelled, tasks
+from bert_zoo.inputs import dev_split, tasks
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.kinds.base import Dataset, Expected, Kind
 from bert_zoo.kinds.classification import Classification
@@ -276,7 +276,7 @@ def hold_out(data: Labelled, settings: FinetuneSettings) -> tuple[Labelled, Labe
         return data, None
     if fraction is None:
         fraction = min(_DEV_FRACTION, _MOST_DEV_ROWS / row_count) if row_count >= _FEWEST_ROWS_TO_SPLIT else 0
-    train, dev = labelled.hold_out(data, fraction, settings.seed)
+    train, dev = dev_split.hold_out(data, fraction, settings.seed)
     if dev:
         log.info("Holding out %d of the %d rows as dev; --dev_fraction=0 trains on all.", len(dev.examples), row_count)
     else:
