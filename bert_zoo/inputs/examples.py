@@ -10,7 +10,7 @@ from bert_zoo.errors import UserError, shorten, suggest
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.inputs import earlier_runs
 from bert_zoo.inputs.columns import find_columns
-from bert_zoo.inputs.rows import Row, Table, is_blank
+from bert_zoo.inputs.rows import Row, Table, is_blank, typed
 from bert_zoo.inputs.table import open_table
 from bert_zoo.settings.commands import FileSettings
 
@@ -108,10 +108,13 @@ class ExampleFile:
             self._report(example_count, skipped_count)
 
     def records(self) -> Iterator[dict[str, Any]]:
-        """Each example's whole row, by column name. Columns with no names are named for their roles."""
+        """Each example's whole row, by column name. Columns with no names are named for their roles.
+
+        Numbers, booleans, lists and objects have their own types, in formats that have types.
+        """
         keys = self._record_keys()
         for _, cells in self.with_cells():
-            yield dict(zip(keys, cells, strict=False))
+            yield dict(zip(keys, map(typed, cells), strict=False))
 
     @property
     def label_key(self) -> str:
@@ -220,7 +223,7 @@ class ExampleFile:
         if isinstance(value, bool):  # inside a JSON list
             return "true" if value else "false"
         if isinstance(value, str):
-            return whole_characters(value)
+            return whole_characters(str(value))
         column = self.columns.describe(index)
         if value is None:
             raise self._error(row, f"{column} is missing or null. Fill it in, or remove the row.")

@@ -9,12 +9,12 @@ from typing import Any
 
 from bert_zoo.errors import UserError
 from bert_zoo.fileio.text_file import MAX_LINE_CHARACTERS, TextFile
-from bert_zoo.inputs.rows import MAX_NESTING, SAMPLE_ROWS, Row, Table, collect_keys
+from bert_zoo.inputs.rows import MAX_NESTING, SAMPLE_ROWS, Row, Spelled, Table, collect_keys
 
 MAX_DOCUMENT_CHARACTERS = 10**9  # SQuAD is one value of 30 million
 
 # Numbers stay as they were spelled, since they may be labels. NaN is a missing value.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+_DECODER = json.JSONDecoder(parse_int=Spelled, parse_float=Spelled, parse_constant=lambda _: None)
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _TOO_DEEP = f"lists and objects are nested over {MAX_NESTING} deep"
 
@@ -40,7 +40,7 @@ def open_json(file: TextFile, name: str, scan_all_keys: bool) -> Table:
 def _rows(file: TextFile, keys: list[str]) -> Iterator[Row]:
     for line, value in json_objects(file):
         cells = [value.get(key) for key in keys]
-        yield Row(line, [json.dumps(cell) if isinstance(cell, bool) else cell for cell in cells])
+        yield Row(line, [Spelled(json.dumps(cell)) if isinstance(cell, bool) else cell for cell in cells])
 
 
 def json_texts(file: TextFile) -> Iterator[tuple[int, str]]:

@@ -47,7 +47,7 @@ def is_tagging_data(file: TextFile) -> bool:
     # Entities and chunks are tagged like B-LOC, I-LOC and O. A few other fields may stand before the tag.
     tags = [fields[-1] for fields in words_and_tags if 2 <= len(fields) <= 6]
     span_tags = sum(_SPAN_TAG.fullmatch(tag) is not None for tag in tags)
-    if span_tags and "O" in tags and span_tags + tags.count("O") >= 0.9 * len(words_and_tags):
+    if "O" in tags and span_tags + tags.count("O") >= 0.9 * len(words_and_tags):
         return True
 
     # Parts of speech have no such form. There a full stop has a line of its own, with a blank line after it.

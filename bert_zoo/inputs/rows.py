@@ -1,6 +1,8 @@
 """`Table`, the one form that every format is read into."""
 
 import dataclasses
+import json
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -19,6 +21,12 @@ Format = Literal[
     "delimited", "lines", "json_lines", "json_array", "fasttext", "parquet", "arrow", "excel", "folder", "memory"
 ]
 _UNITS = {"parquet": "row", "arrow": "row", "excel": "row", "memory": "row", "folder": "file"}
+
+
+class Spelled(str):
+    """A number or a boolean as JSON spells it. It is read as any other text is, and `typed` gives its value back."""
+
+    __slots__ = ()
 
 
 class Row(NamedTuple):
@@ -60,6 +68,21 @@ class Table:
     def place(self, line: int) -> str:
         """Where a row is, for messages: "train.csv, line 3"."""
         return f"{self.path}, {self.unit} {line}"
+
+
+def typed(cell: Any) -> Any:
+    """A cell as JSON has it: a number or a boolean is one again, also inside a list or a dict."""
+    if isinstance(cell, list):
+        return [typed(item) for item in cell]
+    if isinstance(cell, dict):
+        return {key: typed(item) for key, item in cell.items()}
+    if not isinstance(cell, Spelled):
+        return cell
+    try:
+        value = json.loads(cell)
+    except ValueError:  # an infinity, or a number with thousands of digits
+        return str(cell)
+    return str(cell) if isinstance(value, float) and math.isinf(value) else value
 
 
 def is_blank(cells: list[Any]) -> bool:

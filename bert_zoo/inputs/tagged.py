@@ -13,6 +13,8 @@ from bert_zoo.fileio.compression import binary_format
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.fileio.text_file import TextFile
 from bert_zoo.inputs import json_rows, line_formats, table
+from bert_zoo.inputs.examples import whole_characters
+from bert_zoo.inputs.rows import typed
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.text import tags
 from bert_zoo.text.tags import Entity
@@ -82,6 +84,33 @@ def read(
     if not (labels or found):
         raise UserError(f"{source}: none of its texts has an entity, so there is nothing to learn.")
     return Tagged(str(source), examples, tuple(labels or tags.bio(found)))
+
+
+def unlabelled(source: TableSource, settings: FileSettings) -> list[tuple[TaggedText, dict[str, Any]]]:
+    """Reads a file that `holds_words`, to predict. Any tags are ignored.
+
+    Returns:
+        For each sentence, its example, and a record with its `id`, if it has one, and the `text` that its words make.
+    """
+    sentences: list[tuple[int, list[str], dict[str, Any]]] = []
+    if is_plain_text(source, settings.encoding):
+        column = _column_number(settings.text_column, "--text_column", 0)
+        numbered = enumerate(TextFile(str(source), settings.encoding).lines(), 1)
+        for is_blank, lines in itertools.groupby(numbered, lambda entry: not entry[1].strip()):
+            kept = [(number, line) for number, line in lines if not line.startswith(("# ", "-DOCSTART-"))]
+            if kept and not is_blank:
+                sentences.append((kept[0][0], [_fields(line)[column] for _, line in kept], {}))
+    else:
+        opened = table.open_table(source, settings.encoding, None, need_columns=True)
+        for line, cells in opened.rows():
+            record = dict(zip(opened.keys or (), cells, strict=False))
+            words = _first_present(record, settings.text_column, _WORD_KEYS)
+            if not isinstance(words, list):
+                raise UserError(f"{opened.place(line)}: expected a list of 'tokens'.")
+            row_id = {"id": typed(record["id"])} if "id" in record else {}
+            sentences.append((line, [whole_characters(str(word)) for word in words], row_id))
+    examples = [(_from_words(words, (), line), row_id) for line, words, row_id in sentences]
+    return [(example, row_id | {"text": example.texts[0]}) for example, row_id in examples]
 
 
 def is_plain_text(source: TableSource, encoding: str | None) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from bert_zoo.errors import UserError, shorten
 from bert_zoo.fileio.memory_table import MemoryTable, is_data_frame
 from bert_zoo.fileio.text_file import MAX_LINE_CHARACTERS
-from bert_zoo.inputs.rows import MAX_NESTING, Row, Table, check_width, collect_keys
+from bert_zoo.inputs.rows import MAX_NESTING, Row, Spelled, Table, check_width, collect_keys
 
 _BATCH_ROWS = 256
 
@@ -29,10 +29,12 @@ def as_cell(value: Any, depth: int = 0) -> Any:
     if depth > MAX_NESTING:
         raise UserError(f"lists and dicts are nested over {MAX_NESTING} deep")
     if isinstance(value, bool):
-        return "true" if value else "false"
+        return Spelled("true" if value else "false")
     if isinstance(value, numbers.Number):
         is_nan = value != value
-        return None if is_nan else str(value)
+        if is_nan:
+            return None
+        return Spelled(value) if isinstance(value, numbers.Real) else str(value)  # a Decimal keeps its digits
     if isinstance(value, bytes):
         try:
             return as_cell(value.decode())
