@@ -10,10 +10,10 @@ from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs.examples import Example
 from bert_zoo.models.embedder import pooled_states
-from bert_zoo.store.sentence_pipeline import DenseLayer, SentencePipeline
+from bert_zoo.store.sentence_pipeline import DenseLayer
 from bert_zoo.store.stored_model import ModelCard, StoredModel
 from bert_zoo.text import long_texts
-from bert_zoo.text.strings import valid_utf8
+from bert_zoo.text.prefixed import PrefixedFormatter
 from bert_zoo.text.template import Formatter, Rows
 
 _KERAS_ACTIVATIONS = {"gelu_exact": "gelu"}  # where Keras has another name
@@ -75,7 +75,7 @@ class PipelineEmbedder(Embedder):
         return self._pipeline.width(self._card.encoder.hidden_size)
 
     def formatter(self, text_count: int) -> Formatter:
-        return _PipelineFormatter(super().formatter(text_count), self._pipeline)
+        return PrefixedFormatter(super().formatter(text_count), self._pipeline.prefix, self._pipeline.lower_case)
 
     def vectors(self, rows: Rows) -> tf.Tensor:
         vectors = super().vectors(rows)
@@ -84,24 +84,6 @@ class PipelineEmbedder(Embedder):
         if self._pipeline.normalize:
             vectors = tf.math.l2_normalize(vectors, axis=1)
         return vectors
-
-
-class _PipelineFormatter(Formatter):
-    """Puts the pipeline's prefix before the first text, and lower-cases if the pipeline does."""
-
-    def __init__(self, inner: Formatter, pipeline: SentencePipeline) -> None:
-        super().__init__(inner.tokenizer, inner.template, inner.max_length)
-        self.window = inner.window
-        self._inner = inner
-        self._pipeline = pipeline
-
-    def __call__(self, texts: Sequence[tf.Tensor]) -> Rows:
-        edited = list(texts)
-        if self._pipeline.prefix:
-            edited[0] = self._pipeline.prefix + edited[0]
-        if self._pipeline.lower_case:
-            edited = [tf.strings.lower(valid_utf8(text), encoding="utf-8") for text in edited]
-        return self._inner(edited)
 
 
 def _load_dense(stored: StoredModel, index: int, config: DenseLayer) -> keras.layers.Dense:

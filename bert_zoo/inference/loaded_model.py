@@ -8,9 +8,11 @@ from bert_zoo.errors import UserError
 from bert_zoo.inference.embedder import Embedder, PipelineEmbedder
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import tasks
-from bert_zoo.kinds.base import Expected
+from bert_zoo.kinds.base import Expected, Kind
 from bert_zoo.settings.commands import LongText, Precision
 from bert_zoo.store import loading
+from bert_zoo.text.prefixed import PrefixedFormatter
+from bert_zoo.text.template import Formatter
 from bert_zoo.training import strategy
 
 _TEXT_COUNTS = {1: "single texts", 2: "pairs of texts"}
@@ -48,7 +50,7 @@ class LoadedModel:
         if kind is None:
             self.stored.load_into(self.backbone, "encoder/", self.stored.lacks_pooler)
             return
-        formatter = kind.formatter(self.max_length)
+        formatter = self._formatter(kind)
         with strategy.precision(precision):
             model = kind.build(self.backbone, formatter)
         if kind.uses_pooler(self.backbone):
@@ -56,6 +58,10 @@ class LoadedModel:
         else:
             self.stored.load_into(model, may_be_fresh=self.stored.lacks_pooler)
         self._predictors[formatter.texts] = Predictor(kind, model, formatter)
+
+    def _formatter(self, kind: Kind) -> Formatter:
+        formatter = kind.formatter(self.max_length)
+        return PrefixedFormatter(formatter, self.card.default_prompt) if self.card.default_prompt else formatter
 
     @property
     def has_task_head(self) -> bool:
@@ -69,6 +75,11 @@ class LoadedModel:
         return next(iter(self._predictors.values()))
 
     def _why_no_answers(self) -> str:
+        if self.stored.unread_head:
+            return (
+                f"{self.stored.unread_head} `sflm train --method=embedding` with this --model fits a new head to your "
+                "labelled rows, and `embed` works as it is."
+            )
         if self.stored.has("classifier"):
             return (
                 "it does not say what its classifier takes and gives. "
@@ -97,7 +108,7 @@ class LoadedModel:
                 takes, given = _TEXT_COUNTS[usual.formatter.texts], _TEXT_COUNTS[text_count]
                 raise UserError(f"{source}: the model takes {takes}, but was given {given}.")
             kind = kinds.of(dataclasses.replace(self.card, template=self.card.plain_template(pair=text_count == 2)))
-            self._predictors[text_count] = Predictor(kind, usual.model, kind.formatter(self.max_length))
+            self._predictors[text_count] = Predictor(kind, usual.model, self._formatter(kind))
         return self._predictors[text_count]
 
     def predictor_for_task(self, task: tasks.Task, name: str | None) -> Predictor:

@@ -20,7 +20,7 @@ from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import safetensors_file, size_check
 from bert_zoo.store.foreign.families import registry
 from bert_zoo.store.foreign.hf_tokenizer_json import PairFormat
-from bert_zoo.store.sentence_pipeline import SentencePipeline
+from bert_zoo.store.sentence_pipeline import NamedPrompts, SentencePipeline
 from bert_zoo.store.stored_model import POSITIONS, ModelCard, StoredModel
 from bert_zoo.text import tokenizer_files
 from bert_zoo.text.cloze import Prompt
@@ -28,7 +28,7 @@ from bert_zoo.text.template import Piece, Template
 from bert_zoo.text.tokenizer import Tokenizer
 from bert_zoo.text.windows import Reading
 
-NEWEST_FORMAT_VERSION = 2
+NEWEST_FORMAT_VERSION = 3
 CARD = "zoo.json"
 SIDE_CARD = "zoo_card.json"  # the same, beside weights in another format
 WEIGHTS = "model.safetensors"
@@ -93,6 +93,7 @@ def write_card(path: Path, card: ModelCard, pooler: bool) -> None:
         "prompt": _as_json(card.prompt),
         "embedder": card.embedder is not None,
         "sentence": _as_json(card.sentence),
+        "named_prompts": _as_json(card.named_prompts),
         "columns": card.columns,
         "metrics": card.metrics,
         "settings": card.settings,
@@ -102,7 +103,7 @@ def write_card(path: Path, card: ModelCard, pooler: bool) -> None:
     files.write_json(path, values)
 
 
-def _as_json(part: Reading | Prompt | SentencePipeline | None) -> dict[str, Any] | None:
+def _as_json(part: Reading | Prompt | SentencePipeline | NamedPrompts | None) -> dict[str, Any] | None:
     return None if part is None else dataclasses.asdict(part)
 
 
@@ -120,6 +121,10 @@ def format_version(card: ModelCard) -> int:
         card.sentence is not None,
     )
     versions = [2 if any(needs_version_2) else 1, tokenizer_files.format_version(card.tokenizer)]
+    # A reader of version 2 knows only one prompt: a pipeline's prefix.
+    prefix = card.sentence.prefix if card.sentence else ""
+    if card.named_prompts and set(card.named_prompts.texts.values()) - {"", prefix}:
+        versions.append(3)
     if card.embedder:
         versions.append(format_version(card.embedder.card))
     return max(versions)
@@ -192,6 +197,7 @@ def _parse_card(path: Path, values: Mapping[str, Any], encoder: EncoderConfig, t
         prompt=optional("prompt", Prompt),
         embedder=_read(path.parent / EMBEDDER, may_have_embedder=False) if values.get("embedder") else None,
         sentence=optional("sentence", SentencePipeline),
+        named_prompts=optional("named_prompts", NamedPrompts),
         columns=tuple(values["columns"]),
         metrics=required("metrics", tuple[str, ...]),
         settings=values["settings"],
@@ -215,6 +221,8 @@ def _check_card(card: ModelCard, path: Path) -> None:
         raise UserError(f"{path}: its template is damaged. Restore the file.")
     if card.sentence:
         card.sentence.check_widths(card.encoder.hidden_size, str(path))
+    if card.named_prompts:
+        card.named_prompts.check_default(str(path))
 
 
 def _is_usable(pieces: Template | None, vocab_size: int) -> bool:

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal, get_args
 
-from bert_zoo.errors import UserError
+from bert_zoo.errors import UserError, shorten
 from bert_zoo.settings.schema import REQUIRED, setting
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
@@ -23,11 +23,35 @@ class DenseLayer:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class NamedPrompts:
+    """The texts that sentence-transformers can put before an input, such as "query: ".
+
+    Attributes:
+        texts: Each prompt, by its name.
+        default: The name of the one that is used when none is asked for.
+        pooled: Whether a prompt's own tokens take part in the pooling.
+    """
+
+    texts: dict[str, str] = setting(REQUIRED)
+    default: str | None = None
+    pooled: bool = True
+
+    @property
+    def default_text(self) -> str:
+        return "" if self.default is None else self.texts[self.default]
+
+    def check_default(self, source: str) -> None:
+        """Refuses a default that names none of the prompts."""
+        if self.default is not None and self.default not in self.texts:
+            raise UserError(f"{source}: it has no prompt named '{shorten(self.default)}', which is its default.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class SentencePipeline:
     """The steps from a text to its vector, in order.
 
     Attributes:
-        prefix: What is put before each text.
+        prefix: What is put before each text: the default prompt.
         lower_case: Whether the text is then lower-cased, whatever the tokenizer does.
         max_length: The most tokens that are read, special ones included.
         pooling: The ways of pooling the last layer's states, by sentence-transformers' names. The results are joined.

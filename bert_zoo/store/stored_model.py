@@ -17,7 +17,7 @@ from bert_zoo.store import load_report
 from bert_zoo.store.foreign.families import registry
 from bert_zoo.store.foreign.families.base import Family
 from bert_zoo.store.foreign.hf_tokenizer_json import PairFormat
-from bert_zoo.store.sentence_pipeline import SentencePipeline
+from bert_zoo.store.sentence_pipeline import NamedPrompts, SentencePipeline
 from bert_zoo.text import template as templates
 from bert_zoo.text.cloze import Prompt
 from bert_zoo.text.template import Template
@@ -57,6 +57,7 @@ class ModelCard:
         prompt: The label words and demonstrations of a few-shot model.
         embedder: The model with which a prompt picks demonstrations that are similar to the text.
         sentence: How a sentence-transformers model makes its vectors.
+        named_prompts: The prompts of such a model, or of a cross-encoder, whose default goes before the first text.
         columns: The training file's names for its texts and label.
         metrics: What it is scored by, the default first.
         settings: The settings of the run that made it, for the record.
@@ -82,6 +83,7 @@ class ModelCard:
     prompt: Prompt | None = None
     embedder: "StoredModel | None" = None
     sentence: SentencePipeline | None = None
+    named_prompts: NamedPrompts | None = None
     columns: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -93,6 +95,11 @@ class ModelCard:
         if self.family_name is None:
             return registry.infer(self.encoder, self.tokenizer)
         return registry.FAMILIES[self.family_name]
+
+    @property
+    def default_prompt(self) -> str:
+        """What a cross-encoder puts before its first text. A `sentence` pipeline has its own `prefix`."""
+        return self.named_prompts.default_text if self.named_prompts and not self.sentence else ""
 
     def plain_template(self, pair: bool) -> Template:
         """The template, with no prompt, that it was pre-trained on: for one text or for a pair."""
@@ -129,6 +136,7 @@ class StoredModel:
         foreign_names: The source's own name for each of our tensors, for messages.
         pooler_is_optional: Whether the source may lack a pooler without being damaged.
         is_foreign: Whether another library wrote it, so that what it says of its casing may be wrong.
+        unread_head: If it has a task head that we do not read, a sentence that says why.
     """
 
     source: str
@@ -138,6 +146,7 @@ class StoredModel:
     foreign_names: Mapping[str, str] = dataclasses.field(default_factory=dict)
     pooler_is_optional: bool = False
     is_foreign: bool = False
+    unread_head: str | None = None
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Reads every tensor, as float32."""

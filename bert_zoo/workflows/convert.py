@@ -16,8 +16,8 @@ from bert_zoo.layers.base import stored_weights
 from bert_zoo.models.pretrainer import MaskedWordHead
 from bert_zoo.settings.commands import ConvertSettings
 from bert_zoo.settings.encoder import EncoderConfig
-from bert_zoo.store import load_report, loading, model_folder
-from bert_zoo.store.foreign import garden, huggingface_writer, keras_preset, task_cards, tf1
+from bert_zoo.store import load_report, loading, model_folder, temperature
+from bert_zoo.store.foreign import garden, huggingface_writer, keras_preset, linear_head, task_cards, tf1
 from bert_zoo.store.stored_model import POOLER, StoredModel
 from bert_zoo.text.template import Formatter
 
@@ -32,8 +32,10 @@ def run(settings: ConvertSettings) -> Path:
     output = output_folder.claim(settings.output, "convert", None, settings.overwrite, [settings.model])
     stored = loading.open_model(settings.model, settings.lower_case, with_pipeline=settings.heads)
     stored = _with_metrics(_with_heads_as_asked(stored, settings))
+    if settings.heads and stored.unread_head:
+        log.warning("%s: %s Only the model under it is converted.", stored.source, stored.unread_head)
     if settings.to != "zoo":
-        stored = _without_what_has_no_place(stored, settings.to)
+        stored = temperature.in_weights(_without_what_has_no_place(stored, settings.to))
         _FOREIGN_FORMATS[settings.to].check(stored)
     backbone = Backbone(stored.card.encoder)
     stored.load_into(backbone, "encoder/", stored.lacks_pooler, quiet=True)  # refuses a tensor that does not fit
@@ -112,7 +114,8 @@ def _without_what_has_no_place(stored: StoredModel, to: str) -> StoredModel:
         stored = dataclasses.replace(stored.without("tagging"), card=stored.card.bare())
     if to != "hf" and stored.card.sentence:
         left_out.append("sentence-transformers pipeline")
-        stored = dataclasses.replace(stored.without("sentence"), card=dataclasses.replace(stored.card, sentence=None))
+        card = dataclasses.replace(stored.card, sentence=None, named_prompts=None)
+        stored = dataclasses.replace(stored.without("sentence"), card=card)
     holds_next_sentence = to in ("tf1", "garden") or (to == "hf" and huggingface_writer.holds_next_sentence(stored))
     if stored.has("next_sentence") and not holds_next_sentence:
         left_out.append("next-sentence head")
@@ -138,19 +141,21 @@ def _without_unknown_tensors(stored: StoredModel, backbone: Backbone) -> StoredM
 def _warn_of_differences(stored: StoredModel, backbone: Backbone, to: str) -> None:
     """Says how the model will behave otherwise in the other library."""
     card = stored.card
-    usually_has_pooler = not (card.family.classifier_has_own_pooler or stored.has("span") or stored.has("tagging"))
-    if usually_has_pooler and not stored.has(POOLER):
+    has_linear_head = linear_head.is_head_of(stored)
+    if has_linear_head:
+        log.info("There it is a SentenceTransformer, whose `encode` gives the logits in the order of its id2label.")
+    reads_no_pooler = has_linear_head or stored.has("span") or stored.has("tagging")
+    if not (stored.has(POOLER) or reads_no_pooler or card.family.classifier_has_own_pooler):
         log.warning(
             "%s has no pooler, so a library that adds one leaves it untrained. Fine-tune it before using that output.",
             stored.source,
         )
-    if card.long_text not in (None, "start"):
+    if card.long_text not in (None, "start") and (card.long_text, to) != ("end", "hf"):
         log.warning("It was trained with --long_text=%s, but there it reads only the start of a text.", card.long_text)
-    if card.temperature is not None:
-        log.warning("To get the same probabilities there, divide its logits by its temperature, %g.", card.temperature)
     if card.prompt:
         log.warning(
-            "There it is a masked language model. To classify with it, take the template and label words from %s.",
+            "There it is a masked language model. To classify with it, take its %s from %s.",
+            "template, label words and temperature" if card.temperature else "template and label words",
             model_folder.SIDE_CARD,
         )
     if to == "hf":

@@ -2,6 +2,7 @@
 
 from bert_zoo.errors import UserError
 from bert_zoo.settings.encoder import EncoderConfig
+from bert_zoo.store.foreign import linear_head
 from bert_zoo.store.stored_model import StoredModel
 
 
@@ -19,6 +20,10 @@ def check_architecture(stored: StoredModel, format_name: str, theirs: EncoderCon
         raise cannot_hold(stored, format_name, f"embedding_size={ours.embedding_size}")
     if not ours.use_bias:
         raise cannot_hold(stored, format_name, "layers with no bias", "Keep the model in our format.")
+    if stored.card.default_prompt:
+        raise cannot_hold(stored, format_name, "a prompt before the first text")
+    if linear_head.is_head_of(stored):
+        raise cannot_hold(stored, format_name, "a linear head on a normalised vector")
     if stored.has("classifier") or stored.has("next_sentence"):
         for key in ("use_pooler", "pooler_act", "classifier_pooling", "classifier_normalize"):
             if getattr(ours, key) != getattr(theirs, key):

@@ -17,6 +17,7 @@ from bert_zoo.fileio import files
 from bert_zoo.settings import config_files, schema
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.encoder import EncoderConfig
+from bert_zoo.store import size_check
 from bert_zoo.store.foreign import tf1, weight_names
 from bert_zoo.store.stored_model import ModelCard, StoredModel
 from bert_zoo.text import tokenizer_files
@@ -150,6 +151,7 @@ def read(prefix: Path, lower_case: bool | None) -> StoredModel:
         raise UserError(f"{prefix}: a TensorFlow 2 checkpoint, but not of a Model Garden BERT. Name a model folder.")
     encoder = _read_config(prefix)
     card = ModelCard(encoder=encoder, tokenizer=tf1.read_vocabulary(prefix, lower_case))
+    size_check.check_vocabulary(encoder, card.tokenizer.size, str(prefix))
     network = _restore_encoder(prefix, roots[0], encoder)
     tensors: dict[str, weight_names.ReadTensor] = {
         name: functools.partial(weight_names.without_head_axis, name, weight.numpy())

@@ -74,7 +74,13 @@ def _reporting_damage(source: str) -> Iterator[None]:
 
 
 def write(
-    folder: Path, tokenizer: Tokenizer, *, max_length: int, pair_template: Template, segment_ids: bool = True
+    folder: Path,
+    tokenizer: Tokenizer,
+    *,
+    max_length: int,
+    pair_template: Template,
+    segment_ids: bool = True,
+    keeps_end: bool = False,
 ) -> None:
     """Writes tokenizer.json and tokenizer_config.json for `AutoTokenizer`, beside the tokenizer's own files.
 
@@ -84,10 +90,13 @@ def write(
         max_length: The most tokens that the model takes.
         pair_template: The model's plain template for two texts.
         segment_ids: Whether the model takes `token_type_ids`.
+        keeps_end: Whether a longer text loses its start, and not its end.
     """
     config: Json = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": max_length}
     config |= {f"{role}_token": tokenizer.special_tokens[role] for role in tokenizer.special}
     config["model_input_names"] = ["input_ids", *(["token_type_ids"] if segment_ids else []), "attention_mask"]
+    if keeps_end:
+        config["truncation_side"] = "left"
     normalization = Normalization(list(tokenizer.extras.normalizer))
     if isinstance(tokenizer, WordPiece):
         parts = _wordpiece_parts(tokenizer, normalization, config)

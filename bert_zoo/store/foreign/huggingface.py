@@ -15,7 +15,7 @@ from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings import schema
 from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import safetensors_file, size_check
-from bert_zoo.store.foreign import hf_tokenizer, sentence_transformers, task_cards, weight_names
+from bert_zoo.store.foreign import hf_tokenizer, linear_head, sentence_transformers, task_cards, weight_names
 from bert_zoo.store.foreign.families import registry
 from bert_zoo.store.foreign.families.base import Family, Head
 from bert_zoo.store.foreign.hf_tokenizer_json import PairFormat
@@ -83,20 +83,29 @@ def read(model: ModelFiles, with_pipeline: bool = True) -> StoredModel:
     config = _read_config(model)
     card = _read_card(model)
     encoder = card.encoder
-    usual_length = _usual_length(model, encoder)
+    length = _usual_length(model, encoder, with_pipeline)
+    if linear_head.is_in(model, config):
+        return _read_with_linear_head(model, config, card, length)
     cross_encoder = None
     if with_pipeline:
-        longest = encoder.max_position_embeddings
-        pipeline = sentence_transformers.read_pipeline(model, encoder.hidden_size, longest, usual_length)
-        card = dataclasses.replace(card, sentence=pipeline)
+        pipeline = sentence_transformers.read_pipeline(model, encoder.hidden_size, length)
+        card = dataclasses.replace(card, sentence=pipeline, named_prompts=sentence_transformers.read_prompts(model))
         cross_encoder = sentence_transformers.read_cross_encoder(model, config)
 
     stored, head = _read_weights(model, config, card)
     # A class of the user's own may do anything before its last layer, so `convert` must vouch for that one.
     if head == "pretraining" or head != _declared_head(config):
-        return stored
+        return dataclasses.replace(stored, unread_head=sentence_transformers.unread_head(model))
     card = _with_task(stored, head, config, cross_encoder)
-    return dataclasses.replace(stored, card=dataclasses.replace(card, max_length=usual_length))
+    return dataclasses.replace(stored, card=dataclasses.replace(card, max_length=length))
+
+
+def _read_with_linear_head(model: ModelFiles, config: Mapping[str, Any], card: ModelCard, length: int) -> StoredModel:
+    pipeline = sentence_transformers.read_pipeline(model, card.encoder.hidden_size, length, linear_head.ORDER)
+    stored, _ = _read_weights(model, config, dataclasses.replace(card, sentence=pipeline))
+    stored = linear_head.from_pipeline(stored, model)
+    card = _with_task(stored, "classifier", config, None)
+    return dataclasses.replace(stored, card=dataclasses.replace(card, max_length=length))
 
 
 def _read_weights(model: ModelFiles, config: Mapping[str, Any], card: ModelCard) -> tuple[StoredModel, Head]:
@@ -107,6 +116,7 @@ def _read_weights(model: ModelFiles, config: Mapping[str, Any], card: ModelCard)
     head = _stored_head(card, _declared_head(config), their_tensors)
     table = family.weight_table(encoder, head)
     size_check.check(encoder, f"{model.source}: {CONFIG}", weight_files, has_positions=POSITIONS in table)
+    size_check.check_vocabulary(encoder, card.tokenizer.size, model.source)
 
     tensors = weight_names.rename(their_tensors, table)
     if POSITIONS in tensors:
@@ -157,9 +167,10 @@ def _first_position(family: Family, config: Mapping[str, Any], source: str) -> i
     return first
 
 
-def _usual_length(model: ModelFiles, encoder: EncoderConfig) -> int:
-    """The length at which `transformers` cuts a text. A tokenizer with no limit states a huge one."""
-    limit = model.optional_json("tokenizer_config.json").get("model_max_length")
+def _usual_length(model: ModelFiles, encoder: EncoderConfig, with_pipeline: bool) -> int:
+    """The length at which the model's own library cuts a text. A tokenizer with no limit states a huge one."""
+    limit = sentence_transformers.stated_length(model) if with_pipeline else None
+    limit = limit or model.optional_json("tokenizer_config.json").get("model_max_length")
     if isinstance(limit, int) and 0 < limit < encoder.max_position_embeddings:
         return limit
     return encoder.max_position_embeddings

@@ -9,10 +9,18 @@ import safetensors.numpy
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
 from bert_zoo.settings.encoder import EncoderConfig
-from bert_zoo.store.foreign import hf_tokenizer, huggingface, sentence_transformers, task_cards, weight_names
+from bert_zoo.store.foreign import (
+    hf_tokenizer,
+    huggingface,
+    linear_head,
+    sentence_transformers_writer,
+    task_cards,
+    weight_names,
+)
 from bert_zoo.store.foreign.families import registry
 from bert_zoo.store.foreign.families.base import Family, Head
 from bert_zoo.store.stored_model import POSITIONS, ModelCard, StoredModel
+from bert_zoo.text.template import text_count
 
 
 def check(stored: StoredModel) -> None:
@@ -80,11 +88,12 @@ def _family_of(stored: StoredModel) -> Family:
 
 
 def _head_of(stored: StoredModel) -> Head:
+    """The head of the model's class in `transformers`."""
     if stored.has("span"):
         return "span"
     if stored.has("tagging"):
         return "tagger"
-    if stored.has("classifier"):
+    if stored.has("classifier") and not linear_head.is_head_of(stored):
         return "choice" if stored.card.reading else "classifier"
     return "pretraining"
 
@@ -108,15 +117,24 @@ def write(folder: Path, stored: StoredModel) -> None:
     tensors = weight_names.foreign({ours: arrays[ours] for ours in owners.values()}, table)
     (folder / huggingface.WEIGHTS).write_bytes(safetensors.numpy.save(tensors, {"format": "pt"}))
     files.write_json(folder / huggingface.CONFIG, _config(stored))
+    # A classifier gives the same probabilities only if its texts are cut and joined as they were in training.
+    is_classifier = stored.has("classifier")
+    max_length = (card.max_length if is_classifier else None) or encoder.max_position_embeddings
+    own_pair_template = card.template if is_classifier and _takes_pairs(card) else None
     hf_tokenizer.write(
         folder,
         card.tokenizer,
-        max_length=encoder.max_position_embeddings,
-        pair_template=card.plain_template(True),
+        max_length=max_length,
+        pair_template=own_pair_template or card.plain_template(True),
         segment_ids=family.uses_segments,
+        keeps_end=card.long_text == "end",
     )
-    if card.sentence:
-        sentence_transformers.write(folder, card.sentence, encoder.hidden_size, arrays)
+    if linear_head.is_head_of(stored):
+        linear_head.write(folder, card, arrays, max_length)
+    elif card.sentence:
+        sentence_transformers_writer.write_pipeline(folder, card, arrays)
+    elif card.named_prompts:
+        sentence_transformers_writer.write_cross_encoder(folder, card.named_prompts)
 
 
 def _config(stored: StoredModel) -> dict[str, Any]:
@@ -131,12 +149,16 @@ def _config(stored: StoredModel) -> dict[str, Any]:
     config["max_position_embeddings"] += family.first_position(_pad_token_id(card))
     if head == "tagger":
         config |= _label_config(stored, "tagging")
-    if head == "classifier":
+    if head == "classifier" or linear_head.is_head_of(stored):
         config |= _label_config(stored, "classifier")
         config["problem_type"] = huggingface.PROBLEM_TYPES[_problem(card)]
-        if not card.labels and (card.score_activation or card.template == card.plain_template(True)):
-            config |= sentence_transformers.cross_encoder_config(card.score_activation)
+    if head == "classifier" and not card.labels and (card.score_activation or _takes_pairs(card)):
+        config |= sentence_transformers_writer.cross_encoder_config(card.score_activation)
     return config
+
+
+def _takes_pairs(card: ModelCard) -> bool:
+    return card.template is not None and text_count(card.template) == 2
 
 
 def _class_suffix(stored: StoredModel, head: Head) -> str:

@@ -155,6 +155,7 @@ def read(model: ModelFiles) -> StoredModel:
     model.fetch(names, show_progress=True)
     weight_files = tuple(files.existing_file(model.folder / name) for name in names)
     size_check.check(card.encoder, f"{model.source}: {_CONFIG}", weight_files)
+    size_check.check_vocabulary(card.encoder, card.tokenizer.size, model.source)
     keras_model = _load_weights(model, card, task)
     tensors = {
         name: functools.partial(weight_names.without_head_axis, name, weight.numpy())

@@ -61,6 +61,7 @@ def read(prefix: Path, lower_case: bool | None) -> StoredModel:
     data_files = list(prefix.parent.glob(f"{glob.escape(prefix.name)}.data-*"))
     if data_files:  # their absence is reported when a tensor is read
         size_check.check(encoder, str(prefix.with_name(CONFIG)), data_files)
+    size_check.check_vocabulary(encoder, card.tokenizer.size, str(prefix))
     return read_weights(prefix, card)
 
 
