@@ -50,6 +50,8 @@ def batched(folder, requests, name):
         arrays = [np.array(request[key], dtype=object) for request in requests]
         if arrays[0].ndim == 2:  # the server pads with a tensor's first element
             width = max(array.shape[1] for array in arrays)
+            if not pads(folder) and any(array.shape[1] < width for array in arrays):
+                return {"error": f"{key} has different shapes, and padding is turned off"}
             arrays = [[[*row, *[array[0, 0]] * (width - len(row))] for row in array] for array in arrays]
         merged[key] = [row for array in arrays for row in array]
     outputs = answer(folder, merged, name)
@@ -57,6 +59,10 @@ def batched(folder, requests, name):
     if any(len(rows) != ends[-1] for rows in outputs.values()):
         return {"error": "the answer's rows are not the requests'"}
     return [{key: rows[start:end] for key, rows in outputs.items()} for start, end in itertools.pairwise([0, *ends])]
+
+
+def pads(folder):
+    return "pad_variable_length_inputs: true" in Path(folder, "assets.extra/batching.config").read_text()
 
 
 def as_inputs(folder, request, name):
@@ -76,7 +82,9 @@ def answer(folder, inputs, name="serving_default"):
         return warm_up(folder)
     if isinstance(inputs, list):
         return batched(folder, inputs, name)
-    feeds = {signatures[name].inputs[key].name: value for key, value in as_inputs(folder, inputs, name).items()}
+    inputs = as_inputs(folder, inputs, name)
+    # As in the "inputs" form of a REST request, a key that the signature lacks is dropped.
+    feeds = {tensor.name: inputs[key] for key, tensor in signatures[name].inputs.items() if key in inputs}
     outputs = runtime.run({key: tensor.name for key, tensor in signatures[name].outputs.items()}, feeds)
     return {key: value.tolist() for key, value in outputs.items()}
 

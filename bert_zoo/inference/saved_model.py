@@ -53,20 +53,23 @@ def write(model: LoadedModel, settings: ExportSettings) -> Path:
     module = tf.Module()
     module.weights = [variable for signature in made.values() for variable in signature.function.variables]
     module.resources = maker.formatter.resources()
+    may_pad = all(signature.can_be_padded for signature in made.values())
     text_ops: list[str] = []
 
     def fill(version: Path) -> None:
-        functions = {key: signature.function for key, signature in made.items()}
+        functions = {key: signature.with_defaults or signature.function for key, signature in made.items()}
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(version), functions, options)
         ops = check_ops(version)
         text_ops.extend(sorted(ops & tokenizer_files.SERVING_OPS))
         files.write_json(version / DESCRIPTION, {"format_version": FORMAT_VERSION, **description, "ops": sorted(ops)})
-        files.write_text(version / BATCHING, server_batching.PARAMETERS)
+        files.write_text(version / BATCHING, server_batching.parameters(may_pad))
         _write_warm_up(version / WARM_UP, {key: each for key, each in made.items() if each.can_be_batched})
 
     version = files.add_version(folder, fill)
     log.info("Exported %s: %s.", version, ", ".join(f"{key}({', '.join(made[key].request)})" for key in made))
+    if maker.optional and "single" in made:
+        log.info('It may take single texts or pairs. For a single text, send "" as its text_pair, or ask for `single`.')
     if text_ops:
         log.info("To load it in Python, first import tensorflow_text. A stock TF Serving has its ops built in.")
     if settings.quantize:

@@ -8,21 +8,28 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Batch
-from bert_zoo.inference import confidence, int8, runner, serving_backbone
+from bert_zoo.inference import bad_rows, confidence, int8, runner, serving_backbone
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import batching, server_batching
+from bert_zoo.inputs import batching
 from bert_zoo.kinds.base import Tensors, unpadded
 from bert_zoo.text.template import Formatter, Rows
 
 _TEXT_NAMES = ("text", "text_pair")
 _SAMPLES = {"text": ["a fine film"], "text_pair": ["I liked it"], "choices": [["yes", "no"]]}
 _TOKENIZE_OUTPUTS = (*batching.INPUTS, "embedder_ids", "owner")
+_UNEVEN_INPUTS = "All inputs must have the same number of rows."
 
 
 class Signature(NamedTuple):
     function: Any  # a concrete function
     request: Tensors  # one that it can answer, for the server's warm-up
     can_be_batched: bool = True  # whether it gives a row for each row that it takes, as the server's batching needs
+    with_defaults: Any = None  # if an input may be left out, the `tf.function`, as only that is saved with its defaults
+
+    @property
+    def can_be_padded(self) -> bool:
+        """Whether it can tell the padding that the server's batching adds from what the client sent."""
+        return "choices" not in self.request or self.request["choices"].shape.rank == 1
 
 
 def of(model: LoadedModel, in_int8: bool = False, threshold: float | None = None) -> "Signatures":
@@ -40,10 +47,19 @@ class Signatures(abc.ABC):
         in_int8: whether its encoder is rounded to 8 bits.
         formatter: formats the texts of every signature but `embedding`.
         takes_choices: whether those texts come with `choices`.
+        optional: those of the texts that a request may leave out, which is the same as an empty one.
     """
 
-    def __init__(self, model: LoadedModel, in_int8: bool, formatter: Formatter, takes_choices: bool = False) -> None:
+    def __init__(
+        self,
+        model: LoadedModel,
+        in_int8: bool,
+        formatter: Formatter,
+        takes_choices: bool = False,
+        optional: tuple[str, ...] = (),
+    ) -> None:
         self.formatter = formatter
+        self.optional = optional
         self._loaded = model
         self._backbone = serving_backbone.of(model.backbone, in_int8)
         self._product_choice = int8.ProductChoice() if in_int8 else None
@@ -55,24 +71,24 @@ class Signatures(abc.ABC):
 
     def make(self, name: str) -> Signature:
         """Traces one of the signatures that `--signatures` can name."""
-        texts = _sample_request(self._text_names)
+        texts = self._sample_texts()
         match name:
             case "text":
-                return _signature(self._from_request, texts)
+                return _signature(self._from_request, texts, self.optional)
             case "examples":
                 return _signature(self._from_examples, {"examples": _as_examples(texts)})
             case "tokenize":
-                signature = _signature(self._tokenize, texts)
+                signature = _signature(self._tokenize, texts, self.optional)
                 return signature._replace(can_be_batched="owner" not in signature.function.structured_outputs)
             case "token_ids":
                 ids = {key: value for key, value in self._tokenize(texts).items() if key != "owner"}
-                return _signature(lambda inputs: self._from_ids(self._checked_ids(inputs)), ids)
+                return _signature(functools.partial(self._from_request_of_ids, sample=ids), ids)
             case "embedding":
                 return _signature(self._embedding, {"text": texts["text"]})
         raise ValueError(f"Unknown signature: {name}")
 
     def text_variants(self) -> dict[str, Signature]:
-        """The signatures that go with `text` for a model that may take either single texts or pairs."""
+        """The signatures that go with `text`, as other ways to send the same texts."""
         return {}
 
     @abc.abstractmethod
@@ -105,38 +121,21 @@ class Signatures(abc.ABC):
     def _format(self, inputs: Tensors) -> Rows:
         return self.formatter([inputs[name] for name in self._text_names])
 
+    def _sample_texts(self) -> Tensors:
+        with tf.init_scope():
+            return _sample_request(self._text_names) | dict.fromkeys(self.optional, tf.constant([""]))
+
+    def _from_texts(self, request: bad_rows.Checked) -> Tensors:
+        return bad_rows.answer_others(lambda inputs: self.answer(self._format(inputs)), request, self._sample_texts())
+
     def _from_request(self, inputs: Tensors) -> Tensors:
-        if "choices" in inputs:
-            inputs = {**inputs, "choices": server_batching.without_padded_choices(inputs["choices"])}
-        return self._from_texts(inputs)
-
-    def _checked_ids(self, inputs: Tensors) -> Tensors:
-        """A request of ids without the server's padding. It fails if the model has no embedding for one of them.
-
-        A CPU would fail by itself, but a GPU looks up zeros.
-        """
-        config = self._loaded.card.encoder
-        is_added = server_batching.is_padding(inputs["token_ids"], self.formatter.tokenizer)
-        is_token = (inputs["padding_mask"] != 0) & ~is_added
-        checks = [_in_range("token_ids", inputs["token_ids"][is_token], config.vocab_size)]
-        if config.use_token_type and config.type_vocab_size > 1:
-            checks.append(_in_range("segment_ids", inputs["segment_ids"][is_token], config.type_vocab_size))
-        if self._loaded.backbone.variant.absolute_positions:
-            positions = tf.cumsum(tf.cast(is_token, tf.int32), axis=1)[is_token] - 1
-            if self.formatter.window:
-                positions %= self.formatter.window
-            checks.append(_in_range("the positions of the tokens", positions, config.max_position_embeddings))
-        with tf.control_dependencies(checks):
-            return {**inputs, "padding_mask": tf.cast(is_token, tf.int32)}
-
-    def _from_texts(self, inputs: Tensors) -> Tensors:
-        return self.answer(self._format(inputs))
+        return self._from_texts(bad_rows.in_texts(inputs))
 
     def _from_examples(self, inputs: Tensors) -> Tensors:
-        features = dict.fromkeys(self._text_names, tf.io.FixedLenFeature([], tf.string))
-        if "choices" in features:
-            features["choices"] = tf.io.FixedLenSequenceFeature([], tf.string, allow_missing=True)
-        return self._from_texts(tf.io.parse_example(inputs["examples"], features))
+        return self._from_texts(bad_rows.in_examples(inputs["examples"], self._text_names, self.optional))
+
+    def _from_request_of_ids(self, inputs: Tensors, sample: Tensors) -> Tensors:
+        return bad_rows.answer_others(self._from_ids, bad_rows.in_ids(inputs, self._loaded, self.formatter), sample)
 
     def _tokenize(self, inputs: Tensors) -> Tensors:
         batch = self._model_inputs(self._format(inputs))
@@ -152,7 +151,12 @@ class _TaskSignatures(Signatures):
     def __init__(self, model: LoadedModel, in_int8: bool, threshold: float | None) -> None:
         self._kind = model.predictor.kind
         self._threshold = threshold
-        super().__init__(model, in_int8, model.predictor.formatter, self._kind.takes_choices)
+        formatter = model.predictor.formatter
+        optional: tuple[str, ...] = ()
+        if model.card.takes_any_text_count and formatter.texts == 1:
+            # The server drops a `text_pair` that the signature lacks. A pair with no second text is a single text.
+            formatter, optional = model.predictor_for(2, None).formatter, ("text_pair",)
+        super().__init__(model, in_int8, formatter, self._kind.takes_choices, optional)
         self._model = serving_backbone.copy_with(model.predictor.model, backbone=self._backbone)
         self._traced_outputs = self._traced_once(self._served_outputs)
 
@@ -162,9 +166,22 @@ class _TaskSignatures(Signatures):
         return served if self._threshold is None else {**served, **confidence.served(outputs, self._threshold)}
 
     def text_variants(self) -> dict[str, Signature]:
+        if self._kind.takes_choices:
+            return {"choice_lines": self._choice_lines()}
         if not self._loaded.card.takes_any_text_count:
             return {}
         return {"single": self._text_variant(1), "pair": self._text_variant(2)}
+
+    def _choice_lines(self) -> Signature:
+        """Takes a row's choices as the lines of one string, so that the server has nothing to pad."""
+
+        def from_lines(inputs: Tensors) -> Tensors:
+            lines = tf.strings.split(tf.strings.regex_replace(inputs["choices"], r"\r\n", "\n"), "\n")
+            return self._from_request({**inputs, "choices": lines.to_tensor("")})
+
+        texts = self._sample_texts()
+        lines = tf.strings.reduce_join(texts["choices"], axis=1, separator="\n")
+        return _signature(from_lines, {**texts, "choices": lines})
 
     def _text_variant(self, text_count: int) -> Signature:
         formatter, names = self._loaded.predictor_for(text_count, None).formatter, _TEXT_NAMES[:text_count]
@@ -200,31 +217,34 @@ class _EmbeddingSignatures(Signatures):
         return batching.pad(rows)
 
 
-def _in_range(name: str, values: tf.Tensor, count: int) -> tf.Operation:
-    """An op that fails unless all `values` are from 0 to `count` - 1."""
-    are_in_range = tf.reduce_all((values >= 0) & (values < count))
-    return tf.debugging.Assert(are_in_range, [f"{name} must be from 0 to {count - 1}."])
-
-
-def _sample_request(names: Iterable[str]) -> Tensors:
+def _sample_request(names: Iterable[str]) -> dict[str, tf.Tensor]:
     return {name: tf.constant(_SAMPLES[name]) for name in names}
 
 
-def _signature(compute: Callable[[Tensors], Tensors], request: Tensors) -> Signature:
-    """Traces `compute` for requests like this one, with any number of rows."""
-
-    def sample() -> Tensors:
-        return {name: tf.constant(value.numpy()) for name, value in request.items()}
+def _signature(compute: Callable[[Tensors], Tensors], request: Tensors, optional: tuple[str, ...] = ()) -> Signature:
+    """Traces `compute` for requests like this one, with any number of rows. `optional` may name `text_pair`."""
 
     def serve(**inputs: tf.Tensor) -> Tensors:
+        row_counts = tf.stack([tf.shape(value)[0] for value in inputs.values()])
+        # This fails no other request, as the server makes the same check before it puts a request in a batch.
+        is_table = tf.debugging.Assert(tf.reduce_all(row_counts == row_counts[0]), [_UNEVEN_INPUTS])
+        with tf.control_dependencies([is_table]):
+            is_empty = row_counts[0] == 0
         # The encoder cannot run on no rows at all, so then the sample is answered and its answer dropped.
-        first_input = next(iter(inputs.values()))
-        is_empty = tf.shape(first_input)[0] == 0
-        outputs = compute(tf.cond(is_empty, sample, lambda: inputs))
+        outputs = compute(tf.cond(is_empty, lambda: bad_rows.constants(request), lambda: inputs))
         return {name: value[: tf.where(is_empty, 0, tf.shape(value)[0])] for name, value in outputs.items()}
 
+    no_text = tf.constant([""])
+
+    def serve_with_default(text: tf.Tensor, text_pair: tf.Tensor = no_text) -> Tensors:
+        is_default = (tf.size(text_pair) == 1) & tf.reduce_all(text_pair == "")
+        return serve(text=text, text_pair=tf.cond(is_default, lambda: tf.zeros_like(text), lambda: text_pair))
+
     specs = {name: tf.TensorSpec([None] * value.shape.rank, value.dtype, name) for name, value in request.items()}
-    return Signature(tf.function(serve, autograph=False).get_concrete_function(**specs), request)
+    if not optional:
+        return Signature(tf.function(serve, autograph=False).get_concrete_function(**specs), request)
+    function = tf.function(serve_with_default, input_signature=list(specs.values()), autograph=False)
+    return Signature(function.get_concrete_function(), request, with_defaults=function)
 
 
 def _as_examples(texts: Tensors) -> tf.Tensor:

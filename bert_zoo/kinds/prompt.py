@@ -6,7 +6,6 @@ from typing import Any
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs import server_batching
 from bert_zoo.kinds.base import Kind, Tensors, unpadded
 from bert_zoo.kinds.classification import Classification
 from bert_zoo.kinds.regression import Regression
@@ -56,15 +55,13 @@ class _Prompted(Kind):
         """The ids hold the whole prompt, so the template's slots are wherever the mask token is."""
         assert self.card.template is not None
         rows = unpadded(inputs)
-        is_slot = (inputs["padding_mask"] != 0) & (inputs["token_ids"] == self.card.tokenizer.special["mask"])
+        is_slot = (rows["token_ids"] == self.card.tokenizer.special["mask"]).to_tensor()
         positions = tf.cast(tf.where(is_slot)[:, 1], tf.int32)
         rows["slots"] = tf.reshape(positions, [tf.shape(is_slot)[0], slot_count(self.card.template)])
         rows["in_text"] = tf.zeros_like(rows["token_ids"], tf.bool)  # only training reads it
         if "embedder_ids" in inputs:
-            assert self.card.embedder is not None
             ids = inputs["embedder_ids"]
-            is_added = server_batching.is_padding(ids, self.card.embedder.card.tokenizer)
-            rows["embedder_ids"] = tf.ragged.boolean_mask(ids, (ids >= 0) & ~is_added)
+            rows["embedder_ids"] = tf.ragged.boolean_mask(ids, ids != _EMBEDDER_PADDING)
         return answer(rows)
 
 

@@ -34,7 +34,12 @@ class ChoiceReader(Classifier):
     def logits(self, rows: Rows) -> tf.Tensor:
         """Ragged rows to logits [B, K]."""
         batch = self._formatter.inputs(rows)
-        return _by_question(in_chunks(self.infer, _by_choice(batch)), batch)
+        # Only real choices are run. Beside a question with very many, a whole chunk could otherwise be padding.
+        by_choice = _by_choice(batch)
+        is_choice = by_choice["padding_mask"][:, :1]
+        real = tf.where(is_choice)[:, :1]
+        scores = in_chunks(self.infer, {key: tf.gather_nd(values, real) for key, values in by_choice.items()})
+        return _by_question(tf.scatter_nd(real, scores, tf.shape(is_choice, tf.int64)), batch)
 
 
 def _by_choice(batch: Batch) -> Batch:

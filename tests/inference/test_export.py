@@ -16,9 +16,7 @@ import tensorflow as tf
 
 import bert_zoo
 from bert_zoo.fileio import scratch
-from bert_zoo.inference import saved_model, signatures
-from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import server_batching
+from bert_zoo.inference import saved_model
 from tests import helpers
 from tests.fileio.planted import Planted
 
@@ -43,43 +41,6 @@ def test_exports_are_numbered_and_hold_each_weight_once(classifier, cli, tmp_pat
     refused, answered = helpers.serve(requests, text_ops=False)
     assert "Op type not registered" in refused["error"]
     helpers.assert_served(answered, bert_zoo.load(classifier).predict(["a fine film"]))
-
-
-@pytest.mark.parametrize(
-    ("merged", "kept"),
-    [
-        (["a b a", "c d e"], ["a b", "c d e"]),
-        (["a b a a", "c d a a", "e f g e", "h i j k"], ["a b", "c d", "e f g", "h i j k"]),
-        (["a b a", "b a a", "c d e", "b c a"], ["a b", "b a", "c d e", "b c a"]),
-        (["yes no", "no yes"], ["yes no", "no yes"]),
-        (["a", "a"], ["a", "a"]),
-    ],
-)
-def test_the_choices_that_a_server_adds_are_dropped(merged, kept):
-    found = server_batching.without_padded_choices(tf.constant([row.split() for row in merged]))
-    assert [b" ".join(row).decode().strip() for row in found.numpy()] == kept
-
-
-def test_an_id_with_no_embedding_is_refused_by_a_check_of_ours(classifier):
-    model = LoadedModel(str(classifier))
-    answer = signatures.of(model).make("token_ids").function
-    config = model.card.encoder
-
-    def ask(token_ids, segment_id=0, last_mask=1):
-        length = len(token_ids)
-        inputs = {"token_ids": token_ids, "segment_ids": [segment_id] * length}
-        inputs["padding_mask"] = [1] * (length - 1) + [last_mask]
-        return answer(**{name: tf.constant([row]) for name, row in inputs.items()})
-
-    assert ask([5, -1], last_mask=0)["probabilities"].shape == (1, 2)
-    for cause, request in {
-        f"token_ids must be from 0 to {config.vocab_size - 1}": ([5, config.vocab_size],),
-        "token_ids must": ([5, -1],),
-        "segment_ids must": ([5, 6], 2),
-        "positions of the tokens must": ([5] * (config.max_position_embeddings + 1),),
-    }.items():
-        with pytest.raises(tf.errors.InvalidArgumentError, match=cause):
-            ask(*request)
 
 
 def test_an_export_removes_nothing_but_what_a_killed_one_left(classifier, cli, tmp_path):

@@ -120,8 +120,9 @@ def test_a_classifier_takes_single_texts_and_pairs(transformers, tmp_path):
     assert model.evaluate(rows)["loss"] == pytest.approx(-np.log(likelihoods).mean())
 
     export, one, two = model.export(tmp_path, overwrite=True), {"text": TEXTS}, {"text_pair": SECOND_TEXTS}
-    served = helpers.serve([(export, one), (export, one, "single"), (export, one | two, "pair")])
-    for given, answers in zip(served, (singles, singles, pairs), strict=True):
+    of_singles = [(export, one), (export, one | {"text_pair": [""] * len(TEXTS)}), (export, one, "single")]
+    of_pairs = [(export, one | two, name) for name in ("serving_default", "pair", "token_ids")]
+    for given, answers in zip(helpers.serve(of_singles + of_pairs), [singles] * 3 + [pairs] * 3, strict=True):
         helpers.assert_served(given, answers)
 
 

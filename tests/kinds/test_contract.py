@@ -143,6 +143,8 @@ def ways_to_ask(export, texts):
     apart = of_different_widths(texts)
     requests = dict.fromkeys(("serving_default", "token_ids", "tokenize"), apart)
     requests["examples"] = [as_examples(request) for request in apart]
+    if "choices" in texts:
+        requests["choice_lines"] = [each | {"choices": ["\n".join(row) for row in each["choices"]]} for each in apart]
     requests["embedding"] = [{"text": request["text"]} for request in apart]
     return {
         **{f"{name} first": (export, each[0], name) for name, each in requests.items()},
@@ -225,9 +227,14 @@ def test_a_request_gets_the_same_answer_under_the_servers_batching(served, kind)
     if "owner" not in given["tokens"]:
         names.add("tokenize")
         assert len(given["tokenize batched"][0]["token_ids"][0]) > len(given["tokenize first"]["token_ids"][0])
+    if kind.takes_choices:
+        names.add("choice_lines")
     assert given["warm_up"].keys() == names
     for name in names:
         assert "error" not in given["warm_up"][name]
+        if kind.takes_choices and name in ("serving_default", "token_ids"):
+            assert "padding is turned off" in given[f"{name} batched"]["error"]  # and no choice is added
+            continue
         for output, alone in given[f"{name} first"].items():
             alone, batched = np.array(alone), np.array(given[f"{name} batched"][0][output])
             if alone.ndim >= 2:  # a wider batch mate adds columns, which stand for padding
