@@ -1,8 +1,9 @@
-"""Scores the answers of span and choice models, as CLUE's own scripts do."""
+"""Scores the answers of span and choice models, as the scripts of SQuAD and CLUE do."""
 
 import collections
 import difflib
 import re
+import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from bert_zoo.inputs.questions import Question
 
 _DELETE_PUNCTUATION = str.maketrans("", "", "-:_*^/\\~`+=，。：？！“”；’《》·、「」（）－～『』")
 _CHINESE_CHARACTER = "([\u4e00-\u9fa5])"
+_DELETE_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 class SpanScores(NamedTuple):
@@ -20,12 +22,39 @@ class SpanScores(NamedTuple):
 
 
 def mean_span_scores(given: Sequence[str], questions: Sequence[Question]) -> dict[str, float]:
-    """`exact_match` and `f1` over all questions."""
-    scores = [span_scores(answer, question.answers) for answer, question in zip(given, questions, strict=True)]
+    """`exact_match` and `f1` over all questions: by CMRC's rules for those in Chinese, and otherwise by SQuAD's."""
+    scores = []
+    for answer, question in zip(given, questions, strict=True):
+        rules = cmrc_scores if any(map(_is_chinese, question.texts)) else squad_scores
+        scores.append(rules(answer, question.answers))
     return SpanScores(*np.mean(scores, axis=0).tolist())._asdict()
 
 
-def span_scores(given: str, right_answers: Sequence[str]) -> SpanScores:
+def _is_chinese(text: str) -> bool:
+    """Whether most of the text's words, as CMRC counts them, are Chinese characters. English may quote a few."""
+    others, character_count = re.subn(_CHINESE_CHARACTER, " ", text)
+    return character_count > len(re.findall(r"[^\W\d]+", others))
+
+
+def squad_scores(given: str, right_answers: Sequence[str]) -> SpanScores:
+    """SQuAD's exact match and F1, each against the answer that suits it best. F1 counts the words in common."""
+    given_words = _squad_words(given)
+    right_word_lists = [_squad_words(answer) for answer in right_answers]
+    if given_words in right_word_lists:
+        return SpanScores(exact_match=1.0, f1=1.0)
+    best_f1 = 0.0
+    for right_words in right_word_lists:
+        common = (collections.Counter(given_words) & collections.Counter(right_words)).total()
+        best_f1 = max(best_f1, 2 * common / (len(given_words) + len(right_words)))
+    return SpanScores(exact_match=0.0, f1=best_f1)
+
+
+def _squad_words(text: str) -> list[str]:
+    """The words in lower case, without punctuation and articles."""
+    return re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(_DELETE_ASCII_PUNCTUATION)).split()
+
+
+def cmrc_scores(given: str, right_answers: Sequence[str]) -> SpanScores:
     """CMRC's exact match and F1, each against the answer that suits it best. F1 counts the longest common run."""
     given = _cleaned(given)
     right_answers = [_cleaned(answer) for answer in right_answers]

@@ -36,7 +36,7 @@ FAST = {"batch_size": 16, "learning_rate": 3e-3, "set": helpers.NO_DROPOUT, "max
     ],
 )
 def test_span_scores_are_those_of_the_official_script(answers, given, expected):
-    assert question_answering.span_scores(given, answers) == pytest.approx(expected)
+    assert question_answering.cmrc_scores(given, answers) == pytest.approx(expected)
 
 
 def span_kind(tokenizer, **reading):
