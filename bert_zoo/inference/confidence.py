@@ -15,14 +15,16 @@ def check(kind: Kind, **flags: Any) -> None:
             raise UserError(f"--{name} needs a model that gives each row one class, but this one gives {kind.gives}.")
 
 
-def limited(answer: Answer, threshold: float | None, top_k: int | None) -> Answer:
-    """The answer with only its `top_k` highest probabilities, and with `abstained` if there is a threshold."""
-    if top_k is not None:
-        ranked = sorted(answer["probabilities"].items(), key=lambda entry: -entry[1])
-        answer = answer | {"probabilities": dict(ranked[:top_k])}
-    if threshold is not None:
-        answer = answer | {"abstained": answer["confidence"] < threshold}
-    return answer
+def likeliest(outputs: Tensors, top_k: int) -> Tensors:
+    """A classifier's `label` [B], and its `top_k` likeliest `classes` with their `probabilities`, both [B, top_k]."""
+    probabilities = outputs["probabilities"]
+    best = tf.math.top_k(probabilities, tf.minimum(top_k, tf.shape(probabilities)[1]))
+    return {"label": outputs["label"], "classes": best.indices, "probabilities": best.values}
+
+
+def marked(answer: Answer, threshold: float | None) -> Answer:
+    """The answer, with `abstained` if there is a threshold."""
+    return answer if threshold is None else answer | {"abstained": answer["confidence"] < threshold}
 
 
 def by_rank(answer: Answer) -> Answer:

@@ -131,8 +131,7 @@ class Model:
         if not examples:
             return []
         predictor = self._loaded.predictor_for(len(examples[0].texts), "predict")
-        answers = predictor.answers(Unlabelled(None, examples), checked["batch_size"])
-        return [confidence.limited(answer, **limits) for answer in answers]
+        return list(predictor.answers(Unlabelled(None, examples), checked["batch_size"], **limits))
 
     @names_keywords
     def embed(

@@ -9,6 +9,7 @@ import numpy as np
 
 from bert_zoo import kinds
 from bert_zoo.console import log
+from bert_zoo.inference import confidence
 from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs import batching
 from bert_zoo.kinds.base import Answer, Dataset, Kind, Outputs, Unlabelled
@@ -28,16 +29,31 @@ class Predictor:
 
     def __init__(self, kind: Kind, model: HeadedModel, formatter: Formatter) -> None:
         self.kind, self.model, self.formatter = kind, model, formatter
-        self._runner = Runner(functools.partial(kind.outputs, model))
+        self._runners: dict[int | None, Runner] = {}
+
+    def _runner(self, top_k: int | None = None) -> Runner:
+        """With `top_k`, the other classes' probabilities never leave the graph."""
+        if top_k not in self._runners:
+            outputs = functools.partial(self.kind.ragged_outputs, self.model)
+            self._runners[top_k] = Runner(
+                lambda rows: confidence.likeliest(outputs(rows), top_k) if top_k else outputs(rows)
+            )
+        return self._runners[top_k]
 
     def outputs(self, examples: Sequence[Any], source: str | None, batch_size: int = BATCH_SIZE) -> Outputs:
         """The kind's outputs for all examples at once, as arrays. `source` names the examples in the log."""
-        return self._runner(batching.encode(self.formatter, examples, source), batch_size)
+        return self._runner()(batching.encode(self.formatter, examples, source), batch_size)
 
-    def answers(self, source: Unlabelled, batch_size: int = BATCH_SIZE) -> Iterator[Answer]:
-        """What `predict` gives for each example, in order. It reads no further ahead than one chunk."""
-        for chunk, outputs in self._runner.stream(self.formatter, source.examples, batch_size, source.name):
-            for example, answer in zip(chunk, self.kind.describe(outputs, chunk), strict=True):
+    def answers(
+        self, source: Unlabelled, batch_size: int = BATCH_SIZE, threshold: float | None = None, top_k: int | None = None
+    ) -> Iterator[Answer]:
+        """What `predict` gives for each example, in order. It reads no further ahead than one chunk.
+
+        `threshold` and `top_k` are those of `predict`, and need a kind that `has_confidence`.
+        """
+        for chunk, outputs in self._runner(top_k).stream(self.formatter, source.examples, batch_size, source.name):
+            for example, described in zip(chunk, self.kind.describe(outputs, chunk), strict=True):
+                answer = confidence.marked(described, threshold)
                 yield {"id": example.id} | answer if source.has_ids else answer
 
     def evaluator(
@@ -51,7 +67,7 @@ class Predictor:
         rows = batching.encode(self.formatter, dataset.examples, dataset.path)
 
         def evaluate(per_class: bool = False, warn: bool = False) -> dict[str, Any]:
-            outputs = self._runner(rows, batch_size)
+            outputs = self._runner()(rows, batch_size)
             if warn:
                 self.kind.warn_if_guessing(outputs, dataset)
             return self.scores(outputs, dataset, metrics, per_class)
@@ -77,5 +93,5 @@ class Predictor:
         temperature = round((card.temperature or 1) / calibration.best_factor(logits, np.asarray(dev.targets)), 4)
         log.info("A temperature of %.2f makes the confidence fit the %d dev rows.", temperature, len(logits))
         self.kind = kinds.of(dataclasses.replace(card, temperature=temperature))
-        self._runner = Runner(functools.partial(self.kind.outputs, self.model))
+        self._runners.clear()
         return self.kind.card

@@ -27,17 +27,21 @@ class Runner:
         self._traced: Callable[[Rows], Any] | None = None
 
     def __call__(self, rows: Rows, batch_size: int) -> Any:
-        """An array, or a dict of arrays, as `compute` gives a tensor or a dict."""
+        """An array, or a dict of arrays, as `compute` gives a tensor or a dict.
+
+        A ragged tensor [B, (items)] becomes an array [rows] of arrays, so that no row is padded to another's length.
+        """
         if self._traced is None:
             self._traced = self._compute.get_concrete_function(specs(rows))
-        batches = list(_batches(rows, batch_size))
-        results = [self._traced(batching.take(rows, row_numbers)) for row_numbers in batches]
-        input_order = np.argsort(np.concatenate(batches))
-
-        def join(*parts: tf.Tensor) -> np.ndarray:
-            return np.concatenate(_equally_wide([part.numpy() for part in parts]))[input_order]
-
-        return tf.nest.map_structure(join, *results)
+        row_count = int(rows["token_ids"].nrows())
+        joined: list[np.ndarray] = []
+        for row_numbers in _batches(rows, batch_size):
+            result = self._traced(batching.take(rows, row_numbers))
+            parts = [_as_array(part) for part in tf.nest.flatten(result)]
+            joined = joined or [np.empty((row_count, *part.shape[1:]), part.dtype) for part in parts]
+            for whole, part in zip(joined, parts, strict=True):
+                whole[row_numbers] = part
+        return tf.nest.pack_sequence_as(result, joined)
 
     def stream(
         self, formatter: Formatter, examples: Iterable[Any], batch_size: int, source: str | None
@@ -54,12 +58,10 @@ class Runner:
         truncation.report(source)
 
 
-def _equally_wide(parts: list[np.ndarray]) -> list[np.ndarray]:
-    """Pads results [B, E] whose width differs from batch to batch, as the number of a tagger's entities does."""
-    if parts[0].ndim != 2:
-        return parts
-    width = max(part.shape[1] for part in parts)
-    return [np.pad(part, [(0, 0), (0, width - part.shape[1])]) for part in parts]
+def _as_array(result: tf.Tensor | tf.RaggedTensor) -> np.ndarray:
+    if not isinstance(result, tf.RaggedTensor):
+        return result.numpy()
+    return np.fromiter(np.split(result.values.numpy(), result.row_splits.numpy()[1:-1]), object)
 
 
 def _batches(rows: Rows, batch_size: int) -> Iterator[np.ndarray]:

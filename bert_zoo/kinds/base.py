@@ -19,7 +19,7 @@ from bert_zoo.text.template import Formatter, Rows
 from bert_zoo.training import feeding
 
 Tensors = Mapping[str, tf.Tensor]
-Outputs = Mapping[str, np.ndarray]  # what `Kind.outputs` gave, with one entry for each example along axis 0
+Outputs = Mapping[str, np.ndarray]  # what `Kind.ragged_outputs` gave, with one entry for each example along axis 0
 Answer = dict[str, Any]  # what `predict` gives for one example
 
 
@@ -161,11 +161,15 @@ class Kind(abc.ABC):
     def outputs(self, model: Any, rows: Rows) -> Tensors:
         """Runs the model on a formatter's rows and decodes the result, in the graph.
 
-        Prediction, evaluation and exports all call this. Every value has B as its first dimension.
+        Prediction, evaluation and exports all rest on this. Every value has B as its first dimension.
         """
 
+    def ragged_outputs(self, model: Any, rows: Rows) -> Tensors:
+        """`outputs` without the padding that only an export needs. Prediction and evaluation call this."""
+        return self.outputs(model, rows)
+
     @abc.abstractmethod
-    def describe(self, outputs: Outputs, examples: Sequence[Any]) -> list[Answer]:
+    def describe(self, outputs: Outputs, examples: Sequence[Any]) -> Iterable[Answer]:
         """What `predict` gives for each example, in plain Python values."""
 
     @abc.abstractmethod

@@ -1,6 +1,6 @@
 """Each row belongs to one of several classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,15 +59,18 @@ class Classification(TableKind):
         label = tf.gather(tf.constant(self.card.labels), tf.argmax(probabilities, axis=1))
         return {"label": label, "probabilities": probabilities, "logits": logits}
 
-    def describe(self, outputs: Outputs, examples: Sequence[Any]) -> list[Answer]:
-        return [
-            {
+    def describe(self, outputs: Outputs, examples: Sequence[Any]) -> Iterator[Answer]:
+        """If the outputs hold `classes` [B, K], their `probabilities` [B, K] are those of these classes only."""
+        for row, label in enumerate(outputs["label"]):
+            names: Sequence[str] = self.card.labels
+            if "classes" in outputs:
+                names = [names[number] for number in outputs["classes"][row]]
+            probabilities = outputs["probabilities"][row].tolist()
+            yield {
                 "label": label.decode(),
-                "probabilities": dict(zip(self.card.labels, probabilities, strict=True)),
+                "probabilities": dict(zip(names, probabilities, strict=True)),
                 "confidence": max(probabilities),
             }
-            for label, probabilities in zip(outputs["label"], outputs["probabilities"].tolist(), strict=True)
-        ]
 
     def score_targets(self, outputs: Outputs, targets: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
         probabilities = outputs["probabilities"]

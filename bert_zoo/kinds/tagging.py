@@ -116,6 +116,11 @@ class Tagging(Kind):
         return numbers
 
     def outputs(self, model: tagger.Tagger, rows: Rows) -> Tensors:
+        """Each field of the entities is padded to [B, E], where E is the largest `entity_count`."""
+        found = self.ragged_outputs(model, rows)
+        return {name: values if name == "entity_count" else values.to_tensor() for name, values in found.items()}
+
+    def ragged_outputs(self, model: tagger.Tagger, rows: Rows) -> Tensors:
         card = self.card
         return tagger.entities(rows, model.token_logits(rows), card.labels, card.strict_tags, card.word_prefixes)
 
@@ -126,8 +131,8 @@ class Tagging(Kind):
 
     def describe(self, outputs: Outputs, examples: Sequence[Any]) -> list[Answer]:
         answers = []
-        for row, count in enumerate(outputs["entity_count"]):
-            columns = [outputs[f"entity_{field}"][row, :count].tolist() for field in _FIELDS]
+        for row in zip(*(outputs[f"entity_{field}"] for field in _FIELDS), strict=True):
+            columns = [values.tolist() for values in row]
             entities = [
                 {"start": start, "end": end, "text": text.decode(), "label": label.decode(), "score": score}
                 for start, end, text, label, score in zip(*columns, strict=True)

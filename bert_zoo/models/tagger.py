@@ -66,7 +66,7 @@ def entities(
 
     Returns:
         `entity_count` [B]; and `entity_start`, `entity_end`, `entity_text`, `entity_label` and `entity_score`, each
-        [B, E], where E is the largest count. Offsets count characters. A score is the mean probability of the tags.
+        ragged, [B, (entities)]. Offsets count characters. A score is the mean probability of the tags.
     """
     words = tagging.words(rows, prefixes)
     probabilities = tf.nn.softmax(tf.gather(logits, words.first_token))
@@ -96,5 +96,5 @@ def entities(
         owner = tf.boolean_mask(owner, is_opened)
         fields = {name: tf.boolean_mask(values, is_opened) for name, values in fields.items()}
     by_text = tf.RaggedTensor.from_value_rowids(owner, owner, tf.size(texts, tf.int64), validate=False)
-    padded = {name: by_text.with_values(values).to_tensor() for name, values in fields.items()}
-    return {"entity_count": tf.cast(by_text.row_lengths(), tf.int32), **padded}
+    ragged = {name: by_text.with_values(values) for name, values in fields.items()}
+    return {"entity_count": tf.cast(by_text.row_lengths(), tf.int32), **ragged}

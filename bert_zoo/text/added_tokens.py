@@ -69,7 +69,7 @@ class AddedTokenFinder:
 
         ordinary = self._encode(between)
         counts = ordinary.ids.row_lengths() + tf.cast(is_added, tf.int64)  # of each part's tokens
-        token_is_added = tf.cast(tf.repeat(is_added, counts), tf.int32)
+        token_is_added = tf.cast(tf.gather(is_added, strings.row_ids(counts)), tf.int32)
         places = tf.dynamic_partition(tf.range(tf.size(token_is_added)), token_is_added, 2)
         ids = tf.dynamic_stitch(places, [ordinary.ids.values, part_ids[is_added]])
         widths = tf.dynamic_stitch(places, [ordinary.widths, part_widths[is_added]])

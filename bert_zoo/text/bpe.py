@@ -170,7 +170,7 @@ class BytePair(Tokenizer):
         ids = self._pieces(_split_words(spaced))
         widths = tf.gather(self._widths, ids.values)
         if self.add_prefix_space:  # the space is not part of the text
-            extra_bytes = tf.gather(tf.strings.length(spaced) - tf.strings.length(normalized), ids.value_rowids())
+            extra_bytes = tf.gather(tf.strings.length(spaced) - tf.strings.length(normalized), strings.row_ids(ids))
             widths -= tf.where(strings.index_in_row(ids) == 0, extra_bytes, 0)
         return Tokens(ids, widths)
 
@@ -183,7 +183,7 @@ class BytePair(Tokenizer):
         tail_lengths = tf.strings.length(tails)
         chunk_starts = tf.ragged.range(0, tail_lengths, _CHUNK_BYTES)  # [words, (chunks)]
         chunk_sizes = tf.minimum(
-            tf.gather(tail_lengths, chunk_starts.value_rowids()) - chunk_starts.values, _CHUNK_BYTES
+            tf.gather(tail_lengths, strings.row_ids(chunk_starts)) - chunk_starts.values, _CHUNK_BYTES
         )
 
         head_ids = self._merge(heads, lengths - tail_lengths)
@@ -195,7 +195,7 @@ class BytePair(Tokenizer):
         """Joins the `texts`, cuts them into words of `sizes` [N] bytes, and gives those words' ids [N, (pieces)]."""
         text_bytes = tf.io.decode_raw(tf.strings.reduce_join(texts), tf.uint8)
         symbols = tf.gather(tf.constant(self._byte_ids, tf.int64), tf.cast(text_bytes, tf.int32))
-        word_index = tf.repeat(tf.range(tf.size(sizes)), sizes)
+        word_index = tf.cast(strings.row_ids(sizes), tf.int32)
         symbols, word_index, _ = tf.while_loop(
             lambda symbols, word_index, changed: changed,
             lambda symbols, word_index, changed: self._merge_once(symbols, word_index),

@@ -53,9 +53,19 @@ def split_around(texts: tf.Tensor, pattern: str) -> tf.RaggedTensor:
     return tf.strings.split(marked, CUT)
 
 
+def row_ids(rows: tf.RaggedTensor | tf.Tensor) -> tf.Tensor:
+    """For each value of ragged rows, or of rows with these lengths [B], the number of its row, as int64.
+
+    `value_rowids` and `tf.repeat` give the same by way of a tensor [B, longest row], which one long text makes huge.
+    """
+    lengths = rows.row_lengths() if isinstance(rows, tf.RaggedTensor) else rows
+    splits = tf.pad(tf.cumsum(tf.cast(lengths, tf.int64)), [[1, 0]])
+    return tf.searchsorted(splits, tf.range(splits[-1]), side="right", out_type=tf.int64) - 1
+
+
 def index_in_row(rows: tf.RaggedTensor) -> tf.Tensor:
     """For each of `rows.values`, its index within its row."""
-    return tf.range(tf.size(rows.values, tf.int64)) - tf.gather(rows.row_starts(), rows.value_rowids())
+    return tf.range(tf.size(rows.values, tf.int64)) - tf.gather(rows.row_starts(), row_ids(rows))
 
 
 def lookup_table(

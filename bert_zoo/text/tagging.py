@@ -61,11 +61,11 @@ class TaggingFormatter(Formatter):
         stride = size - 2 * margin
         lengths = ids.row_lengths()
         firsts = tf.ragged.range(tf.zeros_like(lengths), tf.maximum(lengths - size, 0) + stride, stride)
-        owner = firsts.value_rowids()
+        owner = strings.row_ids(firsts)
         flat_firsts = firsts.values + tf.gather(ids.row_starts(), owner)
         tokens = tf.ragged.range(flat_firsts, tf.minimum(flat_firsts + size, tf.gather(ids.row_limits(), owner)))
 
-        index, text = strings.index_in_row(ids), ids.value_rowids()
+        index, text = strings.index_in_row(ids), strings.row_ids(ids)
         number = tf.clip_by_value((index - margin) // stride, 0, tf.gather(firsts.row_lengths(), text) - 1)
         places = tf.stack([tf.gather(firsts.row_starts(), text) + number, 1 + index - number * stride], axis=1)
         windows = self.assemble([tokens.with_values(tf.gather(ids.values, tokens.values))])
@@ -78,7 +78,7 @@ def words(rows: Rows, prefixes: str = "") -> Words:
     A word runs up to a space, a punctuation mark or a Chinese character, as it does for BERT's own tokenizer. Each
     character of `prefixes`, such as @, makes one word with the letters that follow it.
     """
-    texts, all_owners = rows["text"], rows["token_ids"].value_rowids()
+    texts, all_owners = rows["text"], strings.row_ids(rows["token_ids"])
     all_starts, all_ends = rows["starts"].values, rows["ends"].values
     # A token of BPE holds the space before it, and may hold nothing else.
     covered = stretches(texts, all_owners, all_starts, all_ends)

@@ -122,7 +122,7 @@ class Tokenizer(abc.ABC):
         and both clusters and tokens are measured in bytes of normalized text, which they cover in the same order.
         """
         ids, widths = self._tokens(texts)
-        text_index = ids.value_rowids()
+        text_index = strings.row_ids(ids)
         marked = tf.strings.regex_replace(texts, self._normalizer.cluster_start, CUT + rb"\0")
         clusters = tf.strings.split(marked, CUT)  # each text has at least one
         cluster_widths = self._measure_raw(clusters.values)

@@ -220,7 +220,7 @@ class WordPiece(Tokenizer):
         shortened = tf.where(too_long, self.special_tokens["unk"], words.values)
         ids, starts, ends = self._pieces.tokenize_with_offsets(shortened)  # each [words, (pieces)]
         # An unknown word is one piece, whose offsets do not give its size.
-        word_index = ids.value_rowids()
+        word_index = strings.row_ids(ids)
         is_whole_word = tf.gather(ids.row_lengths() == 1, word_index)
         word_widths = tf.gather(tf.strings.length(words.values), word_index)
         widths = tf.where(is_whole_word, word_widths, tf.cast(ends.values - starts.values, tf.int32))

@@ -77,8 +77,7 @@ def predict(settings: PredictSettings) -> Answers | Path | None:
         expected = model.expected(settings.text_column, settings.pair_column)
         source = kind.read_unlabelled(settings.input, settings, expected)
         predictor = model.predictor_for(source.text_count, source.name)
-    whole_answers = predictor.answers(source, settings.batch_size)
-    answers: Answers = (confidence.limited(answer, settings.threshold, settings.top_k) for answer in whole_answers)
+    answers = predictor.answers(source, settings.batch_size, settings.threshold, settings.top_k)
     if settings.top_k and _delimiter(settings, output):
         answers = map(confidence.by_rank, answers)
     return _deliver(source, answers, settings, output)

@@ -42,12 +42,9 @@ def found_entities(formatter, texts, tag_names, choose, **options):
     """What the graph makes of `texts`, if each token's tag is what `choose` gives for the number of tokens."""
     rows = formatter([tf.constant(texts)])
     logits = tf.one_hot(choose(int(tf.size(rows["token_ids"].values))), len(tag_names))
-    found = {name: values.numpy() for name, values in tagger.entities(rows, logits, tag_names, **options).items()}
-    columns = [found[f"entity_{name}"] for name in ("start", "end", "text", "label")]
-    return rows, [
-        list(zip(*(each[row, :count] for each in columns), strict=True))
-        for row, count in enumerate(found["entity_count"])
-    ]
+    found = tagger.entities(rows, logits, tag_names, **options)
+    columns = [found[f"entity_{name}"].to_list() for name in ("start", "end", "text", "label")]
+    return rows, [list(zip(*fields, strict=True)) for fields in zip(*columns, strict=True)]
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
