@@ -149,7 +149,7 @@ COMMANDS = (
         settings=command_settings.EmbedSettings,
         workflow="bert_zoo.workflows.use_model:embed",
         returns=_ANSWERS,
-        example="--model=hf://sentence-transformers/all-MiniLM-L6-v2 --input=texts.txt --output=vectors.jsonl",
+        example="--model=hf://sentence-transformers/all-MiniLM-L6-v2 --input=texts.txt --output=vectors.npy",
         usual=("output", "pooling", "format", "overwrite"),
     ),
     Command(

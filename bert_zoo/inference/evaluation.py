@@ -4,15 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_file
+from bert_zoo.fileio import files, output_file, output_formats
 from bert_zoo.inference import confidence, evaluation_report, mistakes
+from bert_zoo.inference.given_rows import GivenRows
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs import tasks
+from bert_zoo.inputs.examples import ExampleFile
+from bert_zoo.kinds.base import Unlabelled
 from bert_zoo.settings.commands import EvaluateSettings
 
 
 def evaluate(model: LoadedModel, settings: EvaluateSettings) -> dict[str, Any]:
     """The scores on the rows or the task that `settings` names."""
+    check_endings(settings)
     kind = model.predictor.kind
     if settings.per_class and not kind.has_classes:
         raise UserError(f"--per_class: {model.stored.source} has no classes.")
@@ -28,17 +32,37 @@ def evaluate(model: LoadedModel, settings: EvaluateSettings) -> dict[str, Any]:
         dataset = kind.read(settings.input, settings, model.expected(settings.text_column, settings.pair_column))
         predictor = model.predictor_for(len(dataset.examples[0].texts), dataset.path)
     sheet, page = _claim_files(model, settings, dataset.path)
+    ids = _row_ids(model, settings) if sheet else None
 
     outputs = predictor.outputs(dataset.examples, dataset.path, settings.batch_size)
     kind.warn_if_guessing(outputs, dataset)
     metrics = task.metrics if task else model.card.metrics
     scores = predictor.scores(outputs, dataset, metrics, settings.per_class or kind.always_scores_by_class)
     if sheet:
-        mistakes.write_sheet(sheet, mistakes.Marked(dataset, outputs["probabilities"]))
+        mistakes.write_sheet(sheet, mistakes.Marked(dataset, outputs["probabilities"]), ids)
     if page:
         marked = mistakes.Marked(dataset, outputs["probabilities"])
         files.write_text(page, evaluation_report.page(marked, scores, model.stored.source))
     return {"examples": len(dataset.examples), **scores}
+
+
+def check_endings(settings: EvaluateSettings) -> None:
+    """Refuses an `--errors` or a `--report` whose name asks for a format that it is not written in."""
+    if settings.errors:
+        output_formats.named_by(settings.errors)
+    other_endings = (".gz", *output_formats.UNWRITTEN_ENDINGS, *(f".{ending}" for ending in output_formats.FORMATS))
+    if settings.report and settings.report.lower().endswith(other_endings):
+        raise UserError(f"{settings.report}: --report is an HTML page, so give it the ending .html.")
+
+
+def _row_ids(model: LoadedModel, settings: EvaluateSettings) -> list[Any] | None:
+    """The `id` of each row of `--input`, if it has that column."""
+    if settings.input is None:
+        return None
+    expected = model.expected(settings.text_column, settings.pair_column)
+    file = ExampleFile(settings.input, settings, labelled=True, texts=expected.text_count, hints=expected.columns)
+    given = GivenRows(Unlabelled(file.path, file))
+    return None if given.id_column is None else list(given.ids())
 
 
 def _claim_files(model: LoadedModel, settings: EvaluateSettings, rows: str) -> tuple[Path | None, Path | None]:

@@ -84,7 +84,7 @@ def _worst(marked: Marked) -> list[str]:
     if not marked.mistakes:
         return []
     rows: list[tuple[object, ...]] = [("Text", "Right label", "Given label", "Confidence", marked.dataset.unit.title())]
-    for example, right, given, confidence in marked.mistakes[:_MOST_LINES]:
+    for _, example, right, given, confidence in marked.mistakes[:_MOST_LINES]:
         text, *rest = textwrap.wrap(" | ".join(example.texts)[: 2 * _LONGEST_TEXT], _LONGEST_TEXT) or [""]
         rows.append((f"{text} …" if rest else text, right, given, f"{confidence:.3f}", example.line))
     note = "The model was surest of these. Look at their labels, since some may be wrong."

@@ -2,18 +2,20 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bert_zoo.fileio import files, spreadsheet
-from bert_zoo.inputs import table
+from bert_zoo.fileio import output_formats
+from bert_zoo.fileio.sheet import Sheet
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
 
 
 class Mistake(NamedTuple):
+    row: int  # among all the rows, from 0
     example: Example
     right: str
     given: str
@@ -42,16 +44,18 @@ class Marked:
         for row in np.flatnonzero(~self.is_right).tolist():
             right, given = self.dataset.targets[row], self.probabilities[row].argmax()
             confidence = float(self.probabilities[row, given])
-            found.append(Mistake(self.dataset.examples[row], labels[right], labels[given], confidence))
+            found.append(Mistake(row, self.dataset.examples[row], labels[right], labels[given], confidence))
         return sorted(found, key=lambda mistake: -mistake.confidence)
 
 
-def write_sheet(path: Path, marked: Marked) -> None:
-    """Writes the wrong rows as CSV, or as TSV if the name ends so."""
+def write_sheet(path: Path, marked: Marked, ids: Sequence[Any] | None) -> None:
+    """Writes the wrong rows in the format that the name asks for, or else as CSV. `ids` are those of all the rows."""
+    format = output_formats.named_by(path) or output_formats.FORMATS["csv"]
+    id_names = [] if ids is None else ["id"]
     text_names = ["text", "text_pair"][: marked.dataset.texts]
-    rows: list[list[object]] = [[marked.dataset.unit, *text_names, "label", "predicted_label", "confidence"]]
-    for example, right, given, confidence in marked.mistakes:
-        rows.append([example.line, *example.texts, right, given, confidence])
-    delimiter = spreadsheet.DELIMITERS.get(table.ending(path), ",")
-    with files.staged(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
-        spreadsheet.write_rows(file, rows, delimiter)
+    names = [marked.dataset.unit, *id_names, *text_names, "label", "predicted_label", "confidence"]
+    rows = []
+    for row, example, right, given, confidence in marked.mistakes:
+        row_id = [] if ids is None else [ids[row]]
+        rows.append([example.line, *row_id, *map(format.cut_to_fit, example.texts), right, given, confidence])
+    output_formats.write(path, format, Sheet(names, rows, len(rows)))

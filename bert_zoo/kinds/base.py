@@ -41,6 +41,7 @@ class Unlabelled(NamedTuple):
     name: str | None  # for the log; none for texts that were passed in from Python
     examples: Iterable[Any]
     has_ids: bool = False  # whether each example has an `id` that its answer must repeat
+    records: Sequence[Mapping[str, Any]] = ()  # each example's row with its `text`, if they are not a table's rows
 
     @property
     def text_count(self) -> int:

@@ -1,15 +1,17 @@
 """`evaluate`, `predict`, `embed`, `fill_mask` and `export`: the commands that use a finished model."""
 
-import json
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from bert_zoo import console
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_file, spreadsheet
-from bert_zoo.inference import confidence, evaluation, saved_model
+from bert_zoo.fileio import output_file, output_formats
+from bert_zoo.fileio.output_formats import Format
+from bert_zoo.fileio.sheet import Sheet
+from bert_zoo.inference import answer_sheet, confidence, evaluation, saved_model
+from bert_zoo.inference.given_rows import GivenRows
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inference.mask_filling import MaskFilling
 from bert_zoo.inference.model import Model
@@ -28,15 +30,6 @@ from bert_zoo.settings.commands import (
 
 Answers = Iterator[Answer]
 
-_TEXT_NAMES = ("text", "text_pair")
-
-
-class _InputTable(NamedTuple):
-    """The user's own columns, which a table of answers repeats."""
-
-    names: list[str]
-    rows: Iterator[list[Any]]
-
 
 def load(settings: LoadSettings) -> Model:
     return Model(settings.model, settings.precision, settings.max_length, settings.lower_case, settings.long_text)
@@ -49,6 +42,7 @@ def _open(settings: LoadSettings) -> LoadedModel:
 
 def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     tasks.chosen(settings, "input")
+    evaluation.check_endings(settings)
     table.source_paths(settings.input)
     return evaluation.evaluate(_open(settings), settings)
 
@@ -60,6 +54,7 @@ def export(settings: ExportSettings) -> Path:
 
 
 def predict(settings: PredictSettings) -> Answers | Path | None:
+    format = _format(settings)
     task = tasks.chosen(settings, "input")
     if settings.split and not task:
         raise UserError("--split goes with --task, not with --input.")
@@ -78,29 +73,31 @@ def predict(settings: PredictSettings) -> Answers | Path | None:
         source = kind.read_unlabelled(settings.input, settings, expected)
         predictor = model.predictor_for(source.text_count, source.name)
     answers = predictor.answers(source, settings.batch_size, settings.threshold, settings.top_k)
-    if settings.top_k and _delimiter(settings, output):
+    if settings.top_k and format.is_table:
         answers = map(confidence.by_rank, answers)
-    return _deliver(source, answers, settings, output)
+    return _deliver(source, answers, format, output)
 
 
 def embed(settings: EmbedSettings) -> Answers | Path | None:
+    format = _format(settings, of_vectors=True)
     file = ExampleFile(settings.input, settings, labelled=False)
     model, output = _open_for_output(settings, table.source_paths(settings.input))
     vectors = model.embedder(settings.pooling).embed(file, len(file.columns.texts), settings.batch_size, file.path)
-    answers = ({"embedding": vector.tolist()} for vector in vectors)
-    return _deliver(Unlabelled(file.path, file), answers, settings, output)
+    answers = ({"embedding": vector if format.has_vectors else vector.tolist()} for vector in vectors)
+    return _deliver(Unlabelled(file.path, file), answers, format, output)
 
 
 def fill_mask(settings: FillMaskSettings) -> Answers | Path | None:
     if settings.long_text:
         raise UserError("--long_text has no effect on `fill_mask`, which needs each text whole.")
+    format = _format(settings)
     file = ExampleFile(settings.input, settings, labelled=False, texts=1)
     model, output = _open_for_output(settings, table.source_paths(settings.input))
     filling = MaskFilling(model, settings.precision)
     # All rows are tokenized first, so that a bad one is found before any answer goes out.
     clozes = [filling.cloze(example.texts[0], file.table.place(example.line)) for example in file]
     answers = filling.answers(clozes, settings.top_k, settings.batch_size)
-    return _deliver(Unlabelled(file.path, file), answers, settings, output)
+    return _deliver(Unlabelled(file.path, file), answers, format, output)
 
 
 def _open_for_output(settings: AnswerSettings, inputs: Sequence[object]) -> tuple[LoadedModel, Path | None]:
@@ -113,43 +110,26 @@ def _open_for_output(settings: AnswerSettings, inputs: Sequence[object]) -> tupl
     return model, output_file.claim(settings.output, settings.overwrite, inputs, models=model.stored.weight_files)
 
 
-def _deliver(
-    source: Unlabelled, answers: Answers, settings: AnswerSettings, output: Path | None
-) -> Answers | Path | None:
+def _format(settings: AnswerSettings, of_vectors: bool = False) -> Format:
+    """The format that `--format` names; or else the one that the ending of `--output` names; or else JSON Lines."""
+    named = output_formats.named_by(settings.output, of_vectors) if settings.output else None
+    if settings.format == "auto":
+        return named or output_formats.JSON_LINES
+    if named and not named.is_text:
+        raise UserError(f"{settings.output}: its ending names another format than --format. Change one of the two.")
+    return output_formats.FORMATS[settings.format]
+
+
+def _deliver(source: Unlabelled, answers: Answers, format: Format, output: Path | None) -> Answers | Path | None:
     """Writes the answers to `output`. With none, it prints a table, and returns anything else to the caller."""
     total = sum(1 for _ in source.examples)  # also finds a bad row before the first answer goes out
-    delimiter = _delimiter(settings, output)
+    given = GivenRows(source)
     if output is None:
-        if delimiter is None:
-            return answers
-        spreadsheet.write(sys.stdout, *_input_table(source), answers, delimiter)
+        if not format.is_table:
+            return answer_sheet.with_ids(given, answers)
+        format.write(sys.stdout, answer_sheet.of(given, answers, total, format))
         return None
-    encoding = "utf-8-sig" if delimiter else "utf-8"  # without the mark, Excel reads UTF-8 as the local encoding
-    with files.staged(output) as temporary, temporary.open("w", encoding=encoding, newline="") as file:
-        counted = console.counting("Rows", answers, total)
-        if delimiter:
-            spreadsheet.write(file, *_input_table(source), counted, delimiter)
-        else:
-            file.writelines(json.dumps(answer, ensure_ascii=False) + "\n" for answer in counted)
+    format.check(Sheet(given.names, given, total), output.name)
+    counted = console.counting("Rows", answers, total)
+    output_formats.write(output, format, answer_sheet.of(given, counted, total, format))
     return output
-
-
-def _delimiter(settings: AnswerSettings, output: Path | None) -> str | None:
-    """The delimiter of the table to write, or None for JSON Lines."""
-    if settings.format != "auto":
-        return spreadsheet.DELIMITERS.get(settings.format)
-    if output is None:
-        return None
-    return spreadsheet.DELIMITERS.get(output.suffix.lower().removeprefix("."))
-
-
-def _input_table(source: Unlabelled) -> _InputTable:
-    file = source.examples
-    if not isinstance(file, ExampleFile):  # a benchmark's own layout, of which only the texts are kept
-        return _InputTable(list(_TEXT_NAMES[: source.text_count]), (list(example.texts) for example in file))
-    width, names = file.columns.width, file.columns.names
-    if not names:
-        text_names = dict(zip(file.columns.texts, _TEXT_NAMES, strict=False))
-        names = [text_names.get(index, f"column_{index}") for index in range(width)]
-    blanks = [""] * width
-    return _InputTable(names, ([*cells, *blanks][:width] for _, cells in file.with_cells()))

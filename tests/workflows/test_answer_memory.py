@@ -58,7 +58,7 @@ def test_no_tensor_is_as_large_as_the_rows_times_the_longest(transformers, tmp_p
 
     def note_sizes(op_type, inputs, attributes, outputs, op_name=None, graph=None):
         if tf.executing_eagerly():
-            sizes.extend((output.shape.num_elements(), op_type) for output in outputs)
+            sizes.extend((output.shape.num_elements(), str(op_type)) for output in outputs)
 
     op_callbacks.add_op_callback(note_sizes)
     try:

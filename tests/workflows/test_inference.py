@@ -120,7 +120,7 @@ def test_each_row_of_a_table_in_memory_is_answered(model, classifier):
     for table in (frame, frame.to_dict("records"), frame["text"]):
         assert model.predict(table) == answers
         np.testing.assert_array_equal(model.embed(table), vectors)
-    assert bert_zoo.predict(model=classifier, input=frame) == answers
+    assert bert_zoo.predict(model=classifier, input=frame) == [{"id": 7 + n} | each for n, each in enumerate(answers)]
     np.testing.assert_array_equal([row["embedding"] for row in bert_zoo.embed(model=classifier, input=frame)], vectors)
     unclear = pd.DataFrame({"first": texts[::-1], "second": texts})
     assert model.predict(unclear, text_column="second") == answers

@@ -67,7 +67,7 @@ def test_a_stopped_list_goes_on_in_its_casing_and_removes_only_its_folds(sample,
 def test_the_list_replaces_no_input_and_poses_as_no_other_format(sample, pretrained, cli, tmp_path):
     flags = {"model": pretrained, "input": sample / "train.csv", "overwrite": True}
     cli("relabel", **flags, output=pretrained / "vocab.txt").refused("part of the model")
-    cli("relabel", **flags, output=tmp_path / "suspects.xlsx").refused("the ending .csv")
+    cli("relabel", **flags, output=tmp_path / "suspects.xls").refused("the ending", ".csv")
     classes = user_inputs.in_format(user_inputs.read_rows(sample / "train.csv"), "folder", tmp_path)
     cli("relabel", **flags | {"input": classes}, output=classes / "fruit" / "000.txt").refused("inside the input")
 
@@ -84,7 +84,7 @@ def test_corrections_merge_into_every_format(tmp_path, name):
             (row["text"], label) for row, label in zip(rows, "abbb", strict=True)
         ]
     with pytest.raises(bert_zoo.UserError, match="ending"):
-        bert_zoo.relabel(input=source, corrections=sheet, output=tmp_path / "new.parquet")
+        bert_zoo.relabel(input=source, corrections=sheet, output=tmp_path / "new.arrow")
 
 
 def test_folds_keep_copies_together_and_spread_the_classes():

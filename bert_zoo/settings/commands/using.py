@@ -49,7 +49,9 @@ class EvaluateSettings(TaskSettings, InferenceSettings):
     input: TableSource | None = setting(None, f"The labelled rows to score, in place of --task. {LABELLED}")
     split: str | None = setting(None, "Which of the task's files to score. Default: the one whose score is reported.")
     per_class: bool = setting(False, "Add each class's precision, recall and F1, and the confusion matrix.")
-    errors: PathName | None = setting(None, "A CSV or TSV file to write the wrong rows to, the most confident first.")
+    errors: PathName | None = setting(
+        None, "A file for the wrong rows, the most confident first: .csv, .tsv, .jsonl, .parquet or .xlsx."
+    )
     report: PathName | None = setting(None, "An HTML page to write: confusions, thresholds, reliability and mistakes.")
     overwrite: bool = setting(False, "Replace the files at --errors and --report.")
 
@@ -58,7 +60,11 @@ class EvaluateSettings(TaskSettings, InferenceSettings):
 class AnswerSettings(FileSettings, InferenceSettings):
     """Where and how `predict`, `embed` and `fill_mask` write an answer for each row."""
 
-    output: PathName | None = setting(None, "The file to write. Default: standard output.")
+    output: PathName | None = setting(
+        None,
+        "The file to write: .jsonl, .csv or .tsv, with or without .gz; .parquet; .xlsx; or for `embed`, .npy. "
+        "Default: standard output.",
+    )
     format: Literal["auto", "jsonl", "csv", "tsv"] = setting(
         "auto", "csv and tsv repeat the input's columns. auto goes by the ending of --output, and is otherwise jsonl."
     )

@@ -3,7 +3,6 @@
 It comes back from a spreadsheet program, which may have sorted it, respelled its numbers and changed its encoding.
 """
 
-import csv
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bert_zoo.errors import UserError, suggest
-from bert_zoo.fileio import files, spreadsheet
+from bert_zoo.fileio import output_formats
 from bert_zoo.fileio.memory_table import TableSource
+from bert_zoo.fileio.sheet import Sheet
 from bert_zoo.inputs import label_spellings, table
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
@@ -41,16 +41,14 @@ class _SheetRow(NamedTuple):
 
 
 def write(path: Path, data: Labelled, suspects: Iterable[Suspect]) -> None:
-    """Writes the sheet, as CSV or, if the name ends so, as TSV."""
-    text_columns = ["text", "text_pair"][: data.texts]
-    # Without the byte-order mark, Excel reads UTF-8 as the local encoding.
-    with files.staged(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, delimiter=spreadsheet.DELIMITERS.get(table.ending(path), ","))
-        writer.writerow(["row", *text_columns, "label", "suggested", "score", "corrected"])
-        for suspect in suspects:
-            example = data.examples[suspect.row]
-            values = [suspect.row, *example.texts, example.label, suspect.suggested, round(suspect.score, 6), ""]
-            writer.writerow(map(spreadsheet.cell, values))
+    """Writes the sheet in the format that the name asks for, or else as CSV."""
+    format = output_formats.named_by(path) or output_formats.FORMATS["csv"]
+    names = ["row", *["text", "text_pair"][: data.texts], "label", "suggested", "score", "corrected"]
+    rows = []
+    for row, suggested, score in suspects:
+        example = data.examples[row]
+        rows.append([row, *map(format.cut_to_fit, example.texts), example.label, suggested, round(score, 6), ""])
+    output_formats.write(path, format, Sheet(names, rows, len(rows)))
 
 
 def read(settings: RelabelSettings, examples: Sequence[Example]) -> dict[int, str]:

@@ -6,13 +6,14 @@ The copy is there to be trained on, so every other cell stays as it is, and no t
 import csv
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, spreadsheet
+from bert_zoo.fileio import output_formats
+from bert_zoo.fileio.sheet import Sheet, as_json, as_text
 from bert_zoo.fileio.text_file import TextFile
 from bert_zoo.inputs import json_rows, table
 from bert_zoo.inputs.examples import ExampleFile
@@ -21,26 +22,32 @@ from bert_zoo.workflows.relabel import corrections
 
 NewLabels = Mapping[int, str]  # by row number
 
-# A file with one of these endings would be taken for a format that is read, but not written.
-UNWRITTEN_ENDINGS = (".gz", ".bz2", ".xz", ".parquet", ".arrow", ".feather", ".xlsx", ".xls")
+UNWRITTEN_ENDINGS = (*output_formats.UNWRITTEN_ENDINGS, ".npy")
 
 _JSON_FORMATS = ("json_lines", "json_array")
 
 
 def run(settings: RelabelSettings, output: Path) -> None:
+    format = output_formats.named_by(output)
     source = ExampleFile(settings.input, settings, labelled=True)
-    _check_ending(source, output)
+    is_json, is_delimited = source.table.format in _JSON_FORMATS, source.table.format == "delimited"
+    if not (format or is_json or is_delimited):
+        raise UserError(f"{output}: its ending names no format. Use .csv, .tsv, .jsonl, .parquet or .xlsx.")
     examples = list(source)
     new_labels = corrections.read(settings, examples)
-    ending = table.ending(output)
-    encoding = "utf-8-sig" if ending == "csv" else "utf-8"  # Excel needs the byte-order mark
-    with files.staged(output) as temporary, temporary.open("w", encoding=encoding, newline="") as file:
-        if source.table.format in _JSON_FORMATS:
+    if is_json and format in (None, output_formats.JSON_LINES):
+        with output_formats.text_file(output, marked=False) as file:
             _copy_json(file, TextFile(source.path, settings.encoding), source.label_key, new_labels)
-        elif source.table.format == "delimited":
-            _copy_delimited(file, source, spreadsheet.DELIMITERS.get(ending, source.table.delimiter), new_labels)
-        else:
-            _write_records(file, source, spreadsheet.DELIMITERS.get(ending), new_labels)
+    elif format is None or format.delimiter:
+        delimiter = format.delimiter if format else source.table.delimiter
+        with output_formats.text_file(output, marked=table.ending(output) == "csv") as file:
+            if is_delimited:
+                _copy_delimited(file, source, delimiter, new_labels)
+            else:
+                _write_delimited(file, _corrected(source, len(examples), new_labels, keeps_lists=False), delimiter)
+    else:
+        keeps_lists = format is not output_formats.FORMATS["xlsx"]
+        output_formats.write(output, format, _corrected(source, len(examples), new_labels, keeps_lists))
     if new_labels:
         log.info("%s changes %d of the %d labels.", settings.corrections, len(new_labels), len(examples))
     else:
@@ -49,21 +56,6 @@ def run(settings: RelabelSettings, output: Path) -> None:
             settings.corrections,
             len(examples),
         )
-
-
-def _check_ending(source: ExampleFile, output: Path) -> None:
-    """JSON stays JSON and a delimited file stays one. Any other table becomes whichever of the two is asked for."""
-    is_written = output.suffix.lower() not in UNWRITTEN_ENDINGS
-    says_json = table.ending(output) in table.JSON_ENDINGS
-    says_delimited = table.ending(output) in spreadsheet.DELIMITERS
-    if source.table.format in _JSON_FORMATS:
-        if says_delimited or not is_written:
-            raise UserError(f"{output}: the new file is JSON Lines, like {source.path}, so give it such an ending.")
-    elif source.table.format == "delimited":
-        if says_json or not is_written:
-            raise UserError(f"{output}: the new file is a table, like {source.path}, so give it such an ending.")
-    elif not (is_written and (says_json or says_delimited)):
-        raise UserError(f"{output}: the new file is CSV or JSON Lines, so give it the ending .csv or .jsonl.")
 
 
 def _copy_delimited(file: TextIO, source: ExampleFile, delimiter: str | None, new_labels: NewLabels) -> None:
@@ -86,26 +78,30 @@ def _copy_json(file: TextIO, source: TextFile, label_key: str, new_labels: NewLa
         if row in new_labels:
             record = json.loads(text)
             record[label_key] = _in_the_type_of(record[label_key], new_labels[row])
-            text = _json_text(record)
+            text = as_json(record)
         file.write(re.sub(r"\s*\n\s*", " ", text.strip()) + "\n")
 
 
-def _write_records(file: TextIO, source: ExampleFile, delimiter: str | None, new_labels: NewLabels) -> None:
-    """Writes a table of any format with that `delimiter`, or with none as JSON Lines."""
-    writer = csv.writer(file, delimiter=delimiter) if delimiter else None
-    for row, record in enumerate(source.records()):
-        label = record[source.label_key]
-        if writer and isinstance(label, list):  # a delimited file has no lists, and this one holds a single label
-            (label,) = label
-        if row in new_labels:
-            label = _in_the_type_of(label, new_labels[row])
-        record[source.label_key] = label
-        if writer is None:
-            file.write(_json_text(record) + "\n")
-            continue
-        if row == 0:
-            writer.writerow(record.keys())
-        writer.writerow(_json_text(cell) if isinstance(cell, list | dict) else cell for cell in record.values())
+def _write_delimited(file: TextIO, sheet: Sheet, delimiter: str | None) -> None:
+    writer = csv.writer(file, delimiter=delimiter or ",")
+    writer.writerow(map(as_text, sheet.names))
+    writer.writerows(map(as_text, row) for row in sheet.rows)
+
+
+def _corrected(source: ExampleFile, row_count: int, new_labels: NewLabels, keeps_lists: bool) -> Sheet:
+    """A table of any format with its new labels. Unless it `keeps_lists`, a list of one label becomes that label."""
+    names = list(max(source.records(), key=len))  # a short row of a delimited file lacks its last keys
+    label_key = source.label_key
+
+    def rows() -> Iterator[list[Any]]:
+        for row, record in enumerate(source.records()):
+            label = record[label_key]
+            if isinstance(label, list) and not keeps_lists:
+                (label,) = label
+            record[label_key] = _in_the_type_of(label, new_labels[row]) if row in new_labels else label
+            yield [record.get(name) for name in names]
+
+    return Sheet(names, rows(), row_count)
 
 
 def _in_the_type_of(old_value: Any, label: str) -> Any:
@@ -119,8 +115,3 @@ def _in_the_type_of(old_value: Any, label: str) -> Any:
     except ValueError:
         return label
     return value if json.dumps(value) == label else label
-
-
-def _json_text(value: Any) -> str:
-    """Half of a surrogate pair, which UTF-8 cannot hold, is written as its JSON escape."""
-    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
