@@ -1,6 +1,6 @@
 """Each row belongs to any number of classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,17 +70,16 @@ class MultiLabel(TableKind):
         label = tf.strings.reduce_join(given_labels, axis=1, separator=self.card.separator)
         return {"label": label, "given": given, "probabilities": probabilities, "logits": logits}
 
-    def describe(self, outputs: Outputs, examples: Sequence[Any]) -> list[Answer]:
+    def describe(self, outputs: Outputs, examples: Sequence[Any]) -> Iterator[Answer]:
         labels = self.card.labels
-        rows = zip(outputs["label"], outputs["given"], outputs["probabilities"].tolist(), strict=True)
-        return [
-            {
+        for joined, given, probabilities in zip(
+            outputs["label"], outputs["given"], outputs["probabilities"], strict=True
+        ):
+            yield {
                 "label": joined.decode(),
                 "labels": [labels[index] for index in np.flatnonzero(given)],
-                "probabilities": dict(zip(labels, probabilities, strict=True)),
+                "probabilities": dict(zip(labels, probabilities.tolist(), strict=True)),
             }
-            for joined, given, probabilities in rows
-        ]
 
     def score_targets(self, outputs: Outputs, targets: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
         return classification.set_scores(outputs["given"], outputs["probabilities"], targets)

@@ -41,7 +41,11 @@ def strip_right(texts: tf.Tensor) -> tf.Tensor:
 def split_at_cuts(texts: tf.Tensor) -> tf.RaggedTensor:
     """Strings [B] to the non-empty stretches between their `CUT` marks, [B, (stretches)]."""
     stretches = tf.strings.split(texts, CUT)
-    return tf.ragged.boolean_mask(stretches, stretches != "")
+    # `tf.ragged.boolean_mask` calls `value_rowids`; see `row_ids`.
+    is_kept = stretches.values != ""
+    kept_before = tf.pad(tf.cumsum(tf.cast(is_kept, tf.int64)), [[1, 0]])
+    row_splits = tf.gather(kept_before, stretches.row_splits)
+    return tf.RaggedTensor.from_row_splits(stretches.values[is_kept], row_splits, validate=False)
 
 
 def split_around(texts: tf.Tensor, pattern: str) -> tf.RaggedTensor:

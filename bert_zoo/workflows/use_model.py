@@ -54,7 +54,6 @@ def export(settings: ExportSettings) -> Path:
 
 
 def predict(settings: PredictSettings) -> Answers | Path | None:
-    format = _format(settings)
     task = tasks.chosen(settings, "input")
     if settings.split and not task:
         raise UserError("--split goes with --task, not with --input.")
@@ -62,6 +61,7 @@ def predict(settings: PredictSettings) -> Answers | Path | None:
     inputs: list[object] = [settings.task, *table.source_paths(settings.input)]
     if task and settings.data_dir:
         inputs += task.find(settings.data_dir, split)
+    format = _check_output(settings, inputs)
     model, output = _open_for_output(settings, inputs)
     kind = model.predictor.kind
     confidence.check(kind, threshold=settings.threshold, top_k=settings.top_k)
@@ -79,9 +79,10 @@ def predict(settings: PredictSettings) -> Answers | Path | None:
 
 
 def embed(settings: EmbedSettings) -> Answers | Path | None:
-    format = _format(settings, of_vectors=True)
+    inputs = table.source_paths(settings.input)
+    format = _check_output(settings, inputs, of_vectors=True)
     file = ExampleFile(settings.input, settings, labelled=False)
-    model, output = _open_for_output(settings, table.source_paths(settings.input))
+    model, output = _open_for_output(settings, inputs)
     vectors = model.embedder(settings.pooling).embed(file, len(file.columns.texts), settings.batch_size, file.path)
     answers = ({"embedding": vector if format.has_vectors else vector.tolist()} for vector in vectors)
     return _deliver(Unlabelled(file.path, file), answers, format, output)
@@ -90,9 +91,10 @@ def embed(settings: EmbedSettings) -> Answers | Path | None:
 def fill_mask(settings: FillMaskSettings) -> Answers | Path | None:
     if settings.long_text:
         raise UserError("--long_text has no effect on `fill_mask`, which needs each text whole.")
-    format = _format(settings)
+    inputs = table.source_paths(settings.input)
+    format = _check_output(settings, inputs)
     file = ExampleFile(settings.input, settings, labelled=False, texts=1)
-    model, output = _open_for_output(settings, table.source_paths(settings.input))
+    model, output = _open_for_output(settings, inputs)
     filling = MaskFilling(model, settings.precision)
     # All rows are tokenized first, so that a bad one is found before any answer goes out.
     clozes = [filling.cloze(example.texts[0], file.table.place(example.line)) for example in file]
@@ -100,24 +102,30 @@ def fill_mask(settings: FillMaskSettings) -> Answers | Path | None:
     return _deliver(Unlabelled(file.path, file), answers, format, output)
 
 
-def _open_for_output(settings: AnswerSettings, inputs: Sequence[object]) -> tuple[LoadedModel, Path | None]:
-    """The model, and the file to write, which must be neither an input nor a part of the model."""
-    if settings.output is None:
-        return _open(settings), None
-    output_file.claim(settings.output, settings.overwrite, inputs, models=[settings.model])
-    model = _open(settings)
-    # Only now is it known where a model from the hub, or a checkpoint's prefix, keeps its files.
-    return model, output_file.claim(settings.output, settings.overwrite, inputs, models=model.stored.weight_files)
+def _check_output(settings: AnswerSettings, inputs: Sequence[object], of_vectors: bool = False) -> Format:
+    """Refuses an `--output` that cannot be written, before any work.
 
-
-def _format(settings: AnswerSettings, of_vectors: bool = False) -> Format:
-    """The format that `--format` names; or else the one that the ending of `--output` names; or else JSON Lines."""
-    named = output_formats.named_by(settings.output, of_vectors) if settings.output else None
+    Returns:
+        The format that `--format` names; or else the one that the output's ending names; or else JSON Lines.
+    """
+    named = None
+    if settings.output is not None:
+        output_file.claim(settings.output, settings.overwrite, inputs, models=[settings.model])
+        named = output_formats.named_by(settings.output, of_vectors)
     if settings.format == "auto":
         return named or output_formats.JSON_LINES
     if named and not named.is_text:
         raise UserError(f"{settings.output}: its ending names another format than --format. Change one of the two.")
     return output_formats.FORMATS[settings.format]
+
+
+def _open_for_output(settings: AnswerSettings, inputs: Sequence[object]) -> tuple[LoadedModel, Path | None]:
+    """The model, and the file to write, which must be neither an input nor a part of the model."""
+    model = _open(settings)
+    if settings.output is None:
+        return model, None
+    # Only now is it known where a model from the hub, or a checkpoint's prefix, keeps its files.
+    return model, output_file.claim(settings.output, settings.overwrite, inputs, models=model.stored.weight_files)
 
 
 def _deliver(source: Unlabelled, answers: Answers, format: Format, output: Path | None) -> Answers | Path | None:

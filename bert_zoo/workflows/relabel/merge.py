@@ -90,7 +90,8 @@ def _write_delimited(file: TextIO, sheet: Sheet, delimiter: str | None) -> None:
 
 def _corrected(source: ExampleFile, row_count: int, new_labels: NewLabels, keeps_lists: bool) -> Sheet:
     """A table of any format with its new labels. Unless it `keeps_lists`, a list of one label becomes that label."""
-    names = list(max(source.records(), key=len))  # a short row of a delimited file lacks its last keys
+    widest = max(source.records(), key=len)  # a short row of a delimited file lacks its last keys
+    names = list(widest)
     label_key = source.label_key
 
     def rows() -> Iterator[list[Any]]:
