@@ -68,8 +68,11 @@ class TextFile:
         # CR ends a line only in a file with no LF at all; elsewhere it is part of the text.
         self._newline = "\r" if "\r" in self.start and "\n" not in self.start else "\n"
 
-    def lines(self) -> Iterator[str]:
-        """Each line, ending in one LF unless it is the last. U+2028 and its kin do not end a line."""
+    def lines(self, keep_crlf: bool = False) -> Iterator[str]:
+        """Each line, ending in one LF unless it is the last. U+2028 and its kin do not end a line.
+
+        With `keep_crlf`, a line that ends in CR and LF keeps both.
+        """
         number = 1
         with self._open_text(self._newline) as file:
             try:
@@ -82,15 +85,20 @@ class TextFile:
                         if _UNDECODED.search(line):
                             raise self._undecodable(number)
                         line = line.removeprefix("\ufeff")  # files that were joined have several marks
-                    yield line.rstrip("\r\n") + "\n" if line.endswith(("\r", "\n")) else line
+                    if line.endswith(("\r", "\n")) and not (keep_crlf and line.endswith("\n")):
+                        line = line.rstrip("\r\n") + "\n"
+                    yield line
                     number += 1
             except UnicodeError:
                 raise self._undecodable(number, or_later=True) from None
 
-    def blocks(self) -> Iterator[str]:
-        """The text in pieces of a million characters, for formats that are not made of lines. Lines end in LF."""
+    def blocks(self, keep_line_ends: bool = False) -> Iterator[str]:
+        """The text in pieces of a million characters, for formats that are not made of lines.
+
+        Lines end in LF, or with `keep_line_ends` as they do in the file.
+        """
         number = 1
-        with self._open_text(None) as file:
+        with self._open_text("" if keep_line_ends else None) as file:
             try:
                 first_block = file.read(_BLOCK_SIZE).removeprefix("\ufeff")
                 for block in itertools.chain([first_block], iter(lambda: file.read(_BLOCK_SIZE), "")):

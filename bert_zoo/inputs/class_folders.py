@@ -1,5 +1,6 @@
 """Reads a folder in which each text file is an example, and each subfolder is a class."""
 
+import re
 from pathlib import Path
 
 from bert_zoo.console import log
@@ -9,6 +10,7 @@ from bert_zoo.inputs.rows import Row, Table
 
 _SPLITS = {"train", "test", "dev", "val", "valid", "validation"}
 _UNLABELLED = {"unsup", "unlabeled", "unlabelled"}  # the IMDb download has `unsup` beside `pos` and `neg`
+_NOTES = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 _TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".arrow", ".xlsx")
 
 
@@ -21,6 +23,9 @@ def open_folder(folder: Path, name: str, encoding: str | None, need_labels: bool
     classes = [child for child in children if child.is_dir()]
     if need_labels:
         classes = _labelled_folders(classes, name)
+    elif classes and _means_its_own_files(children, name):
+        log.info("%s: only its own files are read, and not those in %s.", name, some((c.name for c in classes), 3))
+        children, classes = _own_texts(children), []
     if classes:
         loose_files = [child.name for child in children if not child.is_dir()]
         if loose_files:
@@ -52,6 +57,22 @@ def _visible_children(folder: Path) -> list[Path]:
     return [child for child in children if not child.name.startswith(".") and child.name not in clutter]
 
 
+def _own_texts(children: list[Path]) -> list[Path]:
+    return [child for child in children if not child.is_dir() and not _NOTES.match(child.name)]
+
+
+def _means_its_own_files(children: list[Path], name: str) -> bool:
+    """Whether the texts to answer are the folder's own files, and not those of its subfolders."""
+    own = _own_texts(children)
+    subfolders = [child for child in children if child.is_dir()]
+    if own and len(own) <= sum(len(_visible_children(subfolder)) for subfolder in subfolders):
+        raise UserError(
+            f"{name}: cannot tell whether the texts are its own files ({some((path.name for path in own), 3)}) or "
+            f"those of its subfolders ({some((path.name for path in subfolders), 3)}). Move either elsewhere."
+        )
+    return bool(own)
+
+
 def _labelled_folders(subfolders: list[Path], name: str) -> list[Path]:
     if not subfolders:
         raise UserError(f"{name}: this folder has no subfolder for each class. Name a file, or make such subfolders.")
@@ -61,7 +82,7 @@ def _labelled_folders(subfolders: list[Path], name: str) -> list[Path]:
     classes = []
     for subfolder in subfolders:
         if subfolder.name.lower() in _UNLABELLED:
-            log.warning("%s is left out, as its texts have no labels. To make it a class, rename it.", subfolder)
+            log.info("%s is left out, as its texts have no labels. To make it a class, rename it.", subfolder)
         else:
             classes.append(subfolder)
     return classes
@@ -76,8 +97,8 @@ def _check_is_one_example(path: Path, name: str) -> None:
 
 def _text(file: TextFile) -> str:
     text = ""
-    for block in file.blocks():
+    for block in file.blocks(keep_line_ends=True):
         text += block
         if len(text) > MAX_LINE_CHARACTERS:
             raise UserError(f"{file.path}: over {MAX_LINE_CHARACTERS:,} characters, too many for one text. Split it.")
-    return text.rstrip("\n")
+    return re.sub(r"\r(?!\n)", "\n", text.rstrip("\r\n"))

@@ -20,8 +20,15 @@ PAIRS = (
 CERTAIN_LABELS = ("label", "labels", "gold_label")
 LIKELY_LABELS = ("class", "category", "sentiment", "intent", "topic", "target", "标签", "类别", "分类")
 # A column with one of these words in its name is not chosen for that, but it casts doubt on a likely label.
-LABEL_WORDS = {*CERTAIN_LABELS, *LIKELY_LABELS, "rating", "stars", "score", "polarity", "emotion", "tag", "y"}
+CLASS_WORDS = {*CERTAIN_LABELS, *LIKELY_LABELS, "emotion", "tag"}
+LABEL_WORDS = {*CLASS_WORDS, "rating", "stars", "score", "polarity", "y"}
 IDS = ("", "id", "idx", "index", "row", "unnamed: 0", "__index_level_0__")
+
+# For taggers: lists of words and of their tags, or a text and its spans.
+WORD_LISTS = ("tokens", "words")
+TAG_LISTS = ("tags", "ner_tags", "labels", "ner", "label")
+SPAN_TEXTS = ("text", "data")
+SPAN_LISTS = ("entities", "spans", "ents", "label", "labels")
 
 KNOWN = {*TEXTS, *CERTAIN_LABELS, *LIKELY_LABELS, *itertools.chain(*PAIRS), *IDS} - {""}
 
@@ -31,6 +38,12 @@ _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
 def plain(name: Any) -> str:
     """A name in the form in which names are compared."""
     return str(name).strip().lower()
+
+
+def words(name: str) -> set[str]:
+    """The words of a name such as `review_text`, `Review Text` or `reviewText`, in lower case."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return set(re.split(r"[\W_]+", spaced.lower()))
 
 
 def is_number(cell: str) -> bool:

@@ -131,10 +131,7 @@ class _Sample:
         return plain(self.names[index]) if self.names else None
 
     def name_words(self, index: int) -> set[str]:
-        """The words of a name such as `review_text`, `Review Text` or `reviewText`."""
-        name = self.names[index] if self.names else ""
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-        return set(re.split(r"[\W_]+", spaced.lower()))
+        return column_names.words(self.names[index] if self.names else "")
 
     def named(self, name: str, skip: Sequence[int | None] = ()) -> int | None:
         """The column of that name, in any case."""

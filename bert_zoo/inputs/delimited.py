@@ -102,7 +102,7 @@ def _quoted_rows(file: TextFile, delimiter: str) -> Iterator[Row]:
     first_line = next(filter(str.strip, file.lines()))
     # A space after every delimiter, as in `text, label`, is layout, and must not hide an opening quote.
     is_spaced = delimiter != "\t" and 0 < first_line.count(delimiter) == first_line.count(delimiter + " ")
-    reader = _reader(file.lines(), delimiter=delimiter, strict=True, skipinitialspace=is_spaced)
+    reader = _reader(file.lines(keep_crlf=True), delimiter=delimiter, strict=True, skipinitialspace=is_spaced)
     start = 1
     try:
         for cells in reader:

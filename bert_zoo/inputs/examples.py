@@ -1,5 +1,6 @@
 """A user's table as a stream of examples."""
 
+import copy
 import dataclasses
 import re
 from collections.abc import Iterator, Sequence
@@ -8,11 +9,12 @@ from typing import Any, NamedTuple
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, shorten, suggest
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
-from bert_zoo.inputs import earlier_runs
+from bert_zoo.inputs import earlier_runs, layouts, understood
 from bert_zoo.inputs.columns import find_columns
-from bert_zoo.inputs.rows import Row, Table, is_blank, typed
+from bert_zoo.inputs.layouts.base import Wanted
+from bert_zoo.inputs.rows import Row, Shown, Table, Unreadable, is_blank, typed
 from bert_zoo.inputs.table import open_table
-from bert_zoo.settings.commands import FileSettings
+from bert_zoo.settings.commands import FileSettings, TrainingSettings
 
 LISTED = "\x00"  # ends each of a row's labels, where the file itself keeps them apart
 
@@ -30,7 +32,10 @@ class Example(NamedTuple):
 
 
 class ExampleFile:
-    """Iterates over a table's examples in order, any number of times. It reports every row that it skips.
+    """Iterates over a table's examples in order, any number of times.
+
+    Rows that are read to be answered stay true to the file: a text keeps its own line ends, so that offsets fit it,
+    and a blank row between others is an empty text, so that the answers line up. Rows to learn from are cleaned.
 
     Args:
         source: A path, rows in memory, or a table that is open already.
@@ -48,6 +53,7 @@ class ExampleFile:
         used: The indices of the text columns, and then of the label column.
         names: The names of those columns, if the table has names. A model stores them.
         indicators: The names of the columns of 0 and 1, if the labels are written that way.
+        classes: All classes in order, if each row has a 0 or 1 for every one.
     """
 
     def __init__(
@@ -61,12 +67,17 @@ class ExampleFile:
         is_corpus: bool = False,
     ) -> None:
         if not isinstance(source, Table):
-            source = open_table(source, settings.encoding, settings.delimiter, need_columns=labelled)
-        self.table = source
+            source = open_table(source, settings.encoding, settings.delimiter, labelled, sheet=settings.sheet)
+        self._is_literal = bool(settings.literal_labels)
+        wanted = Wanted("classes" if labelled else None, settings.label_column, self._is_literal)
+        self.table = layouts.with_plain_rows(source, wanted)
         self.path = source.path
         self.several = several
         self._is_corpus = is_corpus
         self._should_report = not is_corpus
+        self._is_for_training = isinstance(settings, TrainingSettings)
+        self._is_answered = not (labelled or is_corpus or self._is_for_training)
+        self._drops_carriage_returns = not self._is_answered and source.format in ("delimited", "excel", "folder")
         earlier_runs.mention_encoding(settings, self.path, source.encoding)
 
         label_names = settings.label_column or (hints[-1] if hints else "")
@@ -85,27 +96,47 @@ class ExampleFile:
             self.names[-1] = label_names
         self._least_width = 1 + max(self.used + self._indicator_columns)
 
+        self.classes = list(self.indicators)
+        self._stored_table = self.table
+        if self.columns.label is not None and not self.indicators and not self._is_literal:
+            self.table, layout = layouts.with_plain_labels(self.table, self.columns.label, self.columns.first_line)
+            if layout and not layout.only_renames:
+                self._stored_table, self.classes = self.table, list(layout.classes)
+
+    def with_stored_labels(self) -> "ExampleFile":
+        """The same rows with each class as the file stores it, such as by its number in place of its name."""
+        stored = copy.copy(self)
+        stored.table, stored._is_literal = self._stored_table, True
+        return stored
+
     def __iter__(self) -> Iterator[Example]:
         return (example for example, _ in self.with_cells())
 
     def with_cells(self) -> Iterator[tuple[Example, list[Any]]]:
         """Each example beside all the cells of its row."""
+        first = None
         example_count = 0
         skipped_count = 0
-        blank_run = 0  # blank rows at the end of a file are not worth a warning
+        blank_rows: list[int] = []  # their lines, held back since those at the end of a file are no rows
         for row in self.table.rows():
             if row.line < self.columns.first_line:
                 continue
             if self._is_blank_row(row):
-                blank_run += 1
+                if self._is_empty_text(row):
+                    blank_rows.append(row.line)
+                else:
+                    skipped_count += 1
                 continue
-            example_count += 1
-            skipped_count += blank_run
-            blank_run = 0
-            yield self.example_of(row), row.cells
+            for line in blank_rows:
+                yield Example(("",) * len(self.columns.texts), None, line), [""] * self.columns.width
+            example_count += 1 + len(blank_rows)
+            blank_rows.clear()
+            example = self.example_of(row)
+            first = first or example
+            yield example, row.cells
         if self._should_report:
             self._should_report = False
-            self._report(example_count, skipped_count)
+            self._report(first, example_count, skipped_count)
 
     def records(self) -> Iterator[dict[str, Any]]:
         """Each example's whole row, by column name. Columns with no names are named for their roles.
@@ -144,17 +175,20 @@ class ExampleFile:
         is_empty_text = row.cells == [""] and self.table.delimiter == ","
         return is_blank(row.cells) and not is_empty_text
 
-    def _report(self, example_count: int, skipped_count: int) -> None:
+    def _is_empty_text(self, blank_row: Row) -> bool:
+        """Whether a blank row gets an answer. An empty line in a file of several columns is no row at all."""
+        return self._is_answered and (self.columns.width == 1 or len(blank_row.cells) > 1)
+
+    def _report(self, first: Example | None, example_count: int, skipped_count: int) -> None:
         roles = ("text", "pair", "label") if len(self.columns.texts) == 2 else ("text", "label")
         places = [f"{role} in {self.columns.describe(index)}" for role, index in zip(roles, self.used, strict=False)]
         log.info("%s: %s rows; %s.", self.path, f"{example_count:,}", ", ".join(places))
-        title_lines = self.columns.first_line - 2
-        if title_lines > 0:
-            message = "%s: skipped %d line(s) above the header. If they are examples, move the header to the top."
-            log.warning(message, self.path, title_lines)
+        if (title_lines := self.columns.first_line - 2) > 0:
+            log.info("%s: skipped %d line(s) above the header.", self.path, title_lines)
         if skipped_count:
-            message = "%s: skipped %d blank row(s). Remove them if results must line up with the file's rows."
-            log.warning(message, self.path, skipped_count)
+            log.info("%s: skipped %d blank line(s).", self.path, skipped_count)
+        if first and self._is_for_training and self.columns.label is None:  # `Labelled` logs a row with its label
+            understood.log_row(self.table.place(first.line), first.texts)
 
     def example_of(self, row: Row) -> Example:
         """The example in one of the table's rows."""
@@ -182,7 +216,8 @@ class ExampleFile:
         value = row.cells[index]
         if value is None and self._is_corpus:
             return ""
-        return self._string(value, row, index)
+        text = self._string(value, row, index)
+        return re.sub(r"(?<!\r)\r+\n", "\n", text) if self._drops_carriage_returns and "\r" in text else text
 
     def _one_label(self, row: Row, index: int) -> str:
         value = row.cells[index]
@@ -222,9 +257,13 @@ class ExampleFile:
     def _string(self, value: Any, row: Row, index: int) -> str:
         if isinstance(value, bool):  # inside a JSON list
             return "true" if value else "false"
-        if isinstance(value, str):
+        if isinstance(value, Shown) and self._is_literal and index == self.columns.label:
+            return value.stored
+        if isinstance(value, str) and not isinstance(value, Unreadable):
             return whole_characters(str(value))
         column = self.columns.describe(index)
+        if isinstance(value, Unreadable):
+            raise self._error(row, f"{column} {value.cause}")
         if value is None:
             raise self._error(row, f"{column} is missing or null. Fill it in, or remove the row.")
         raise self._error(row, f"{column} holds several values, but must hold one text. Each row is one example.")

@@ -1,15 +1,16 @@
 """Reads a sheet of an .xlsx workbook, with openpyxl."""
 
 import contextlib
-import datetime
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from bert_zoo.console import log
 from bert_zoo.errors import UserError, some
+from bert_zoo.inputs import excel_cells
+from bert_zoo.inputs.column_names import plain
 from bert_zoo.inputs.rows import Row, Table, check_width
 
 MAX_UNPACKED_BYTES = 1 << 30
@@ -17,13 +18,13 @@ MAX_CELLS = 50_000_000
 MAX_ROWS = 1_048_576  # Excel's own limit
 
 
-def open_excel(path: Path, name: str) -> Table:
-    """The first visible sheet that holds anything. Its rows are held in memory, and keep Excel's numbers."""
+def open_excel(path: Path, name: str, sheet: str | None = None) -> Table:
+    """The `sheet`, or else the only visible one that holds anything. Its rows are held in memory."""
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # openpyxl warns of styles and other things that hold no text
         try:
             _check_archive(file, name)
-            rows = _read_workbook(file, name)
+            rows = _read_workbook(file, name, sheet)
         except UserError:
             raise
         except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
@@ -48,22 +49,54 @@ def _check_archive(file: BinaryIO, name: str) -> None:
         raise UserError(f"{name}: the workbook unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Save the sheet as CSV.")
 
 
-def _read_workbook(file: BinaryIO, name: str) -> list[Row]:
+def _is_never_calculated(file: BinaryIO) -> bool:
+    """Whether a library wrote the workbook and left its formulas to Excel. XlsxWriter then stores 0 for each."""
+    with zipfile.ZipFile(file) as archive:
+        workbook = archive.read("xl/workbook.xml") if "xl/workbook.xml" in archive.namelist() else b""
+    return re.search(rb'fullCalcOnLoad="(1|true)"', workbook) is not None
+
+
+def _read_workbook(file: BinaryIO, name: str, sheet: str | None) -> list[Row]:
     import openpyxl  # only those who read workbooks wait for the import
 
+    zero_is_no_result = _is_never_calculated(file)
     # One view gives the results that Excel stored for formulas, and the other gives what was typed.
     with (
         contextlib.closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as results,
         contextlib.closing(openpyxl.load_workbook(file, read_only=True)) as typed,
     ):
-        titles = [sheet.title for sheet in typed.worksheets if sheet.sheet_state == "visible"]
-        titles = [title for title in titles if _holds_anything(typed[title], name)]
-        if not titles:
-            raise UserError(f"{name}: the workbook is empty.")
-        if len(titles) > 1:
-            message = "%s: reading the sheet '%s', and not %s. To read another, move it to the front."
-            log.warning(message, name, titles[0], some(titles[1:], 3))
-        return _read_sheet(results[titles[0]], typed[titles[0]], name)
+        title = _only_sheet(typed.worksheets, name) if sheet is None else _named_sheet(typed.worksheets, name, sheet)
+        rows = []
+        both_views = zip(_sheet_rows(results[title], name), _sheet_rows(typed[title], name), strict=True)
+        for number, (result_cells, typed_cells) in enumerate(both_views, 1):
+            pairs = zip(result_cells, typed_cells, strict=True)
+            cells = [excel_cells.as_cell(result, entry, zero_is_no_result) for result, entry in pairs]
+            while cells and not cells[-1]:
+                cells.pop()
+            rows.append(Row(number, cells))
+    if not any(row.cells for row in rows):
+        raise UserError(f"{name}: the sheet '{title}' is empty.")
+    return rows
+
+
+def _only_sheet(sheets: Sequence[Any], name: str) -> str:
+    titles = [sheet.title for sheet in sheets if sheet.sheet_state == "visible" and _holds_anything(sheet, name)]
+    if not titles:
+        raise UserError(f"{name}: the workbook is empty.")
+    if len(titles) > 1:
+        raise UserError(f"{name}: it has several sheets ({some(titles, 20)}). Name the one to read with --sheet.")
+    return titles[0]
+
+
+def _named_sheet(sheets: Sequence[Any], name: str, wanted: str) -> str:
+    """A sheet's name wins over its number, as a column's does. Excel ignores the case of names."""
+    titles = [sheet.title for sheet in sheets]
+    by_number = {str(number): title for number, title in enumerate(titles)}
+    title = (by_number | {plain(title): title for title in titles}).get(plain(wanted))
+    if title is None:
+        listing = some((f"{number} '{title}'" for number, title in by_number.items()), 20)
+        raise UserError(f"{name}: --sheet={wanted} is not one of its sheets: {listing}.")
+    return title
 
 
 def _sheet_rows(sheet: Any, name: str) -> Iterator[tuple[Any, ...]]:
@@ -80,38 +113,3 @@ def _sheet_rows(sheet: Any, name: str) -> Iterator[tuple[Any, ...]]:
 
 def _holds_anything(sheet: Any, name: str) -> bool:
     return any(cell.value is not None for cells in _sheet_rows(sheet, name) for cell in cells)
-
-
-def _read_sheet(results: Any, typed: Any, name: str) -> list[Row]:
-    rows = []
-    uncalculated = []
-    both_views = zip(_sheet_rows(results, name), _sheet_rows(typed, name), strict=True)
-    for number, (result_cells, typed_cells) in enumerate(both_views, 1):
-        cells = []
-        for result, entry in zip(result_cells, typed_cells, strict=True):
-            # pandas stores a text that starts with "=" as a formula with no result. A result of "" has a text's type.
-            if result.value is None and result.data_type == "n" and isinstance(entry.value, str):
-                uncalculated.append(entry.coordinate)
-                cells.append(_as_text(entry.value))
-            else:
-                cells.append(_as_text(result.value))
-        while cells and not cells[-1]:
-            cells.pop()
-        rows.append(Row(number, cells))
-    if uncalculated:
-        message = "%s: formulas with no stored result are read as text (%s). To use results, save the file in Excel."
-        log.warning(message, name, some(uncalculated, 3))
-    return rows
-
-
-def _as_text(value: Any) -> str:
-    """A cell's value, spelled as a CSV file would have it."""
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        return value.replace("_x000D_", "").replace("\r\n", "\n")  # Excel stores a carriage return as _x000D_
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return str(value.date())
-    return str(value)

@@ -60,6 +60,9 @@ def json_objects(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
             raise UserError(f"{place}: not valid JSON ({error.msg}). JSON Lines has one object a line.") from None
         except RecursionError:
             raise UserError(f"{place}: {_TOO_DEEP}.") from None
+        match value:
+            case [str(text_of_pair), {"entities": _} | {"cats": _} as annotations]:  # as spaCy's examples are written
+                value = {"text": text_of_pair, **annotations}
         if not isinstance(value, dict):
             raise UserError(f'{place}: expected one JSON object a line, like {{"text": "...", "label": "..."}}.')
         if text.count("[") + text.count("{") > MAX_NESTING and _depth(value) > MAX_NESTING:
@@ -102,7 +105,7 @@ def _depth(value: Any) -> int:
 
 
 def _is_array(file: TextFile) -> bool:
-    return re.match(r"\s*\[\s*[{\]]", file.start) is not None
+    return re.match(r"\s*\[\s*[{\[\]]", file.start) is not None
 
 
 class _ArrayReader:

@@ -15,7 +15,10 @@ from bert_zoo.inputs.rows import Table
 from bert_zoo.settings.commands import FileSettings
 
 # What R, pandas, SQL and Excel write for a missing value.
-_MISSING = {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "#N/A", "#VALUE!", "#REF!", "#NAME?"}
+_MISSING = {
+    *("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N"),
+    *("#N/A", "#VALUE!", "#REF!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
+}
 # These are common names of classes too, so they count only where every other label is a number.
 _MISSING_AMONG_NUMBERS = {"None", "none", "na", "?", "-", "."}
 
@@ -99,7 +102,7 @@ def blank_missing_marks(
     marked = [example for example in examples if example.label in marks]
     if not marked:
         return examples
-    log.warning(
+    log.info(
         "%s: '%s' is read as no labels, in %d row(s). If it is a class, pass --literal_labels.%s",
         table.place(marked[0].line),
         marked[0].label,
@@ -118,7 +121,7 @@ def merge_spellings(examples: list[Example], table: Table, settings: FileSetting
     merged = [" and ".join(alike) for alike in spellings.values() if len(alike) > 1]
     if not merged:
         return examples
-    log.warning(
+    log.info(
         "%s: the labels %s are read as one class. To keep them apart, pass --literal_labels.%s",
         table.path,
         some(merged, 3),
@@ -148,8 +151,11 @@ def other_spellings(labels: Collection[str], classes: Collection[str]) -> dict[s
     return aliases
 
 
-def warn_if_scoring_marks(examples: Sequence[Example], classes: Sequence[str], table: Table) -> None:
+def refuse_scoring_marks(examples: Sequence[Example], classes: Sequence[str], table: Table) -> None:
     """A model may have learned -1 as a class. Its score on a file of nothing but -1 then means nothing."""
     labels = {str(example.label) for example in examples}
     if labels == _minus_ones(classes) and _minus_one_marks_no_label(classes):
-        log.warning("%s: every label is -1, which usually marks unlabelled rows. If so, use `predict`.", table.path)
+        raise UserError(
+            f"{table.path}: every label is -1, which marks unlabelled rows, so give the file to `predict`. "
+            "If the model's class -1 is meant, pass --literal_labels."
+        )

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from bert_zoo.console import log
-from bert_zoo.errors import UserError
+from bert_zoo.errors import UserError, some
 from bert_zoo.fileio import files
 from bert_zoo.fileio.memory_table import TableSource
-from bert_zoo.inputs import label_parsing, label_spellings, tfds
+from bert_zoo.inputs import label_checks, label_parsing, label_spellings, tfds, understood
 from bert_zoo.inputs.examples import Example, ExampleFile
 from bert_zoo.inputs.tasks import Task
 from bert_zoo.settings.commands import FileSettings
@@ -41,14 +41,14 @@ class Labelled:
             raise UserError(f"{self.path}: it has no labelled rows.")
         targets: Any
         if self.separator:
-            targets = label_parsing.label_sets(self.examples, self.labels, self.separator, self._place)
+            targets = label_parsing.label_sets(self.examples, self.labels, self.separator, self.place)
         elif self.labels:
-            targets = label_parsing.label_ids(self.examples, self.labels, self._place)
+            targets = label_parsing.label_ids(self.examples, self.labels, self.place)
         else:
-            targets = label_parsing.scores(self.examples, self._place)
+            targets = label_parsing.scores(self.examples, self.place)
         object.__setattr__(self, "targets", targets)
 
-    def _place(self, line: int) -> str:
+    def place(self, line: int) -> str:
         return f"{self.path}, {self.unit} {line}"
 
     @property
@@ -83,28 +83,64 @@ def from_file(file: ExampleFile, settings: FileSettings, labels: Sequence[str] |
         settings: The command's settings.
         labels: The classes known from training. If None, the rows define them. If empty, the rows carry scores.
     """
-    examples = list(file)
-    _warn_of_empty_texts(examples, file)
     has_scores = labels is not None and len(labels) == 0
-    if not has_scores and not settings.literal_labels:
-        examples = _with_meant_labels(examples, labels, file, settings)
+    examples = _examples(file, labels)
+    if not settings.literal_labels and examples:
+        if not labels and not file.several:
+            label_checks.refuse_a_total(examples, file, settings)
+        if not has_scores:
+            examples = _with_meant_labels(examples, labels, file, settings)
 
-    separator = label_parsing.separator_of(examples) if file.several else None
+    separator = label_parsing.separator_of(examples, bool(settings.literal_labels)) if file.several else None
     if labels is None:
-        if file.indicators:
-            labels = file.indicators
-        elif separator:
-            labels = label_parsing.set_labels(examples, separator, file.path)
-        else:
-            labels = label_parsing.class_labels(examples, file.path, file.table.place)
-    return Labelled(file.path, examples, tuple(labels), tuple(file.names), separator, file.table.unit)
+        labels = _classes(examples, separator, file, settings)
+    return _logged(Labelled(file.path, examples, tuple(labels), tuple(file.names), separator, file.table.unit))
 
 
-def _warn_of_empty_texts(examples: list[Example], file: ExampleFile) -> None:
-    lines = [example.line for example in examples if not "".join(example.texts).strip()]
-    if lines:
-        message = "%s: a label with no text, in %d row(s) in all. Remove such rows if they are totals or notes."
-        log.warning(message, file.table.place(lines[0]), len(lines))
+def _examples(file: ExampleFile, labels: Sequence[str] | None) -> list[Example]:
+    """The rows. Where the file both numbers and names its classes, they have the labels that the model knows."""
+    if labels is not None and len(labels) == 0:
+        return list(file.with_stored_labels())
+
+    def are_known(rows: list[Example]) -> bool:
+        separator = label_parsing.separator_of(rows) if file.several else None
+        known = {label_spellings.canonical(label) for label in labels or ()}
+        return known.issuperset(map(label_spellings.canonical, label_parsing.labels_in(rows, separator)))
+
+    examples = list(file)
+    if labels is None or are_known(examples):
+        return examples
+    as_stored = list(file.with_stored_labels())
+    if not are_known(as_stored):
+        return examples
+    log.info("%s: the model knows its classes as the file stores them: %s.", file.path, some(labels, 3))
+    return as_stored
+
+
+def _classes(examples: list[Example], separator: str | None, file: ExampleFile, settings: FileSettings) -> list[str]:
+    """The classes that a training file defines, in order."""
+    if file.several and file.classes:
+        return file.classes
+    labels = label_parsing.labels_in(examples, separator)
+    if not settings.literal_labels and file.several:
+        label_checks.check_names(labels, file.path, settings)
+    elif not settings.literal_labels:
+        label_checks.check_classes(examples, file, settings)
+    return label_parsing.in_order(labels, file.path)
+
+
+def _logged(data: Labelled) -> Labelled:
+    """Logs the first row, or where rows have several labels, the first of those with the most."""
+    example = data.examples[0]
+    if data.separator:
+        row = int(data.targets.sum(axis=1).argmax())
+        example = data.examples[row]
+        names = [understood.quoted(name) for name, has in zip(data.labels, data.targets[row], strict=True) if has]
+        labels = f"the labels {some(names)}" if names else "no label"
+    else:
+        labels = f"the label {understood.quoted(example.label)}" if data.labels else f"the score {data.targets[0]:g}"
+    understood.log_row(data.place(example.line), example.texts, labels)
+    return data
 
 
 def _with_meant_labels(
@@ -116,7 +152,7 @@ def _with_meant_labels(
     if labels is None:
         return label_spellings.merge_spellings(examples, file.table, settings)
     examples = label_spellings.respell(examples, labels)
-    label_spellings.warn_if_scoring_marks(examples, labels, file.table)
+    label_spellings.refuse_scoring_marks(examples, labels, file.table)
     return examples
 
 
@@ -129,7 +165,7 @@ def read_task(task: Task, data_dir: str | None, split: str, labels: Sequence[str
         return read_task_file(task, str(task.path(data_dir, split)), labels)
     name, examples = tfds.read(task, split)
     with_labels = [example for example in examples if example.label is not None]
-    return Labelled(name, with_labels, tuple(labels or task.labels))
+    return _logged(Labelled(name, with_labels, tuple(labels or task.labels)))
 
 
 def read_task_file(task: Task, source: TableSource, labels: Sequence[str] = ()) -> Labelled:
@@ -137,4 +173,4 @@ def read_task_file(task: Task, source: TableSource, labels: Sequence[str] = ()) 
     file = task.open(source)
     classes = tuple(labels or task.labels)
     examples = label_spellings.respell(task.examples(file), classes)
-    return Labelled(file.path, examples, classes, tuple(file.names), unit=file.table.unit)
+    return _logged(Labelled(file.path, examples, classes, tuple(file.names), unit=file.table.unit))

@@ -9,7 +9,7 @@ from bert_zoo.inputs.rows import Row
 
 FASTTEXT_KEYS = ["text", "label"]
 
-_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 # With a tab or a comma right beside the label, the file is an ordinary table.
 _FASTTEXT_LINE = re.compile(r"^__label__[^\s,;|]+ |[^,;|\t] __label__[^\s,;|]+\s*$")
 _SPAN_TAG = re.compile(r"[BIELMSU]-\w[\w.-]*")
@@ -30,8 +30,8 @@ def fasttext_rows(file: TextFile) -> Iterator[Row]:
     """Each line's text, and its label, or the list of its labels if it has several or none."""
     for number, line in enumerate(file.lines(), 1):
         if line.strip():
-            text = _FASTTEXT_LABEL.sub("", line).strip()
-            labels = _FASTTEXT_LABEL.findall(line)
+            text = FASTTEXT_LABEL.sub("", line).strip()
+            labels = FASTTEXT_LABEL.findall(line)
             yield Row(number, [text, labels[0] if len(labels) == 1 else labels])
 
 

@@ -15,7 +15,7 @@ from bert_zoo.fileio.compression import binary_format
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.fileio.paths import locate
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import json_rows
+from bert_zoo.inputs import json_rows, understood
 from bert_zoo.inputs.examples import whole_characters
 from bert_zoo.text.choices import BLANK
 
@@ -63,6 +63,10 @@ def read(style: str, paths: Sequence[Path], labelled: bool, encoding: str | None
     if labelled:
         _check_answers(examples, source)
     log.info("%s: %s questions.", source, f"{len(examples):,}")
+    if labelled:
+        first = examples[0]
+        answer = first.answers[0] if first.answers else first.choices[first.target or 0]
+        understood.log_row(f"{source}, question {first.id}", first.texts, f"the answer {understood.quoted(answer)}")
     return Questions(source, examples)
 
 

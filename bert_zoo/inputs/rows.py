@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from bert_zoo.errors import UserError
@@ -18,8 +18,9 @@ SAMPLE_ROWS = 2000
 SAMPLE_CHARACTERS = 50_000_000
 
 Format = Literal[
-    "delimited", "lines", "json_lines", "json_array", "fasttext", "parquet", "arrow", "excel", "folder", "memory"
-]
+    "delimited", "lines", "json_lines", "json_array", "fasttext", "conll", "parquet", "arrow", "excel", "folder",
+    "memory", "rewritten",
+]  # fmt: skip
 _UNITS = {"parquet": "row", "arrow": "row", "excel": "row", "memory": "row", "folder": "file"}
 
 
@@ -27,6 +28,24 @@ class Spelled(str):
     """A number or a boolean as JSON spells it. It is read as any other text is, and `typed` gives its value back."""
 
     __slots__ = ()
+
+
+class Shown(str):
+    """A number as a spreadsheet shows it, such as 00007. `stored` is the number alone."""
+
+    stored: str
+
+
+class Unreadable(str):
+    """A cell whose value cannot be known. That is an error, with this `cause`, only if its column is used."""
+
+    cause: str
+
+
+def unreadable(text: str, cause: str) -> Unreadable:
+    cell = Unreadable(text)
+    cell.cause = cause
+    return cell
 
 
 class Row(NamedTuple):
@@ -49,6 +68,8 @@ class Table:
         quoted: Whether a delimited file uses quotes as CSV does.
         encoding: The encoding of a text file.
         delimiter_in_doubt: Whether the delimiter was a guess, and might be the punctuation of one column.
+        class_names: For each column that holds the numbers of classes, the names that the file gives them.
+        counted_in: What `Row.line` counts, where the format does not tell.
     """
 
     path: str
@@ -59,15 +80,45 @@ class Table:
     quoted: bool = False
     encoding: str | None = None
     delimiter_in_doubt: bool = False
+    class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    counted_in: str | None = None
 
     @property
     def unit(self) -> str:
         """What `Row.line` counts."""
-        return _UNITS.get(self.format, "line")
+        return self.counted_in or _UNITS.get(self.format, "line")
 
     def place(self, line: int) -> str:
         """Where a row is, for messages: "train.csv, line 3"."""
         return f"{self.path}, {self.unit} {line}"
+
+    def rewritten(self) -> "Table":
+        """This table, marked as one whose rows a layout changes, so that no command copies them from the file.
+
+        The items of a JSON array may all stand on one line, so they get their numbers instead.
+        """
+        if self.format != "json_array":
+            return dataclasses.replace(self, format="rewritten", counted_in=self.unit)
+
+        def numbered_rows() -> Iterator[Row]:
+            return (Row(number, row.cells) for number, row in enumerate(self.rows(), 1))
+
+        return dataclasses.replace(self, format="rewritten", counted_in="item", rows=numbered_rows)
+
+    def below(self, header: Row) -> "Table":
+        """The rows below `header`, with its cells as the keys. Each row is as wide as it."""
+        keys = [cell.strip() for cell in header.cells]
+
+        def rows() -> Iterator[Row]:
+            for line, cells in self.rows():
+                if line <= header.line:
+                    continue
+                is_short = len(cells) < len(keys) and not is_blank(cells)
+                if is_short or not is_blank(cells[len(keys) :]):
+                    raise UserError(f"{self.place(line)}: {len(cells)} column(s), where the header has {len(keys)}.")
+                yield Row(line, [*cells, *[""] * len(keys)][: len(keys)])
+
+        return dataclasses.replace(self, rows=rows, keys=keys)
 
 
 def typed(cell: Any) -> Any:
@@ -77,7 +128,7 @@ def typed(cell: Any) -> Any:
     if isinstance(cell, dict):
         return {key: typed(item) for key, item in cell.items()}
     if not isinstance(cell, Spelled):
-        return cell
+        return str(cell) if isinstance(cell, str) else cell
     try:
         value = json.loads(cell)
     except ValueError:  # an infinity, or a number with thousands of digits

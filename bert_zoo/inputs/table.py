@@ -1,5 +1,6 @@
 """Works out the format of whatever a user names as a table, and opens it."""
 
+import dataclasses
 import functools
 import re
 from pathlib import Path
@@ -10,7 +11,7 @@ from bert_zoo.fileio.files import existing_file
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.fileio.paths import locate
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import class_folders, delimited, excel, json_rows, line_formats, typed_tables
+from bert_zoo.inputs import class_folders, delimited, excel, hub_datasets, json_rows, line_formats, typed_tables
 from bert_zoo.inputs.rows import Table, take_sample
 
 JSON_ENDINGS = ("json", "jsonl", "ndjson")
@@ -37,7 +38,12 @@ def ending(path: str | Path) -> str:
 
 
 def open_table(
-    source: TableSource, encoding: str | None, delimiter: str | None, need_columns: bool, scan_all_keys: bool = True
+    source: TableSource,
+    encoding: str | None,
+    delimiter: str | None,
+    need_columns: bool,
+    scan_all_keys: bool = True,
+    sheet: str | None = None,
 ) -> Table:
     """Opens a file, a folder or rows in memory.
 
@@ -47,19 +53,26 @@ def open_table(
         delimiter: The value of `--delimiter`. If given, a text file is delimited whatever it looks like.
         need_columns: Whether there must be several columns, which rules out plain text.
         scan_all_keys: Whether to read a JSON file to its end, to find keys that only later objects have.
+        sheet: The value of `--sheet`. Only a workbook heeds it.
     """
     if isinstance(source, MemoryTable):
         return typed_tables.open_memory(source)
     (path,) = source_paths(source)
+    if path.is_dir() and hub_datasets.is_saved(path):
+        parts, class_names = hub_datasets.saved_parts(path, source)
+        opened = typed_tables.open_columnar([existing_file(part) for part in parts], source, "arrow")
+        return dataclasses.replace(opened, class_names={**opened.class_names, **class_names})
     if path.is_dir():
         return class_folders.open_folder(path, source, encoding, need_columns)
     match binary_format(path):
         case "Parquet":
-            return typed_tables.open_columnar(path, source, "parquet")
+            return typed_tables.open_columnar([path], source, "parquet")
         case "Arrow":
-            return typed_tables.open_columnar(path, source, "arrow")
+            return typed_tables.open_columnar([path], source, "arrow")
         case "zip or Excel":
-            return excel.open_excel(path, source)
+            return excel.open_excel(path, source, sheet)
+    if ending(source) == "spacy":
+        raise UserError(f"{source}: spaCy's binary DocBin is not read. Write each `doc.to_json()` as a line of JSON.")
 
     file = TextFile(source, encoding)
     if not file.start.strip() and not any(map(str.strip, file.lines())):

@@ -1,30 +1,28 @@
-"""Reads texts with their entities: CoNLL's columns, words with tags, or the character spans of doccano and CLUENER."""
+"""Reads texts with their entities. A file has a word to a row, lists of words and tags, or texts with spans."""
 
 import dataclasses
-import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bert_zoo.console import log
-from bert_zoo.errors import UserError, shorten, suggest
+from bert_zoo.errors import UserError, shorten, some, suggest
 from bert_zoo.fileio import files
-from bert_zoo.fileio.compression import binary_format
-from bert_zoo.fileio.memory_table import MemoryTable, TableSource
-from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import json_rows, line_formats, table
+from bert_zoo.fileio.memory_table import TableSource
+from bert_zoo.inputs import label_checks, label_parsing, layouts, tagged_tables, understood
+from bert_zoo.inputs.column_names import SPAN_LISTS, SPAN_TEXTS, TAG_LISTS, WORD_LISTS, plain
 from bert_zoo.inputs.examples import whole_characters
-from bert_zoo.inputs.rows import typed
+from bert_zoo.inputs.layouts import class_numbers, python_lists, spans, word_rows, words
+from bert_zoo.inputs.layouts.base import Records, Sentence, Wanted
+from bert_zoo.inputs.rows import Table, typed
+from bert_zoo.inputs.tagged_tables import holds_words
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.text import tags
 from bert_zoo.text.tags import Entity
 
-_WORD_KEYS = ("tokens", "words")
-_TAG_KEYS = ("tags", "ner_tags", "labels", "ner", "label")
-_TEXT_KEYS = ("text", "data")
-_SPAN_KEYS = ("entities", "spans", "label", "labels")
+__all__ = ["Tagged", "TaggedText", "holds_words", "read", "unlabelled"]
+
 _PREFIX = re.compile(r"[@#](?=\w)")  # of a handle or a hashtag
-_CHINESE = re.compile("[\u3400-\u9fff]")
 
 
 class TaggedText(NamedTuple):
@@ -73,17 +71,25 @@ def read(
         labels: The tags of a model. With them, an entity of any other type is refused.
         may_overlap: Whether spans that overlap are left out and counted, as a benchmark's must be, and not refused.
     """
-    known = tags.types_of(labels) if labels else None
-    if is_plain_text(source, settings.encoding):
-        examples = list(_read_conll(source, settings, known))
+    table = tagged_tables.open_tagged(source, settings)
+    if tagged_tables.has_a_word_a_row(table, settings):
+        examples = _from_words(list(word_rows.sentences(table, settings, labelled=True)), table, settings, labels)
     else:
-        examples = list(_read_records(source, settings, known, may_overlap))
+        wanted = Wanted("entities", settings.label_column, bool(settings.literal_labels))
+        table = layouts.with_plain_rows(table, wanted)
+        examples = _from_records(table, settings, labels, may_overlap)
     if not examples:
         raise UserError(f"{source}: it has no tagged text.")
-    found = sorted({entity.label for example in examples for entity in example.entities})
-    if not (labels or found):
-        raise UserError(f"{source}: none of its texts has an entity, so there is nothing to learn.")
-    return Tagged(str(source), examples, tuple(labels or tags.bio(found)))
+    if not labels:
+        found = sorted({entity.label for example in examples for entity in example.entities})
+        if not found:
+            raise UserError(f"{source}: none of its texts has an entity, so there is nothing to learn.")
+        label_parsing.check_class_count(len(found), table.path)
+        if not settings.literal_labels:
+            label_checks.check_names(found, table.path, settings)
+        labels = tags.bio(found)
+    _report(examples, table)
+    return Tagged(str(source), examples, tuple(labels))
 
 
 def unlabelled(source: TableSource, settings: FileSettings) -> list[tuple[TaggedText, dict[str, Any]]]:
@@ -92,202 +98,132 @@ def unlabelled(source: TableSource, settings: FileSettings) -> list[tuple[Tagged
     Returns:
         For each sentence, its example, and a record with its `id`, if it has one, and the `text` that its words make.
     """
-    sentences: list[tuple[int, list[str], dict[str, Any]]] = []
-    if is_plain_text(source, settings.encoding):
-        column = _column_number(settings.text_column, "--text_column", 0)
-        numbered = enumerate(TextFile(str(source), settings.encoding).lines(), 1)
-        for is_blank, lines in itertools.groupby(numbered, lambda entry: not entry[1].strip()):
-            kept = [(number, line) for number, line in lines if not line.startswith(("# ", "-DOCSTART-"))]
-            if kept and not is_blank:
-                sentences.append((kept[0][0], [_fields(line)[column] for _, line in kept], {}))
+    table = tagged_tables.open_tagged(source, settings)
+    if tagged_tables.has_a_word_a_row(table, settings):
+        sentences = list(word_rows.sentences(table, settings, labelled=False))
     else:
-        opened = table.open_table(source, settings.encoding, None, need_columns=True)
-        for line, cells in opened.rows():
-            record = dict(zip(opened.keys or (), cells, strict=False))
-            words = _first_present(record, settings.text_column, _WORD_KEYS)
-            if not isinstance(words, list):
-                raise UserError(f"{opened.place(line)}: expected a list of 'tokens'.")
-            row_id = {"id": typed(record["id"])} if "id" in record else {}
-            sentences.append((line, [whole_characters(str(word)) for word in words], row_id))
-    examples = [(_from_words(words, (), line), row_id) for line, words, row_id in sentences]
-    return [(example, row_id | {"text": example.texts[0]}) for example, row_id in examples]
-
-
-def is_plain_text(source: TableSource, encoding: str | None) -> bool:
-    """Whether `source` is a text file that is not JSON."""
-    if isinstance(source, MemoryTable):
-        return False
-    (path,) = table.source_paths(source)
-    if path.is_dir() or binary_format(path) or table.ending(source) in table.JSON_ENDINGS:
-        return False
-    return not json_rows.looks_like_json(TextFile(source, encoding))
-
-
-def holds_words(source: TableSource, settings: FileSettings) -> bool:
-    """Whether `source` gives each text as a list of words with their tags, and not as a string."""
-    if is_plain_text(source, settings.encoding):
-        return line_formats.is_tagging_data(TextFile(str(source), settings.encoding))
-    keys = set(table.open_table(source, settings.encoding, None, need_columns=False).keys or ())
-    return settings.text_column is None and not keys.isdisjoint(_WORD_KEYS) and keys.isdisjoint(_TEXT_KEYS)
-
-
-def _read_conll(source: TableSource, settings: FileSettings, known: Sequence[str] | None) -> Iterator[TaggedText]:
-    """A word a line, with its tag in the last column, and a blank line after each sentence."""
-    file = TextFile(str(source), settings.encoding)
-    word_column = _column_number(settings.text_column, "--text_column", 0)
-    tag_column = _column_number(settings.label_column, "--label_column", -1)
-    width = None
-    numbered = enumerate(file.lines(), 1)
-    for is_blank, lines in itertools.groupby(numbered, lambda entry: not entry[1].strip()):
-        words: list[str] = []
-        word_tags: list[str] = []
-        first_line = 0
-        for number, line in [] if is_blank else lines:
-            fields = _fields(line)
-            is_comment = line.startswith("# ") and not words and not tags.is_well_formed(fields[-1])
-            if is_comment or fields[0] == "-DOCSTART-":
-                continue
-            place = f"{source}, line {number}"
-            width = width or max(2, len(fields), word_column + 1, tag_column + 1)
-            if len(fields) != width:
-                raise UserError(
-                    f"{place}: expected {width} columns, but found {len(fields)}. Each line needs a word and its tag, "
-                    "with tabs or spaces between them."
-                )
-            first_line = first_line or number
-            words.append(fields[word_column])
-            word_tags.append(_checked_tag(fields[tag_column], known, place))
-        if words:
-            yield _from_words(words, word_tags, first_line)
-
-
-def _fields(line: str) -> list[str]:
-    """Where there are tabs, a word may hold a space, or be one."""
-    line = line.rstrip(" \t\n")
-    if "\t" in line:
-        return [field.strip(" ") for field in line.split("\t")]
-    return re.split(" +", line.lstrip(" "))
-
-
-def _column_number(given: str | None, flag: str, default: int) -> int:
-    if given is None:
-        return default
-    if not given.isdecimal():
-        raise UserError(f"{flag}: CoNLL's columns have no names. Give a number, counted from 0.")
-    return int(given)
-
-
-def _read_records(
-    source: TableSource, settings: FileSettings, known: Sequence[str] | None, may_overlap: bool
-) -> Iterator[TaggedText]:
-    """JSON, Parquet or rows in memory. A row has either words and their tags, or a text and spans."""
-    opened = table.open_table(source, settings.encoding, None, need_columns=True)
-    left_out = 0
-    for line, cells in opened.rows():
-        place, record = opened.place(line), dict(zip(opened.keys or (), cells, strict=False))
-        has_spans = _first_present(record, None, ("entities", "spans")) is not None
-        content = _first_present(record, settings.text_column, _TEXT_KEYS if has_spans else _WORD_KEYS + _TEXT_KEYS)
-        marks = _first_present(record, settings.label_column, _SPAN_KEYS if isinstance(content, str) else _TAG_KEYS)
-        if isinstance(content, str) and isinstance(marks, list | dict):
-            spans = _checked_spans(content, marks, known, place)
-            apart = _without_overlaps(spans, None if may_overlap else place)
-            left_out += len(spans) - len(apart)
-            yield TaggedText((content,), apart, line)
-        elif isinstance(content, list) and isinstance(marks, list):
-            if len(content) != len(marks):
-                raise UserError(f"{place}: it has {len(content)} tokens, but {len(marks)} tags.")
-            word_tags = [_checked_tag(str(tag), known, place) for tag in marks]
-            yield _from_words([str(word) for word in content], word_tags, line)
-        else:
-            raise UserError(
-                f"{place}: expected lists of 'tokens' and 'tags', or a 'text' and a list of 'entities'. "
-                "If they have other names, give those as --text_column and --label_column."
-            )
-    if left_out:
-        log.info("%s: left out %d entities that overlap an earlier or a longer one.", source, left_out)
-
-
-def _first_present(record: Mapping[str, Any], named: str | None, usual: Sequence[str]) -> Any:
-    return next((record[key] for key in ([named] if named else usual) if record.get(key) is not None), None)
-
-
-def _from_words(words: Sequence[str], word_tags: Sequence[str], line: int) -> TaggedText:
-    """Joins words by spaces. Chinese that has a line for each character gets none."""
-    is_by_character = all(len(word) <= 1 for word in words) and any(map(_CHINESE.match, words))
-    gap = "" if is_by_character else " "
-    words = [word or " " for word in words]
-    starts = list(itertools.accumulate((len(word) + len(gap) for word in words), initial=0))
-    entities = [
-        Entity(starts[start], starts[end] - len(gap), label) for start, end, label in tags.entities_of(word_tags)
+        sentences = []
+        for line, record in Records(table):
+            content = python_lists.parsed(record.get(_key(record, settings.text_column, WORD_LISTS)))
+            sentences.append(Sentence(_words(content, table.place(line)), [], [line], typed(record.get("id"))))
+    if not sentences:
+        raise UserError(f"{source}: it has no words.")
+    has_ids = any(sentence.id is not None for sentence in sentences)
+    examples = _from_words(sentences, table, settings, None)
+    return [
+        (example, ({"id": sentence.id} if has_ids else {}) | {"text": example.texts[0]})
+        for example, sentence in zip(examples, sentences, strict=True)
     ]
-    return TaggedText((gap.join(words),), tuple(entities), line)
 
 
-def _checked_tag(tag: str, known: Sequence[str] | None, place: str) -> str:
-    if not tags.is_well_formed(tag):
-        advice = (
-            "Write the tags' names in place of their numbers."
-            if tag.isdecimal()
-            else "Use O, B-PER, I-PER and so on. If the tags stand in another column, give it as --label_column."
+def _report(examples: Sequence[TaggedText], table: Table) -> None:
+    entity_count = sum(len(example.entities) for example in examples)
+    log.info("%s: %s texts, with %s entities.", table.path, f"{len(examples):,}", f"{entity_count:,}")
+    example = next((example for example in examples if example.entities), examples[0])
+    found = [f"{understood.quoted(example.texts[0][start:end])} as {label}" for start, end, label in example.entities]
+    understood.log_row(table.place(example.line), example.texts, some(found) or "no entity")
+
+
+def _from_words(
+    sentences: list[Sentence], table: Table, settings: FileSettings, labels: Sequence[str] | None
+) -> list[TaggedText]:
+    if not settings.literal_labels:
+        sentences = words.without_marks(sentences)
+    known = set(tags.types_of(labels)) if labels else None
+    examples = []
+    for sentence in words.with_usual_tags(sentences, table):
+        for tag, line in zip(sentence.tags, sentence.lines, strict=False):
+            if tag != tags.OUTSIDE:
+                _check_type(tags.parse(tag).label, known, table.place(line))
+        text, entities = words.joined(sentence, bool(settings.literal_labels))
+        examples.append(TaggedText((whole_characters(text),), entities, sentence.lines[0]))
+    return examples
+
+
+class _Marked(NamedTuple):
+    """A text with its spans as the file gives them."""
+
+    line: int
+    text: str
+    spans: list[spans.Span]
+
+
+def _from_records(
+    table: Table, settings: FileSettings, labels: Sequence[str] | None, may_overlap: bool
+) -> list[TaggedText]:
+    """Each row has either words and their tags, or a text and spans."""
+    rows = [_row(line, record, table, settings) for line, record in Records(table)]
+    marked = [row for row in rows if isinstance(row, _Marked)]
+    with_spans = iter(_from_spans(marked, table, settings, labels, may_overlap))
+    with_words = iter(_from_words([row for row in rows if isinstance(row, Sentence)], table, settings, labels))
+    return [next(with_spans if isinstance(row, _Marked) else with_words) for row in rows]
+
+
+def _row(line: int, record: Mapping[str, Any], table: Table, settings: FileSettings) -> Sentence | _Marked:
+    place = table.place(line)
+    has_spans = _key(record, None, ("entities", "spans", "ents")) is not None
+    text_key = _key(record, settings.text_column, SPAN_TEXTS if has_spans else WORD_LISTS + SPAN_TEXTS)
+    content = record.get(text_key)
+    is_words = isinstance(content, list) or plain(text_key) in WORD_LISTS
+    label_key = _key(record, settings.label_column, TAG_LISTS if is_words else SPAN_LISTS + TAG_LISTS)
+    marks = python_lists.parsed(record.get(label_key))
+
+    is_tags = isinstance(marks, list) and bool(marks) and not any(isinstance(mark, list | dict) for mark in marks)
+    if is_words or is_tags:  # a text that only looks like a list stays a text
+        content = python_lists.parsed(content)
+    if isinstance(content, str) and isinstance(marks, list | dict):
+        return _Marked(line, whole_characters(str(content)), spans.parse(marks, place))
+    if not (isinstance(content, list) and isinstance(marks, list)):
+        raise UserError(
+            f"{place}: expected lists of 'tokens' and 'tags', or a 'text' and a list of 'entities'. "
+            "If they have other names, give those as --text_column and --label_column."
         )
-        raise UserError(f"{place}: '{shorten(tag)}' is not a tag. {advice}")
-    if tag != tags.OUTSIDE:
-        _check_type(tags.parse(tag).label, known, place)
-    return tag
+    if len(content) != len(marks):
+        raise UserError(f"{place}: it has {len(content)} tokens, but {len(marks)} tags.")
+    if names := table.class_names.get(label_key):
+        marks = class_numbers.named_at(names, marks, place)
+    return Sentence(_words(content, place), [str(tag) for tag in marks], [line] * max(1, len(content)))
 
 
-def _check_type(label: str, known: Sequence[str] | None, place: str) -> None:
+def _key(record: Mapping[str, Any], named: str | None, usual: Sequence[str]) -> Any:
+    """The key that a flag gives by name or by number, or else the first usual one that has a value, or else None."""
+    keys = {plain(key): key for key, value in record.items() if value is not None}
+    if named:
+        return ({str(number): key for number, key in enumerate(record)} | keys).get(plain(named))
+    return next((keys[name] for name in usual if name in keys), None)
+
+
+def _words(content: Any, place: str) -> list[str]:
+    if not isinstance(content, list) or any(word is None or isinstance(word, list | dict) for word in content):
+        raise UserError(f"{place}: expected a list of 'tokens', each of them a word.")
+    return [str(word) for word in content]
+
+
+def _from_spans(
+    rows: Sequence[_Marked], table: Table, settings: FileSettings, labels: Sequence[str] | None, may_overlap: bool
+) -> list[TaggedText]:
+    if settings.offsets:
+        is_utf16 = settings.offsets == "utf16"
+    else:
+        is_utf16 = spans.counts_utf16([(table.place(line), text, marks) for line, text, marks in rows])
+    if is_utf16:
+        log.info("%s: its offsets count an emoji as two characters, as JavaScript does.", table.path)
+    known = set(tags.types_of(labels)) if labels else None
+    examples = []
+    left_out = 0
+    for line, text, marks in rows:
+        place = table.place(line)
+        entities = spans.entities(text, spans.from_utf16(text, marks) if is_utf16 else marks, place)
+        for entity in entities:
+            _check_type(entity.label, known, place)
+        apart = spans.without_overlaps(entities, None if may_overlap else place)
+        left_out += len(entities) - len(apart)
+        examples.append(TaggedText((text,), apart, line))
+    if left_out:
+        log.info("%s: left out %d entities that overlap an earlier or a longer one.", table.path, left_out)
+    return examples
+
+
+def _check_type(label: str, known: set[str] | None, place: str) -> None:
     if known is not None and label not in known:
         raise UserError(f"{place}: the model knows no entity of the type '{shorten(label)}'. {suggest(label, known)}")
-
-
-def _checked_spans(text: str, marks: Any, known: Sequence[str] | None, place: str) -> list[Entity]:
-    """The spans, without any spaces at their edges."""
-    try:
-        spans = sorted(set(_parse_spans(marks)))
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise UserError(
-            f'{place}: each entity must be [start, end, "TYPE"], or an object with a start, an end and a label.'
-        ) from None
-    entities: list[Entity] = []
-    for start, end, label in spans:
-        span = f"the span from {start} to {end}"
-        if not 0 <= start <= end <= len(text):
-            raise UserError(f"{place}: {span} lies outside the text, which has {len(text)} characters.")
-        mention = text[start:end]
-        if not mention.strip():
-            raise UserError(f"{place}: {span} holds no text.")
-        _check_type(label, known, place)
-        entities.append(Entity(end - len(mention.lstrip()), start + len(mention.rstrip()), label))
-    return entities
-
-
-def _without_overlaps(spans: Sequence[Entity], place: str | None) -> tuple[Entity, ...]:
-    """The spans in order. One that overlaps another is refused at `place`, or with None left out."""
-    kept: list[Entity] = []
-    for span in sorted(spans, key=lambda each: (each.start, -each.end)):
-        if not kept or span.start >= kept[-1].end:
-            kept.append(span)
-        elif place:
-            raise UserError(
-                f"{place}: the span from {span.start} to {span.end} overlaps the one from {kept[-1].start} to "
-                f"{kept[-1].end}. A word can be in only one entity."
-            )
-    return tuple(kept)
-
-
-def _parse_spans(marks: Any) -> Iterator[Entity]:
-    if isinstance(marks, dict):  # CLUENER's, whose ends are included
-        for label, mentions in marks.items():
-            for start, last in itertools.chain.from_iterable(mentions.values()):
-                yield Entity(int(start), int(last) + 1, label)
-        return
-    for mark in marks:
-        if isinstance(mark, dict):
-            suffix = "_offset" if "start_offset" in mark else ""
-            start, end, label = mark[f"start{suffix}"], mark[f"end{suffix}"], mark["label"]
-        else:
-            start, end, label = mark
-        if not isinstance(label, str) or not label:
-            raise TypeError(label)
-        yield Entity(int(start), int(end), label)

@@ -139,6 +139,7 @@ class Task:
             pair_column=texts[1] if len(texts) > 1 else None,
             label_column=None if test else self.label,
             header=True if test and is_tsv else self.header,
+            literal_labels=True,  # the task says what they mean
         )
         return ExampleFile(opened, settings, labelled=not test, texts=len(self.texts))
 

@@ -26,15 +26,18 @@ def is_table(path: str | Path, encoding: str | None) -> bool:
     return line_formats.is_fasttext(first_lines)
 
 
-def column_texts(path: str | Path, encoding: str | None, text_column: str | None) -> Iterator[str]:
+def column_texts(
+    path: str | Path, encoding: str | None, text_column: str | None, sheet: str | None = None
+) -> Iterator[str]:
     """The text of each row that has one. Only an Excel sheet is held in memory.
 
     Args:
         path: A table in any format.
         encoding: The value of `--encoding`.
         text_column: The value of `--text_column`. If None, the column is found as it is for `predict`.
+        sheet: The value of `--sheet`.
     """
-    for example in _open(str(path), FileSettings(text_column=text_column, encoding=encoding)):
+    for example in _open(str(path), FileSettings(text_column=text_column, encoding=encoding, sheet=sheet)):
         if example.texts[0].strip():
             yield example.texts[0]
 
@@ -43,7 +46,9 @@ def _open(path: str, settings: FileSettings) -> ExampleFile:
     """A corpus has no `--header` or `--delimiter` to ask for, so in doubt it is read in the way that loses no text."""
     # A file with no telling name has columns if the user names one.
     has_columns = settings.text_column is not None and table.ending(path) not in table.DELIMITED_ENDINGS
-    opened = table.open_table(path, settings.encoding, settings.delimiter, has_columns, scan_all_keys=False)
+    opened = table.open_table(
+        path, settings.encoding, settings.delimiter, has_columns, scan_all_keys=False, sheet=settings.sheet
+    )
     try:
         return ExampleFile(opened, settings, labelled=False, texts=1, is_corpus=True)
     except UnclearHeader:

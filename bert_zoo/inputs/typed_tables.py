@@ -4,16 +4,16 @@ Their rows are numbered from 0, as pandas numbers them.
 """
 
 import contextlib
-import functools
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from bert_zoo.errors import UserError, shorten
 from bert_zoo.fileio.memory_table import MemoryTable, is_data_frame
 from bert_zoo.fileio.text_file import MAX_LINE_CHARACTERS
-from bert_zoo.inputs.rows import MAX_NESTING, Row, Spelled, Table, check_width, collect_keys
+from bert_zoo.inputs import hub_datasets
+from bert_zoo.inputs.rows import MAX_NESTING, Row, Spelled, Table, Unreadable, check_width, collect_keys, unreadable
 
 _BATCH_ROWS = 256
 
@@ -23,7 +23,8 @@ def as_cell(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
         if len(value) > MAX_LINE_CHARACTERS:
             raise UserError(f"a cell has over {MAX_LINE_CHARACTERS:,} characters. Split it")
-        return str.__str__(value)  # NumPy's strings and StrEnum members become plain strings
+        # NumPy's strings and StrEnum members become plain strings.
+        return value if isinstance(value, Unreadable) else str.__str__(value)
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
     if depth > MAX_NESTING:
@@ -77,27 +78,41 @@ def open_memory(source: MemoryTable) -> Table:
     return Table(name, "memory", rows, keys=[str(key) for key in dict_keys])
 
 
-def open_columnar(path: Path, name: str, format: Literal["parquet", "arrow"]) -> Table:
-    """A Parquet or Arrow file, which is read a batch of rows at a time."""
-    with _open_batches(path, format) as (names, _):
-        keys = list(names)
+def open_columnar(paths: Sequence[Path], name: str, format: Literal["parquet", "arrow"]) -> Table:
+    """One Parquet or Arrow file, or several with the same columns. They are read a batch of rows at a time."""
+    with _open_batches(paths[0], format) as (schema, _):
+        keys, metadata = list(schema.names), schema.metadata
     check_width(len(keys), name)
-    records = functools.partial(_columnar_records, path, format)
-    return Table(name, format, lambda: _as_rows(records(), name), keys=keys)
+
+    def rows() -> Iterator[Row]:
+        return _as_rows((record for path in paths for record in _columnar_records(path, format, keys)), name)
+
+    return Table(name, format, rows, keys=keys, class_names=hub_datasets.class_names(metadata, name))
 
 
-def _columnar_records(path: Path, format: str) -> Iterator[tuple[Any, ...]]:
-    with _open_batches(path, format) as (_, batches):
+def _columnar_records(path: Path, format: str, keys: list[str]) -> Iterator[tuple[Any, ...]]:
+    with _open_batches(path, format) as (schema, batches):
+        if schema.names != keys:
+            raise UserError(f"{path}: its columns are not those of the dataset's first file.")
         for batch in batches:
             batch.validate(full=True)  # a damaged Arrow file may point outside its own buffers
             for start in range(0, batch.num_rows, _BATCH_ROWS):
-                columns = batch.slice(start, _BATCH_ROWS).columns
-                yield from zip(*(column.to_pylist() for column in columns), strict=True)
+                yield from zip(*map(_values, batch.slice(start, _BATCH_ROWS).columns), strict=True)
+
+
+def _values(column: Any) -> list[Any]:
+    """A column's values. Times that Python cannot hold, such as those with nanoseconds, are spelled by Arrow."""
+    try:
+        return column.to_pylist()
+    except (ValueError, OverflowError):
+        with contextlib.suppress(NotImplementedError):
+            return column.cast("string").to_pylist()
+    return [unreadable("", f"holds values of the type {column.type}, which are not read.")] * len(column)
 
 
 @contextlib.contextmanager
-def _open_batches(path: Path, format: str) -> Iterator[tuple[list[str], Iterable[Any]]]:
-    """Yields the columns' names and pyarrow's record batches, and reports its errors as a damaged file."""
+def _open_batches(path: Path, format: str) -> Iterator[tuple[Any, Iterable[Any]]]:
+    """Yields pyarrow's schema and record batches, and reports its errors as a damaged file."""
     import pyarrow  # only those who read such files wait for the import
     from pyarrow import ipc, parquet
 
@@ -105,13 +120,15 @@ def _open_batches(path: Path, format: str) -> Iterator[tuple[list[str], Iterable
         try:
             if format == "parquet":
                 reader = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-                yield reader.schema_arrow.names, reader.iter_batches(_BATCH_ROWS, use_threads=False)
+                yield reader.schema_arrow, reader.iter_batches(_BATCH_ROWS, use_threads=False)
             elif file.peek(6).startswith(b"ARROW1"):  # Feather
                 reader = ipc.open_file(file)
-                yield reader.schema.names, map(reader.get_batch, range(reader.num_record_batches))
+                yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
             else:  # the stream format, which Hugging Face's `datasets` writes
                 reader = ipc.open_stream(file)
-                yield reader.schema.names, reader
+                yield reader.schema, reader
+        except UserError:
+            raise
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError, MemoryError) as error:
             first_line = str(error).partition("\n")[0] or type(error).__name__
             cause = shorten("".join(filter(str.isprintable, first_line))).rstrip(".")

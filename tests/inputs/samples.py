@@ -2,6 +2,9 @@
 
 import csv
 import io
+import json
+
+import pyarrow
 
 ROWS = [
     ("Crème brûlée, to go; please", "yes"),
@@ -20,3 +23,20 @@ def as_csv(rows, **dialect):
 
 
 CLEAN = as_csv([("text", "label"), *ROWS])
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def label_studio_task(text, *results):
+    """A task with one annotation for each list of results."""
+    return {"id": 1, "data": {"review_body": text}, "annotations": [{"result": each} for each in results]}
+
+
+def with_class_names(columns, key, names):
+    """An Arrow table with the metadata that `datasets` writes for a `ClassLabel`, or for a list of them."""
+    feature = {"names": names, "_type": "ClassLabel"}
+    if isinstance(columns[key][0], list):
+        feature = {"feature": feature, "_type": "List"}
+    return pyarrow.table(columns, metadata={"huggingface": json.dumps({"info": {"features": {key: feature}}})})

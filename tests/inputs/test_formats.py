@@ -92,13 +92,9 @@ def test_parquet_columns_of_other_types_do_no_harm(read):
     ]
 
 
-def test_a_sheet_as_people_lay_it_out(read, capsys):
+def test_a_sheet_as_people_lay_it_out(read):
     rows = [["Survey of May"], [], [None, "Text", "Label"], [None, "fine", 1], [], [None, 42, 0], [None, "=) yay", 1]]
-    content = workbook(Answers=rows, Notes=[["not data"]])
-    assert read("x.xlsx", content) == [("fine", "1"), ("42", "0"), ("=) yay", "1")]
-    log = capsys.readouterr().err
-    assert "reading the sheet 'Answers', and not Notes" in log
-    assert "formulas with no stored result are read as text (B7)" in log
+    assert read("x.xlsx", workbook(Answers=rows)) == [("fine", "1"), ("42", "0"), ("=) yay", "1")]
 
 
 def rewritten(content, old, new):
@@ -177,9 +173,9 @@ def test_fasttext_lines(read, write):
         labelled.read_file(several, FileSettings())
 
 
-def test_a_table_whose_labels_look_like_fasttext_s_keeps_them(read):
+def test_a_table_whose_labels_are_fasttext_s(read):
     content = "__label__a\tone more\n__label__b\ttwo more\n__label__a\tthree\n"
-    assert [label for _, label in read("x.tsv", content)] == ["__label__a", "__label__b", "__label__a"]
+    assert [label for _, label in read("x.tsv", content)] == ["a", "b", "a"]
 
 
 @pytest.mark.parametrize(

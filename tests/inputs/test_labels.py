@@ -34,9 +34,11 @@ def test_labels_that_are_not_classes(with_labels, labels, message):
 
 
 @pytest.mark.parametrize("label", ["Pos", "pos.", "ｐｏｓ"])
-def test_labels_that_look_alike_are_pointed_out(with_labels, capsys, label):
-    with_labels(["pos", label])
-    assert f"pos, {label} look alike" in capsys.readouterr().err
+def test_labels_that_look_alike_are_refused(with_labels, label):
+    for several in (False, True):
+        with pytest.raises(UserError, match=f"'pos' and '{label}' look alike.*--literal_labels"):
+            with_labels(["pos", label], several=several)
+    assert len(with_labels(["pos", label], literal_labels=True).labels) == 2
 
 
 def test_numeric_labels_are_in_numeric_order(with_labels):
@@ -54,7 +56,7 @@ def test_a_missing_value_is_refused_as_an_empty_label_is(with_labels, labels):
 
 @pytest.mark.parametrize(
     "labels",
-    [["None", "mild", "severe"], ["+", "-"], [-1, 1], [-1, 0, 1], [-2, -1, 0, 1, 2], ["007", "7", "1.1", "1.10"]],
+    [["None", "mild", "severe"], ["+", "-"], [-1, 1], [-1, 0, 1], [-2, -1, 0, 1, 2], ["007", "7"]],
 )
 def test_ordinary_classes_that_resemble_marks(with_labels, labels):
     assert set(with_labels(labels).labels) == set(map(str, labels))
@@ -78,8 +80,9 @@ def test_a_model_s_own_classes_are_never_marks(with_labels, capsys):
     assert with_labels([2, -1], classes=classes).targets == [3, 0]
     assert with_labels(["1", "1.0"], classes=("1", "1.0")).targets == [0, 1]
     assert "warning" not in capsys.readouterr().err
-    assert with_labels([-1, -1], classes=classes).targets == [0, 0]
-    assert "every label is -1" in capsys.readouterr().err
+    with pytest.raises(UserError, match="every label is -1"):
+        with_labels([-1, -1], classes=classes)
+    assert with_labels([-1, -1], classes=classes, literal_labels=True).targets == [0, 0]
 
 
 def test_with_several_labels_na_is_an_empty_cell(with_labels, capsys):
@@ -114,17 +117,49 @@ def test_two_spellings_in_a_training_file_are_one_class(with_labels, capsys):
 
 
 @pytest.mark.parametrize(
-    ("labels", "warns"), [([0.2, 1.0, 3.4], True), (["0,5", "1", "2,5"], True), ([0.0, 1.0, 2.0], False)]
+    ("labels", "message"),
+    [
+        ([0.2, 1.0, 3.4], "--regression"),
+        (["0,5", "1", "2,5"], "--regression"),
+        (["red|blue", "green"], "line 2: .*several labels"),
+        (["red", "['red', 'blue']"], "line 3: .*several labels"),
+        (["red", "blue", "red#blue"], "line 4: .*several labels"),
+        ([1, 0, 1, 1, 0, 1, 4], "line 8: this last row looks like a total"),
+        (range(5000, 5030), "do not look like classes"),
+        ([f"TCK-{n:05}" for n in range(30)], "do not look like classes"),
+        ([f"it came back broken on day {n}" for n in range(30)], "do not look like classes"),
+    ],
 )
-def test_scores_read_as_classes_point_to_regression(with_labels, capsys, labels, warns):
-    with_labels(labels)
-    assert ("--regression" in capsys.readouterr().err) == warns
+def test_doubtful_classes_need_a_flag(with_labels, labels, message):
+    with pytest.raises(UserError, match=f"{message}.*--literal_labels"):
+        with_labels(labels)
+    assert set(with_labels(labels, literal_labels=True).labels) == set(map(str, labels))
+
+
+@pytest.mark.parametrize("rows", [77, 153])
+@pytest.mark.parametrize("pattern", ["{}", "intent_{}", "card {} lost"])
+def test_a_row_or_two_for_each_class_is_few_shot_data(with_labels, pattern, rows):
+    assert len(with_labels([pattern.format(row % 77) for row in range(rows)]).labels) == 77
+
+
+def test_classes_may_hold_punctuation(with_labels):
+    labels = {"1,000-2,000", "Food, drink", "C#", "C"}
+    assert set(with_labels(labels).labels) == labels
+    assert with_labels(["C#", "red#blue"], several=True, literal_labels=True).labels == ("C#", "red#blue")
+    assert with_labels(["green", "red#blue"], several=True).labels == ("blue", "green", "red")
 
 
 def test_minus_one_is_an_ordinary_score(with_labels):
     assert with_labels([-1, 0, 1, "2,5"], classes=()).targets == [-1, 0, 1, 2.5]
 
 
-def test_a_row_with_a_label_but_no_text_is_pointed_out(write, capsys):
-    labelled.read_file(write("x.csv", "text,label\na,1\nb,0\n,1\n"), FileSettings())
-    assert "line 4: a label with no text" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("last_row", "classes"), [("Total,9", ()), (",2.5", ()), ("Sum:,3", None), (",see tab 2", None)]
+)
+def test_a_total_or_a_note_below_the_rows_is_refused(write, last_row, classes):
+    with pytest.raises(UserError, match=r"line 5: .*total"):
+        labelled.read_file(write("x.csv", f"text,label\na,1\nb,0\nc,2\n{last_row}\n"), FileSettings(), classes)
+
+
+def test_an_empty_text_of_a_known_class_is_an_example(write):
+    assert labelled.read_file(write("x.csv", "text,label\na,1\nb,0\n,1\n"), FileSettings()).targets == [1, 0, 1]

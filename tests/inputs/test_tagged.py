@@ -66,7 +66,7 @@ def test_chinese_by_the_character_gets_no_spaces(read):
     [
         ("a O\nb B-X\n\nc\n", "line 4: expected 2 columns, but found 1"),
         ("a O\nNew York B-X\n", "line 2: expected 2 columns, but found 3"),
-        ("a O\nb PER\n", "line 2: 'PER' is not a tag"),
+        ("a B-X\nb PER\n", "line 2: 'PER' is not a tag"),
         ("a O\nb B-Y\n", "line 2: the model knows no entity of the type 'Y'"),
         ("\n\n", "no tagged text"),
         ({"tokens": ["a", "b"], "tags": ["O"]}, "line 1: it has 2 tokens, but 1 tags"),

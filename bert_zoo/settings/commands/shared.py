@@ -17,6 +17,7 @@ MODEL = "A model folder, a Hugging Face folder, hf://org/name, a KerasHub preset
 LABELLED = "CSV, TSV, JSON, Parquet, Arrow, Excel, fastText lines, or a folder for each class."
 UNLABELLED = "A table (CSV, TSV, JSON, Parquet, Arrow, Excel), text with one example a line, or a folder of text files."
 ENCODING = "The encoding of the text files, such as gbk or latin-1. Default: detected."
+SHEET = "The sheet of an Excel workbook, by name or by number from 0. Default: the only one that holds anything."
 OVERWRITE = "Start afresh, and remove the files that an earlier run wrote in --output. All other files stay."
 OVERWRITE_FILE = "Replace the file at --output."
 PRECISION = "The type of number to compute in. auto is float32."
@@ -40,8 +41,12 @@ class FileSettings:
         None, "The character between columns, 'tab', or 'none' to read whole lines. Default: detected."
     )
     encoding: str | None = setting(None, ENCODING)
+    sheet: ColumnName | None = setting(None, SHEET)
+    offsets: Literal["characters", "utf16"] | None = setting(
+        None, "What the offsets of a tagger's spans count. utf16 counts an emoji as two. Default: detected."
+    )
     literal_labels: bool | None = setting(
-        None, "Take every label as it is spelled, so that NA, -1, and 1.0 beside 1 are classes of their own."
+        None, "Take labels and tagged words as the file stores them, so that NA, -1, 0.5, a|b and Pos are all classes."
     )
 
 
