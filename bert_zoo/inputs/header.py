@@ -8,9 +8,7 @@ from bert_zoo.errors import UserError, shorten, some
 from bert_zoo.inputs import column_names
 from bert_zoo.inputs.column_names import is_number, plain
 from bert_zoo.inputs.line_formats import FASTTEXT_LABEL
-from bert_zoo.inputs.rows import Row, Table
-
-_MOST_TITLE_ROWS = 10
+from bert_zoo.inputs.rows import MOST_TITLE_ROWS, Row, Table
 
 
 class UnclearHeader(UserError):
@@ -66,7 +64,7 @@ def _is_numbered_header(sample: list[Row]) -> bool:
 
 def _count_title_rows(table: Table, sample: list[Row], known_names: set[str], has_header: bool | None) -> int:
     """Any rows above a header of known names are a title. Above another header, only rows of one cell are."""
-    filled_rows = [[plain(cell) for cell in cells if cell.strip()] for _, cells in sample[:_MOST_TITLE_ROWS]]
+    filled_rows = [[plain(cell) for cell in cells if cell.strip()] for _, cells in sample[:MOST_TITLE_ROWS]]
     if known_names.intersection(filled_rows[0]):
         return 0
     wide_rows = [index for index, cells in enumerate(filled_rows) if len(cells) > 1]

@@ -85,6 +85,8 @@ def from_file(file: ExampleFile, settings: FileSettings, labels: Sequence[str] |
     """
     has_scores = labels is not None and len(labels) == 0
     examples = _examples(file, labels)
+    if examples and not any(text.strip() for example in examples for text in example.texts):
+        raise UserError(f"{file.path}: no row has any text in {file.columns.describe(file.used[0])}.")
     if not settings.literal_labels and examples:
         if not labels and not file.several:
             label_checks.refuse_a_total(examples, file, settings)

@@ -16,6 +16,7 @@ MAX_NESTING = 100  # of lists and dicts inside one row
 # The delimiter, the header and the columns are worked out from a file's first rows.
 SAMPLE_ROWS = 2000
 SAMPLE_CHARACTERS = 50_000_000
+MOST_TITLE_ROWS = 10  # above a header
 
 Format = Literal[
     "delimited", "lines", "json_lines", "json_array", "fasttext", "conll", "parquet", "arrow", "excel", "folder",

@@ -171,7 +171,7 @@ def _row(line: int, record: Mapping[str, Any], table: Table, settings: FileSetti
     is_tags = isinstance(marks, list) and bool(marks) and not any(isinstance(mark, list | dict) for mark in marks)
     if is_words or is_tags:  # a text that only looks like a list stays a text
         content = python_lists.parsed(content)
-    if isinstance(content, str) and isinstance(marks, list | dict):
+    if isinstance(content, str) and isinstance(marks, list | dict) and not (is_words and is_tags):
         return _Marked(line, whole_characters(str(content)), spans.parse(marks, place))
     if not (isinstance(content, list) and isinstance(marks, list)):
         raise UserError(
@@ -213,7 +213,10 @@ def _from_spans(
     left_out = 0
     for line, text, marks in rows:
         place = table.place(line)
-        entities = spans.entities(text, spans.from_utf16(text, marks) if is_utf16 else marks, place)
+        by_character = spans.from_utf16(text, marks) if is_utf16 else marks
+        entities = spans.entities(text, by_character, place)
+        if not (may_overlap or settings.literal_labels):
+            spans.check_mentions(text, by_character, place)
         for entity in entities:
             _check_type(entity.label, known, place)
         apart = spans.without_overlaps(entities, None if may_overlap else place)
@@ -225,5 +228,7 @@ def _from_spans(
 
 
 def _check_type(label: str, known: set[str] | None, place: str) -> None:
+    if re.search(r"[\x00-\x1f]", label):
+        raise UserError(f"{place}: the type {shorten(label)!r} holds a line break or another control character.")
     if known is not None and label not in known:
         raise UserError(f"{place}: the model knows no entity of the type '{shorten(label)}'. {suggest(label, known)}")

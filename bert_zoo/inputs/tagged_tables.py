@@ -5,16 +5,15 @@ import itertools
 from bert_zoo.fileio.compression import binary_format
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import json_rows, line_formats, table
+from bert_zoo.inputs import delimited, json_rows, line_formats, table
 from bert_zoo.inputs.column_names import SPAN_LISTS, SPAN_TEXTS, WORD_LISTS, plain
 from bert_zoo.inputs.layouts import conll, conllu, python_lists
 from bert_zoo.inputs.layouts.base import Records
 from bert_zoo.inputs.layouts.word_rows import TAG_NAMES, WORD_NAMES
-from bert_zoo.inputs.rows import Row, Table, is_blank
+from bert_zoo.inputs.rows import MOST_TITLE_ROWS, Row, Table, is_blank, take_sample
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.text import tags
 
-_MOST_TITLE_ROWS = 10
 _FIRST_LINES = 1000
 
 
@@ -23,10 +22,7 @@ def open_tagged(source: TableSource, settings: FileSettings) -> Table:
     file = _plain_text(source, settings.encoding)
     if file is not None and settings.delimiter is None:
         lines = conll.open_conll(file, str(source))
-        is_csv = (
-            table.ending(str(source)) == "csv" and any(mark in file.start for mark in ",;") and "\t" not in file.start
-        )
-        if not is_csv:
+        if not _is_csv(file, str(source)):
             header = _header(lines, settings)
             if header is None:
                 return conllu.with_plain_columns(lines) if conllu.fits(lines) else lines
@@ -35,6 +31,15 @@ def open_tagged(source: TableSource, settings: FileSettings) -> Table:
     opened = _open(source, settings)
     header = _header(opened, settings) if opened.keys is None else None
     return opened.below(header) if header else opened
+
+
+def _is_csv(file: TextFile, name: str) -> bool:
+    """Whether commas or the like stand between the columns. CoNLL's columns are sometimes saved as .csv too."""
+    if table.ending(name) != "csv":
+        return False
+    sample = take_sample(filter(str.strip, file.lines()), len)
+    delimiter = delimited.guess_delimiter(sample, ",", need_columns=True)
+    return delimiter != "\t" and 2 * sum(delimiter in line for line in sample) >= len(sample)
 
 
 def _open(source: TableSource, settings: FileSettings) -> Table:
@@ -58,7 +63,7 @@ def _header(opened: Table, settings: FileSettings) -> Row | None:
         return None
     flagged = [plain(name) for name in (settings.text_column, settings.label_column) if name and not name.isdecimal()]
     text_names, label_names = {*WORD_NAMES, *SPAN_TEXTS, *flagged}, {*TAG_NAMES, *SPAN_LISTS, *flagged}
-    rows = list(itertools.islice((row for row in opened.rows() if not is_blank(row.cells)), _MOST_TITLE_ROWS))
+    rows = list(itertools.islice((row for row in opened.rows() if not is_blank(row.cells)), MOST_TITLE_ROWS))
     for number, row in enumerate(rows):
         if any(tags.is_well_formed(cell.strip()) for cell in row.cells):
             break

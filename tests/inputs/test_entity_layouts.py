@@ -61,6 +61,7 @@ WITH_WORDS = {
     "first_only.csv": as_csv([("Sentence #", "Word", "POS", "Tag")])
     + as_csv((f"Sentence: {s}" if n == 1 else "", word, "X", tag) for s, n, word, tag in CELLS),
     "by_word.csv": BY_WORD.to_csv(sep=";"),
+    "stray_blank.csv": BY_WORD.assign(note="a\tb").to_csv(index=False).replace("\n1,2", "\n,,,,\n1,2"),
     "by_word.xlsx": saved(lambda file: BY_WORD.to_excel(file, engine="openpyxl")),
     "by_word.jsonl": BY_WORD.to_json(orient="records", lines=True),
     "lists.csv": as_csv([("tokens", "tags"), *zip(WORDS, TAGS, strict=True)]),
@@ -73,6 +74,10 @@ OTHERS = {
     "spacy.json": json.dumps([[text, {"entities": spans}] for text, spans in EXPECTED]),
     "spacy.jsonl": json_lines([text, {"entities": spans}] for text, spans in EXPECTED),
     "doc.jsonl": json_lines({"text": text, "ents": spans_of(spans), "tokens": [{}]} for text, spans in EXPECTED),
+    "untidy.jsonl": json_lines(
+        {"text": text, "label": [[float(start), end, f" {name}"] for start, end, name in spans]}
+        for text, spans in EXPECTED
+    ),
     "spans.csv": as_csv([("Text", "Entities"), *EXPECTED]),
     "studio.json": json.dumps([label_studio_task(text, [studio(*span) for span in spans]) for text, spans in EXPECTED]),
     "studio.csv": as_csv([("annotation_id", "annotator", "label", "text")])
@@ -195,6 +200,8 @@ def test_types_are_checked_as_classes_are(entities, monkeypatch):
         ("x.csv", "text,label\nit rained,sad\nwe won,glad\n", "line 2: expected lists of 'tokens'"),
         ("x.jsonl", '{"text": "a", "label": [[0, 1, "X"]]}\n{"text": "b"}', "line 2: expected lists"),
         ("x.json", '[{"data": {"text": "a"}, "annotations": [{"result": [7]}]}]', "not a task as Label Studio"),
+        ("x.csv", 'word,tag\nMia,"B-PER\nleft"\n', "line 2: .*holds a line break"),
+        ("x.jsonl", '{"text": "Dr Mia", "spans": [{"start": 0, "end": 3, "label": "X", "text": "Mia"}]}', "is 'Dr '"),
         ("x.spacy", "x", "DocBin"),
     ],
 )

@@ -47,6 +47,10 @@ def numbered(names, numbers):
             "prodigy.csv",
             as_csv([("text", "label", "answer"), *((*row, "accept") for row in ROWS), ["a", "b", "reject"]]),
         ),
+        (
+            "edited.csv",
+            as_csv([["May"], ("TEXT", "Label", "Answer"), *((*row, "Accept ") for row in ROWS)]) + "a,b,reject",
+        ),
         ("studio.json", json.dumps([label_studio_task(text, [choice(label)]) for text, label in ROWS])),
         ("cats.json", json.dumps([[text, {"cats": {"food": 0, "room": 0} | {label: 1}}] for text, label in ROWS])),
         ("dict.jsonl", json_lines({"text": text, "labels": {"pool": False, label: True}} for text, label in ROWS)),

@@ -161,5 +161,10 @@ def test_a_total_or_a_note_below_the_rows_is_refused(write, last_row, classes):
         labelled.read_file(write("x.csv", f"text,label\na,1\nb,0\nc,2\n{last_row}\n"), FileSettings(), classes)
 
 
+def test_a_file_with_no_text_at_all_is_refused(write):
+    with pytest.raises(UserError, match="no row has any text in 'text'"):
+        labelled.read_file(write("x.csv", "text,label\n,1\n,0\n"), FileSettings())
+
+
 def test_an_empty_text_of_a_known_class_is_an_example(write):
     assert labelled.read_file(write("x.csv", "text,label\na,1\nb,0\n,1\n"), FileSettings()).targets == [1, 0, 1]

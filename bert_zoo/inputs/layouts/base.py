@@ -4,12 +4,14 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from bert_zoo.inputs.rows import Table, is_blank
+from bert_zoo.inputs.column_names import plain
+from bert_zoo.inputs.rows import MOST_TITLE_ROWS, Table, is_blank
 
 Record = dict[str, Any]  # a row's cells by their columns' names
 Convert = Callable[[Record], Record]
 
-_FIRST_RECORDS = 100
+_FIRST = 100
+_USUAL_NAMES = {"text", "label", "annotation_id"}
 
 
 class LeftOut(Exception):
@@ -34,18 +36,22 @@ class Records:
     """Iterates over a table's lines and records, any number of times.
 
     Attributes:
-        table: The table. If it stores no names for its columns, its first row is taken for them.
-        first: Its first records, by which a layout is recognised.
+        table: The table. If it stores no names for its columns, those of a usual header are taken, in lower case.
+        first: Its first records, by which a layout is recognised. There are none if the columns have no names.
     """
 
     def __init__(self, table: Table) -> None:
         self.table = table
         rows = (row for row in table.rows() if not is_blank(row.cells))
-        keys = table.keys
-        if keys is None and (header := next(rows, None)):
-            self.table = table.below(header)
-            keys = self.table.keys
-        self.first = [dict(zip(keys or (), row.cells, strict=False)) for row in itertools.islice(rows, _FIRST_RECORDS)]
+        if table.keys is None:
+            top_rows = itertools.islice(rows, MOST_TITLE_ROWS)
+            header = next((row for row in top_rows if not _USUAL_NAMES.isdisjoint(map(plain, row.cells))), None)
+            if header:
+                self.table = table.below(header._replace(cells=[plain(cell) for cell in header.cells]))
+        keys = self.table.keys
+        self.first = (
+            [dict(zip(keys, row.cells, strict=False)) for row in itertools.islice(rows, _FIRST)] if keys else []
+        )
 
     def __iter__(self) -> Iterator[tuple[int, Record]]:
         for line, cells in self.table.rows():

@@ -1,6 +1,7 @@
 """Prodigy's `db-out`. Each row has the annotator's `answer`, and only an accepted row is an example."""
 
 from bert_zoo.errors import UserError, shorten
+from bert_zoo.inputs.column_names import plain
 from bert_zoo.inputs.layouts.base import Convert, LeftOut, Record, Records, Wanted
 
 _LEFT_OUT = {"reject": "rejected row(s)", "ignore": "ignored row(s)"}
@@ -8,22 +9,24 @@ _ANSWERS = ("accept", *_LEFT_OUT)
 
 
 def converter(records: Records, wanted: Wanted) -> Convert | None:
-    answers = [record["answer"] for record in records.first if record.get("answer")]
-    if not wanted.labels or not answers or not all(answer in _ANSWERS for answer in answers):
+    answers = [plain(record["answer"]) for record in records.first if record.get("answer")]
+    if not wanted.labels or 2 * sum(answer in _ANSWERS for answer in answers) <= len(answers):
         return None
     keys = records.table.keys or ()
     if wanted.labels == "classes" and (wanted.literal or not {"label", "accept"}.intersection(keys)):
         return None
-    answer_is_label = wanted.label_column == "answer"
+    answer_is_label = plain(wanted.label_column) == "answer"
     if wanted.labels == "classes" and not answer_is_label:
         _refuse_one_question(records)
 
     def convert(record: Record) -> Record:
-        answer = record["answer"] or "accept"
+        answer = plain(record.pop("answer") or "accept")
         if answer not in _ANSWERS:
             raise UserError(f"the answer '{shorten(answer)}' is not accept, reject or ignore.")
         if answer in _LEFT_OUT and not wanted.literal and not (answer_is_label and answer == "reject"):
             raise LeftOut(_LEFT_OUT[answer])
+        if answer_is_label:
+            return record | {"answer": answer}
         if wanted.labels == "entities" and "spans" in keys:  # a row with no entity has no `spans`
             return record | {"spans": record["spans"] or []}
         if record.get("accept") is not None and not record.get("label"):  # the options that were ticked

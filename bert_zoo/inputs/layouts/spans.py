@@ -47,7 +47,15 @@ def _spans(marks: Any) -> Iterator[Span]:
         (label,) = labels
         if not isinstance(label, str) or not label.strip():
             raise TypeError(label)
-        yield Span(int(start), int(end), str(label), mention if isinstance(mention, str) else None)
+        yield Span(_offset(start), _offset(end), label.strip(), mention if isinstance(mention, str) else None)
+
+
+def _offset(value: Any) -> int:
+    """A whole number, which pandas may have written as 3.0."""
+    number = float(value)
+    if not number.is_integer():
+        raise ValueError(value)
+    return int(number)
 
 
 def from_utf16(text: str, spans: Sequence[Span]) -> list[Span]:
@@ -110,6 +118,20 @@ def entities(text: str, spans: Sequence[Span], place: str) -> list[Entity]:
             raise UserError(f"{place}: {span} holds no text.")
         found.add(Entity(end - len(mention.lstrip()), start + len(mention.rstrip()), label))
     return sorted(found)
+
+
+def check_mentions(text: str, spans: Sequence[Span], place: str) -> None:
+    """Where a file repeats an entity's words, the offsets must give them. They do not if the text was edited."""
+
+    def letters(words: str) -> str:  # Label Studio spells a line break in the words as \\n
+        return re.sub(r"\\[nrt]|\W", "", words.casefold())
+
+    for start, end, _, mention in spans:
+        if mention is not None and letters(mention) != letters(text[start:end]):
+            raise UserError(
+                f"{place}: the span from {start} to {end} is '{shorten(text[start:end])}', but the file says that it "
+                f"is '{shorten(mention)}'. If the offsets are right, pass --literal_labels."
+            )
 
 
 def without_overlaps(spans: Sequence[Entity], place: str | None) -> tuple[Entity, ...]:

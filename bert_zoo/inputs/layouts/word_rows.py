@@ -45,9 +45,11 @@ def sentences(table: Table, settings: FileSettings, labelled: bool) -> Iterator[
             raise UserError(f"{table.path}: the words and the tags must stand in different columns.")
         word_tags = _with_names(columns[tag_index], table, tag_index, rows)
 
-    starts = set(itertools.accumulate(map(len, blocks), initial=0))
     others = [index for index in range(width) if index not in (word_index, tag_index)]
     numbering = [index for index in others if _SENTENCE_NAME.fullmatch(names[index])]
+    starts = set(itertools.accumulate(map(len, blocks), initial=0))
+    if any(names[index].startswith("sent") and any(columns[index]) for index in numbering):
+        starts = {0, len(rows)}  # the ids say where sentences end, and a blank row may be a slip
     if not numbering and len(blocks) == 1:
         numbering = [index for index in others if _is_numbers(columns[index]) or names[index] == "id"]
         numbering = [index for index in numbering if table.keys or index < word_index]

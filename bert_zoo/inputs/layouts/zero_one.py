@@ -7,7 +7,7 @@ from bert_zoo.errors import UserError, shorten
 from bert_zoo.inputs.layouts import python_lists
 from bert_zoo.inputs.layouts.base import LabelCells, LabelLayout
 
-_MARK = re.compile(r"(?P<one>1(\.0*)?|true)|0(\.0*)?|false", re.IGNORECASE)
+_MARK = re.compile(r"((?P<one>1)|0)(\.0*)?(e[-+]?0+)?|(?P<true>true)|false", re.IGNORECASE)
 
 
 def converter(cells: LabelCells) -> LabelLayout | None:
@@ -43,6 +43,6 @@ def marked(marks: Any) -> list[str]:
         mark = _MARK.fullmatch(str(value))
         if mark is None:
             raise UserError(f"the class '{shorten(name)}' must have a 0 or a 1, but has '{shorten(value)}'.")
-        if mark["one"]:
+        if mark["one"] or mark["true"]:
             names.append(str(name))
     return names
