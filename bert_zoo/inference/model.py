@@ -181,6 +181,8 @@ class Model:
         header: bool | None = None,
         delimiter: str | None = None,
         encoding: str | None = None,
+        sheet: str | int | None = None,
+        offsets: Literal["characters", "utf16"] | None = None,
         literal_labels: bool | None = None,
         max_length: int | None = None,
         long_text: LongText | None = None,
@@ -210,6 +212,8 @@ class Model:
             "header": header,
             "delimiter": delimiter,
             "encoding": encoding,
+            "sheet": sheet,
+            "offsets": offsets,
             "literal_labels": literal_labels,
         }
         settings = schema.resolve(EvaluateSettings, {"model": self, **keywords})
@@ -234,6 +238,8 @@ class Model:
         header: bool | None = None,
         delimiter: str | None = None,
         encoding: str | None = None,
+        sheet: str | int | None = None,
+        offsets: Literal["characters", "utf16"] | None = None,
         literal_labels: bool | None = None,
         max_length: int | None = None,
         long_text: LongText | None = None,
@@ -260,6 +266,8 @@ class Model:
             "header": header,
             "delimiter": delimiter,
             "encoding": encoding,
+            "sheet": sheet,
+            "offsets": offsets,
             "literal_labels": literal_labels,
         }
         settings = schema.resolve(ExportSettings, {"model": self, **keywords})

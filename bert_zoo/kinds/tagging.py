@@ -52,10 +52,7 @@ class Tagging(Kind):
     def read_unlabelled(cls, source: Any, settings: FileSettings, expected: Expected) -> Unlabelled:
         """Besides any table of texts, this reads lists of words, and answers for the words joined."""
         if tagged.holds_words(source, settings):
-            sentences = tagged.unlabelled(source, settings)
-            if not sentences:
-                raise UserError(f"{source}: it has no words to tag.")
-            examples, records = zip(*sentences, strict=True)
+            examples, records = zip(*tagged.unlabelled(source, settings), strict=True)
             return Unlabelled(str(source), examples, records=records)
         file = ExampleFile(source, settings, labelled=False, texts=1, hints=cls.usual_columns)
         return Unlabelled(file.path, file)

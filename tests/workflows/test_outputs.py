@@ -167,6 +167,29 @@ def test_the_list_of_suspects_comes_back_in_any_format(tmp_path, ending):
     ]
 
 
+def test_a_model_reads_the_sheet_that_is_named(models, tmp_path):
+    with pd.ExcelWriter(tmp_path / "rows.xlsx") as workbook:
+        pd.DataFrame({"notes": ["none"]}).to_excel(workbook, sheet_name="Notes")
+        pd.DataFrame({"text": ["fig", "cat"], "label": ["a", "b"]}).to_excel(workbook, sheet_name="Rows")
+    assert bert_zoo.load(models / "classifier").evaluate(tmp_path / "rows.xlsx", sheet=1)["examples"] == 2
+
+
+def test_corrections_and_ids_skip_the_rows_that_a_labelling_tool_rejected(models, tmp_path):
+    answers = ["reject", "accept", "accept", "accept"]
+    rows = [
+        {"id": number, "text": f"fig {number}", "accept": ["cabc"[number]], "answer": answer}
+        for number, answer in enumerate(answers)
+    ]
+    source = json_file(tmp_path / "rows.jsonl", rows)
+    sheet = [{"row": 0, "text": "fig 1", "label": "a", "corrected": "b"}]
+    merged = read(bert_zoo.relabel(input=source, corrections=sheet, output=tmp_path / "new.jsonl"))
+    assert [(row["text"], row["label"]) for row in merged] == [("fig 1", ["b"]), ("fig 2", ["b"]), ("fig 3", ["c"])]
+    again = bert_zoo.relabel(input=tmp_path / "new.jsonl", corrections=sheet, output=tmp_path / "again.csv")
+    assert [row["label"] for row in read(again)] == ["b", "b", "c"]
+    bert_zoo.evaluate(model=models / "classifier", input=source, errors=tmp_path / "errors.jsonl")
+    assert {f"fig {row['id']}" == row["text"] for row in read(tmp_path / "errors.jsonl")} == {True}
+
+
 def test_the_shared_cases(models, real, tmp_path):
     cases, tagger = real / "cases" / "answers", models / "tagger"
     for row in read(bert_zoo.predict(model=tagger, input=cases / "at.csv", output=tmp_path / "at.csv")):

@@ -56,7 +56,8 @@ def read(settings: RelabelSettings, examples: Sequence[Example]) -> dict[int, st
     assert settings.corrections is not None
     labels = sorted({str(example.label) for example in examples})
     new_labels: dict[int, str] = {}
-    for sheet_row in _sheet_rows(settings.corrections):
+    sheet_name = None if table.ending(str(settings.input)) == "xlsx" else settings.sheet
+    for sheet_row in _sheet_rows(settings.corrections, sheet_name):
         place, typed = sheet_row.place, sheet_row.label
         row = _row_number(sheet_row, examples, str(settings.input))
         current = str(examples[row].label)
@@ -78,8 +79,8 @@ def read(settings: RelabelSettings, examples: Sequence[Example]) -> dict[int, st
     return new_labels
 
 
-def _sheet_rows(source: TableSource) -> Iterator[_SheetRow]:
-    sheet = table.open_table(source, None, None, need_columns=True)
+def _sheet_rows(source: TableSource, sheet_name: str | None) -> Iterator[_SheetRow]:
+    sheet = table.open_table(source, None, None, need_columns=True, sheet=sheet_name)
     rows = (row for row in sheet.rows() if not is_blank(row.cells))
     names = _skip_to_header(sheet.keys, rows)
     if names is None:
