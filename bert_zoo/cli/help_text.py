@@ -18,7 +18,7 @@ _GROUPS = {
         "strong_view mask_rate pure_masking mask_text_only separate_masked_lm"
     ),
     "Demonstrations": "demonstrations draws similarity_filter",
-    "Reading files": "text_column pair_column label_column header delimiter encoding literal_labels",
+    "Reading files": "text_column pair_column label_column header delimiter encoding sheet offsets literal_labels",
     "Logs and checkpoints": "log_steps checkpoint_steps save_checkpoints_steps",
     "Devices and speed": (
         "strategy devices precision accumulation xla steps_per_call tpu tpu_zone gcp_project workers runner "

@@ -33,11 +33,13 @@ class Options(NamedTuple):
         text_column: The name or number of a table's column of text.
         plain_text: Whether every file is taken for plain text, whatever it looks like. Data folders that were begun
             before tables could be read are finished this way.
+        sheet: The name or number of a workbook's sheet.
     """
 
     encoding: str | None = None
     text_column: str | None = None
     plain_text: bool = False
+    sheet: str | None = None
 
 
 class CorpusFile(NamedTuple):
@@ -47,11 +49,12 @@ class CorpusFile(NamedTuple):
     format: Literal["text", "articles", "table"]
     encoding: str | None
     text_column: str | None = None
+    sheet: str | None = None
 
     def lines(self) -> Iterator[str]:
         """Its text, with a blank line wherever a document ends."""
         if self.format == "table":
-            return _table_lines(column_texts(self.path, self.encoding, self.text_column))
+            return _table_lines(column_texts(self.path, self.encoding, self.text_column, self.sheet))
         lines = TextFile(self.path, self.encoding).lines()
         return _article_lines(lines) if self.format == "articles" else lines
 
@@ -96,7 +99,7 @@ def open_files(corpus: Sequence[Path], options: Options) -> list[CorpusFile]:
 
 def _open_file(path: Path, options: Options) -> CorpusFile:
     if binary_format(path):
-        return CorpusFile(str(path), "table", options.encoding, options.text_column)
+        return CorpusFile(str(path), "table", options.encoding, options.text_column, options.sheet)
     file = TextFile(path, options.encoding)
     if options.plain_text:
         return CorpusFile(str(path), "text", file.encoding)

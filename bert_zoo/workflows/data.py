@@ -52,7 +52,8 @@ def run(settings: DataSettings) -> Path:
         paths = reading.corpus_files(settings.input, settings.output, settings.vocab)
     pipeline = beam.empty_pipeline(settings) if settings.runner else None
     tokenizer = _open_tokenizer(settings)
-    corpus = reading.open_files(paths, reading.Options(settings.encoding, settings.text_column, is_line_by_line))
+    options = reading.Options(settings.encoding, settings.text_column, is_line_by_line, settings.sheet)
+    corpus = reading.open_files(paths, options)
     # This first pass finds an unreadable line before any work is done. Beam's corpus may be too large for one.
     document_count = 0 if pipeline else _count_documents(corpus)
     _check_not_empty(corpus, tokenizer, settings.input)
@@ -67,6 +68,8 @@ def run(settings: DataSettings) -> Path:
         "text_sha256": files.digest(paths),
         "reading": {"text_column": settings.text_column, "split_sentences": settings.split_sentences},
     }
+    if settings.sheet is not None:
+        identity["sheet"] = settings.sheet
     output = output_folder.claim(settings.output, "data", identity, settings.overwrite, [settings.vocab, *paths])
     with output.held():
         if output.resuming and _is_finished(output.path, settings):

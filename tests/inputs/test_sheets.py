@@ -1,14 +1,15 @@
 """Excel's sheets and cells, and rows and headers as spreadsheets and surveys have them."""
 
 import io
+from pathlib import Path
 
 import openpyxl
 import pytest
 
 from bert_zoo import UserError
+from bert_zoo.corpus import reading
 from bert_zoo.inputs import labelled
 from bert_zoo.inputs.examples import ExampleFile
-from bert_zoo.inputs.text_column import column_texts
 from bert_zoo.settings.commands import FileSettings
 from tests.inputs.samples import as_csv
 from tests.inputs.test_formats import rewritten, workbook
@@ -22,7 +23,8 @@ def test_a_sheet_is_never_picked_in_silence(read, write):
     with pytest.raises(UserError, match=r"several sheets \(Notes, 2024\).*--sheet"):
         read("x.xlsx", content)
     assert read("x.xlsx", content, sheet="2024") == read("x.xlsx", content, sheet="2") == [("a", "x")]
-    assert list(column_texts(write("x.xlsx", content), None, None, "notes")) == ["read me"]
+    (corpus,) = reading.open_files([Path(write("x.xlsx", content))], reading.Options(sheet="notes"))
+    assert "".join(corpus.lines()).strip() == "read me"
     with pytest.raises(UserError, match="--sheet=3 is not one of its sheets: 0 'Sheet', 1 'Notes'"):
         read("x.xlsx", content, sheet="3")
     with pytest.raises(UserError, match="the sheet 'Sheet' is empty"):

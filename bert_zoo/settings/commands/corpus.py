@@ -8,6 +8,7 @@ from bert_zoo.settings.commands.shared import (
     LOWER_CASE_TO_TRAIN,
     OVERWRITE,
     OVERWRITE_FILE,
+    SHEET,
     ColumnName,
     ModelName,
     PathName,
@@ -37,6 +38,7 @@ class VocabSettings:
         "and Hindi do. Default: yes, or as --extend does.",
     )
     text_column: ColumnName | None = setting(None, _TEXT_COLUMN)
+    sheet: ColumnName | None = setting(None, SHEET)
     encoding: str | None = setting(None, ENCODING)
     overwrite: bool = setting(False, OVERWRITE_FILE)
 
@@ -65,5 +67,6 @@ class DataSettings:
     beam_options: str | None = setting(None, "Beam's own flags in one string, like '--project=p --region=r'.")
     seed: int = setting(12345, "Fixes the pairs, and which documents are held out.", least=0, most=2**64)
     text_column: ColumnName | None = setting(None, _TEXT_COLUMN)
+    sheet: ColumnName | None = setting(None, SHEET)
     encoding: str | None = setting(None, ENCODING)
     overwrite: bool = setting(False, OVERWRITE)
