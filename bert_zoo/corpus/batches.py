@@ -188,7 +188,7 @@ def _is_readable(path: bytes) -> bool:
     try:
         for _ in tf.data.TFRecordDataset(path).batch(4096):
             pass
-    except tf.errors.OpError:
+    except (tf.errors.DataLossError, tf.errors.NotFoundError):
         return False
     return True
 

@@ -6,12 +6,10 @@ folder's ledger, so a user's files are never replaced or removed.
 
 import contextlib
 import errno
-import glob
 import hashlib
 import json
 import os
 import re
-import shutil
 import stat
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -62,15 +60,9 @@ def expand(patterns: str) -> list[Path]:
 
 
 def _glob(pattern: Path) -> list[Path]:
-    if not is_remote(pattern):
-        return [Path(match) for match in glob.glob(str(pattern), recursive=True)]
     fixed_part = re.sub(r"[^/]*[*?[].*", "", str(pattern))
     wild_part = str(pattern).removeprefix(fixed_part)
-    matches = list(locate(fixed_part).glob(wild_part))
-    if "/." in f"/{wild_part}":
-        return matches
-    # As in the shell, a wildcard matches no hidden name.
-    return [match for match in matches if "/." not in "/" + str(match).removeprefix(fixed_part)]
+    return list(paths.glob(locate(fixed_part), wild_part)) if wild_part else []
 
 
 def digest(files: Iterable[Path]) -> str:
@@ -80,6 +72,11 @@ def digest(files: Iterable[Path]) -> str:
         with path.open("rb") as file:
             total.update(hashlib.file_digest(file, "sha256").digest())
     return total.hexdigest()
+
+
+def check_readable(files: Iterable[Path]) -> None:
+    """Raises the `OSError` of a file that cannot be read to its end. Libraries often report that as damage."""
+    digest(files)
 
 
 def _name_of_rows(value: object) -> str:
@@ -103,8 +100,7 @@ def staged(target: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _scratch_for(target: Path) -> Iterator[Path]:
-    for each in ledger.around(target.parent):
-        each.note_folder(target.parent)
+    ledger.note_folders(target.parent, [target.parent])
     target.parent.mkdir(parents=True, exist_ok=True)
     with scratch.folder_for(target) as folder:
         yield folder
@@ -144,7 +140,7 @@ def _upload_folder(source: Path, target: Path) -> None:
         for name in names_in(source):
             ledger.check_replaceable(target / name)
             uploads[name] = scratch.hidden_name(target)
-            _upload(source / name, uploads[name])
+            scratch.upload(source / name, uploads[name])
         if paths.children(target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
         ledger.record("add", "files", target, list(uploads))
@@ -156,20 +152,10 @@ def _upload_folder(source: Path, target: Path) -> None:
             uploaded.unlink(missing_ok=True)
 
 
-def _upload(source: Path, target: Path) -> None:
-    with source.open("rb") as local, target.open("wb") as remote:
-        shutil.copyfileobj(local, remote)
-
-
 def _publish_file(source: Path, target: Path) -> None:
     ledger.check_replaceable(target)
-    if is_remote(target):
-        uploaded = scratch.hidden_name(target)
-        _upload(source, uploaded)
-        source = uploaded
-    else:
-        with source.open("r+b") as file:
-            os.fsync(file.fileno())
+    source = scratch.ready_to_rename(source, target)
+    if not is_remote(target):
         mode = target.stat().st_mode if target.is_file() else ledger.former_mode(target)
         if mode is not None:
             source.chmod(stat.S_IMODE(mode))
@@ -215,9 +201,7 @@ def written_by_others(folder: Path, *patterns: str) -> Iterator[None]:
     """
     for name in ledger.find(folder, patterns):
         ledger.check_replaceable(folder / name)
-    for each in ledger.around(folder):
-        for pattern in patterns:
-            each.note_folder((folder / pattern).parent)
+    ledger.note_folders(folder, [(folder / pattern).parent for pattern in patterns])
     ledger.record("add", "patterns", folder, patterns)
     try:
         yield
@@ -239,11 +223,16 @@ def remove(path: Path) -> None:
         entries = each.entries()
         written.update(each.folder / name for name in entries.names(each.folder))
         folders.update(each.folder / name for name in entries.folders)
-    for file in sorted(file for file in written if paths.relative_name(file, path) is not None):
-        if not file.is_dir() and not any(file.resolve() in each.inputs for each in ledgers):
-            file.unlink(missing_ok=True)
-            ledger.record("drop", "files", file.parent, [file.name])
-            folders.add(file.parent)
+    removed = []
+    try:
+        for file in sorted(file for file in written if paths.relative_name(file, path) is not None):
+            if not file.is_dir() and not any(file.resolve() in each.inputs for each in ledgers):
+                ledger.unlink(file)
+                removed.append(file)
+    finally:
+        for each in ledgers:
+            each.change("drop", "files", map(each.name_of, removed))
+    folders.update(file.parent for file in removed)
     tidy([folder for folder in folders if paths.relative_name(folder, path) is not None], path.parent)
 
 

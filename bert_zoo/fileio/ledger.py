@@ -1,23 +1,19 @@
 """The list of the files that a command has written into its output folder.
 
 Only files on that list are ever replaced or removed. A name is added just before its file appears, and dropped just
-after the file is gone, so the list is right wherever a kill lands. It is a log of JSON lines that is only appended to,
-which lets several processes share a folder without a lock.
+after the file is gone, so the list is right wherever a kill lands. `ledger_file` stores it.
 """
 
 import contextlib
 import contextvars
 import dataclasses
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import paths
-
-FORMAT_VERSION = 1
-FILE_NAME = ".bert_zoo_files.jsonl"
+from bert_zoo.fileio import ledger_file, paths
+from bert_zoo.fileio.ledger_file import FILE_NAME, GROUPS, Action
 
 _WILDCARDS = {"*": "[^/]*", "#": "[0-9]+"}
 
@@ -69,52 +65,22 @@ class Entries:
         """The listed files, with the patterns resolved against what is in `folder` now."""
         return self.files.union(find(folder, self.patterns))
 
-    def as_text(self) -> str:
-        header = {"format_version": FORMAT_VERSION, "command": self.command}
-        groups = {"files": self.files, "patterns": self.patterns, "folders": self.folders}
-        return json.dumps(header) + "".join(_line("add", group, names) for group, names in groups.items() if names)
-
-
-def _line(action: str, group: str, names: Iterable[str]) -> str:
-    # The line break comes first, so that a line which a kill cut short cannot swallow the next one.
-    return "\n" + json.dumps({"action": action, "group": group, "names": sorted(names)})
-
 
 def read(folder: Path) -> Entries | None:
     """The ledger of `folder`, or None if it has none."""
-    path = folder / FILE_NAME
-    if not path.is_file():
+    stored = ledger_file.read(folder)
+    if stored is None:
         return None
-    first_line, *lines = path.read_bytes().split(b"\n")
-    if not first_line:  # it has only just been made
-        return None
-    try:
-        header = json.loads(first_line)
-        if header["format_version"] > FORMAT_VERSION:
-            raise UserError(f"{path}: it was written by a newer release. Upgrade bert-zoo.")
-        entries = Entries(header["command"])
-        for line in lines:
-            _apply(line, entries)
-    except UserError:
-        raise
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise UserError(
-            f"{path}: this list of written files is damaged. Delete it, or choose another folder."
-        ) from None
-    return entries
+    command, version = stored
+    return Entries(command, *(version.names(group) for group in GROUPS))
 
 
-def _apply(line: bytes, entries: Entries) -> None:
-    try:
-        change = json.loads(line)
-    except json.JSONDecodeError:  # cut short by a kill, so what it announced never happened
-        return
-    if "format_version" in change:  # two jobs began the ledger at once
-        return
-    if any(name.startswith("/") or ".." in PurePosixPath(name).parts for name in map(str, change["names"])):
-        raise ValueError("a name leads out of the folder")
-    group = {"files": entries.files, "patterns": entries.patterns, "folders": entries.folders}[change["group"]]
-    {"add": group.update, "drop": group.difference_update}[change["action"]](map(str, change["names"]))
+def unlink(file: Path) -> None:
+    """Deletes a listed file. If that is the ledger of an inner run, the versions of its list go too."""
+    if file.name == FILE_NAME:
+        for version in ledger_file.version_files(file.parent):
+            version.unlink(missing_ok=True)
+    file.unlink(missing_ok=True)
 
 
 @dataclasses.dataclass
@@ -130,7 +96,9 @@ class OpenLedger:
     folder: Path
     inputs: frozenset[Path]
     modes: dict[str, int] = dataclasses.field(default_factory=dict)
-    _noted_folders: set[str] = dataclasses.field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._writer = ledger_file.Writer(self.folder)
 
     def name_of(self, path: Path) -> str:
         name = paths.relative_name(path, self.folder)
@@ -140,16 +108,18 @@ class OpenLedger:
     def entries(self) -> Entries:
         return read(self.folder) or Entries("")
 
-    def append(self, action: str, group: str, names: list[str]) -> None:
-        if names:
-            with (self.folder / FILE_NAME).open("ab") as file:
-                file.write(_line(action, group, names).encode())
+    def change(self, action: Action, group: str, names: Iterable[str]) -> None:
+        self._writer.change([(action, group, name) for name in names])
 
-    def note_folder(self, folder: Path) -> None:
-        name = self.name_of(folder)
-        if name and name not in self._noted_folders:
-            self.append("add", "folders", [name])
-            self._noted_folders.add(name)
+    def rewrite(self, old: Entries | None, new: Entries) -> None:
+        """Makes the ledger that was read as `old` say `new`. What other jobs have added since then stays."""
+        record("add", "files", self.folder, [FILE_NAME, *new.files])  # for a command around this one
+        changes: list[ledger_file.Change] = []
+        for group in GROUPS:
+            before, after = getattr(old or Entries(""), group), getattr(new, group)
+            changes += [("drop", group, name) for name in before - after]
+            changes += [("add", group, name) for name in after - before]
+        self._writer.begin(new.command, changes)
 
 
 _open_ledgers: contextvars.ContextVar[tuple[OpenLedger, ...]] = contextvars.ContextVar("open_ledgers", default=())
@@ -196,10 +166,16 @@ def check_replaceable(path: Path) -> None:
         raise name_taken(path)
 
 
-def record(action: str, group: str, folder: Path, names: Sequence[str]) -> None:
+def record(action: Action, group: str, folder: Path, names: Sequence[str]) -> None:
     """Adds or drops files or patterns, which are relative to `folder`, in every open ledger around it."""
     for each in around(folder):
-        each.append(action, group, [each.name_of(folder / name) for name in names])
+        each.change(action, group, [each.name_of(folder / name) for name in names])
+
+
+def note_folders(top: Path, folders: Sequence[Path]) -> None:
+    """Records, in every open ledger around `top`, that half-written files may be left in these folders."""
+    for each in around(top):
+        each.change("add", "folders", {each.name_of(folder) for folder in folders} - {""})
 
 
 def former_mode(path: Path) -> int | None:

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from bert_zoo.errors import UserError, some
-from bert_zoo.fileio import files, ledger, old_folders, output_file, paths, scratch
+from bert_zoo.fileio import files, ledger, ledger_file, old_folders, output_file, paths, scratch
 from bert_zoo.fileio.paths import locate
 
 FORMAT_VERSION = 1
@@ -118,13 +118,12 @@ class Output:
 
         # Every check has passed, so the folder may change now.
         open_ledger = ledger.OpenLedger(self.path, self.inputs)
-        if earlier != stored:
-            self._write_ledger(earlier, is_new=stored is None)
+        open_ledger.rewrite(stored, earlier)
         for folder in (self.path, *(self.path / name for name in earlier.folders)):
             scratch.clear_abandoned(folder)
         if self._is_clearing:
-            open_ledger.modes = _clear(self.path, earlier_files, earlier.folders)
-            self._write_ledger(ledger.Entries(self.command))
+            open_ledger.modes = _clear(open_ledger, earlier_files, earlier.folders)
+            open_ledger.rewrite(earlier, ledger.Entries(self.command))
         self._while_held[-1].enter_context(ledger.recording(open_ledger))
         if self.record:
             files.write_json(self.path / RUN, self.record | {"notes": notes})
@@ -139,14 +138,6 @@ class Output:
         for name in ledger.find(self.path, {name.partition("/")[0] for name in needs if "/" in name}):
             if not (self.path / name).is_dir():
                 raise ledger.name_taken(self.path / name)
-
-    def _write_ledger(self, entries: ledger.Entries, is_new: bool = False) -> None:
-        ledger.record("add", "files", self.path, [ledger.FILE_NAME, *entries.files])  # for a command around this one
-        if is_new and not paths.is_remote(self.path):  # a job that shares the folder may be beginning one too
-            with (self.path / ledger.FILE_NAME).open("ab") as file:
-                file.write(entries.as_text().encode() + b"\n")
-        else:
-            files.write_text(self.path / ledger.FILE_NAME, entries.as_text())
 
     @contextlib.contextmanager
     def staged(self) -> Iterator[Path]:
@@ -164,8 +155,8 @@ class Output:
     def discard(self) -> None:
         """Removes all that the command wrote in a folder that it needed only while it worked, and then the folder."""
         entries = ledger.read(self.path) or ledger.Entries(self.command)
-        _clear(self.path, _removable(self.path, entries), entries.folders)
-        (self.path / ledger.FILE_NAME).unlink(missing_ok=True)
+        _clear(ledger.OpenLedger(self.path, self.inputs), _removable(self.path, entries), entries.folders)
+        ledger.unlink(self.path / ledger.FILE_NAME)
         files.tidy([self.path], self.path.parent)
 
 
@@ -245,7 +236,7 @@ def earlier_identity(output: str, command: str) -> dict[str, Any] | None:
 def contents(folder: Path) -> list[str]:
     """The names in a folder, but for our ledger and half-written files."""
     names = [child.name for child in paths.children(folder)]
-    return [name for name in names if name != ledger.FILE_NAME and not scratch.is_scratch(name)]
+    return [name for name in names if not ledger_file.is_ours(name) and not scratch.is_scratch(name)]
 
 
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
@@ -303,16 +294,17 @@ def _removable(folder: Path, entries: ledger.Entries) -> set[str]:
     return {name for name in present if (folder / name).resolve() == real_folder / name}
 
 
-def _clear(folder: Path, names: set[str], sub_folders: set[str]) -> dict[str, int]:
+def _clear(open_ledger: ledger.OpenLedger, names: set[str], sub_folders: set[str]) -> dict[str, int]:
     """Removes an earlier result, and returns the permissions that its files had."""
-    modes = {}
+    folder, modes = open_ledger.folder, {}
     # Once these two are gone, what a kill leaves can pass neither for a run to resume nor for a whole model.
     for name in sorted(names, key=lambda name: (name.rpartition("/")[2] not in (RUN, "zoo.json"), name)):
         if not paths.is_remote(folder):
             modes[name] = (folder / name).stat().st_mode
-        (folder / name).unlink(missing_ok=True)
+        ledger.unlink(folder / name)
         if name == RUN:
-            ledger.OpenLedger(folder, frozenset()).append("drop", "files", [RUN])
+            with contextlib.suppress(OSError):  # as when the disk is full, which clearing the rest may cure
+                open_ledger.change("drop", "files", [RUN])
     ledger.record("drop", "files", folder, sorted(names))  # for a command around this one
     files.tidy({*((folder / name).parent for name in names), *(folder / name for name in sub_folders)}, folder)
     return modes

@@ -1,4 +1,8 @@
-"""One kind of path for local files and for whatever `tf.io.gfile` reaches, such as gs://bucket/folder."""
+"""One kind of path for local files and for whatever `tf.io.gfile` reaches, such as gs://bucket/folder.
+
+"Could not look" is never "absent" here. `exists`, `is_dir`, `is_file`, `children` and `glob` raise an `OSError` when
+the disk or the bucket fails, where their namesakes in Python and TensorFlow would say that nothing is there.
+"""
 
 import contextlib
 import dataclasses
@@ -8,20 +12,17 @@ import io
 import os
 import re
 import shutil
-import sys
+import stat
 import types
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
+from bert_zoo.fileio.faults import file_errors
+
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]+://")
 _BUFFER_BYTES = 1 << 20
-_CAUSES = {
-    "NotFoundError": errno.ENOENT,
-    "PermissionDeniedError": errno.EACCES,
-    "UnauthenticatedError": errno.EACCES,
-    "ResourceExhaustedError": errno.ENOSPC,
-}
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
@@ -30,7 +31,7 @@ def locate(path: str | os.PathLike[str]) -> Path:
     scheme = _SCHEME.match(text)
     if scheme:
         return cast(Path, RemotePath(scheme[0], PurePosixPath(text[scheme.end() :])))
-    return Path(os.path.expanduser(text))  # unlike Path.expanduser, it leaves a name such as ~$notes.xlsx alone
+    return LocalPath(os.path.expanduser(text))  # unlike Path.expanduser, it leaves a name such as ~$notes.xlsx alone
 
 
 def is_remote(path: Path) -> bool:
@@ -57,17 +58,39 @@ def files_under(folder: Path, hidden: bool = True) -> Iterator[Path]:
         folder: Where to look.
         hidden: Whether to include files and folders whose names begin with a dot.
     """
+    return (path for path, is_folder in _walk(folder, hidden) if not is_folder)
 
-    def walk(current: Path, above: frozenset[Path]) -> Iterator[Path]:
-        for child in children(current):
-            if child.name.startswith(".") and not hidden:
-                continue
-            if not child.is_dir():
-                yield child
-            elif child.resolve() not in above:
-                yield from walk(child, above | {child.resolve()})
 
-    return walk(folder, frozenset([folder.resolve()]))
+def _walk(folder: Path, hidden: bool, above: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, bool]]:
+    """Everything under `folder`, each with whether it is a folder."""
+    above |= {folder.resolve()}
+    for child in children(folder):
+        if child.name.startswith(".") and not hidden:
+            continue
+        if not child.is_dir():
+            yield child, False
+        elif child.resolve() not in above:
+            yield child, True
+            yield from _walk(child, hidden, above)
+
+
+def glob(folder: Path, pattern: str) -> Iterator[Path]:
+    """What matches a pattern that is relative to `folder`.
+
+    As in the shell, a wildcard matches no hidden name, and `**` stands for any number of folders, or at the end for
+    everything below.
+    """
+    first, _, rest = pattern.partition("/")
+    if first == "**":
+        matches = [folder, *(path for path, is_folder in _walk(folder, hidden=False) if is_folder)]
+        rest = rest or "*"
+    elif re.search(r"[*?[]", first):
+        visible = (child for child in children(folder) if first.startswith(".") or not child.name.startswith("."))
+        matches = [child for child in visible if fnmatch.fnmatchcase(child.name, first)]
+    else:
+        matches = [folder / first] if is_taken(folder / first) else []
+    for match in matches:
+        yield from glob(match, rest) if rest else [match]
 
 
 def relative_name(path: Path, folder: Path) -> str | None:
@@ -90,18 +113,34 @@ def delete(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def file_errors(path: object) -> Iterator[None]:
-    """Turns what TensorFlow raises about a file into the `OSError` that Python would."""
-    try:
-        yield
-    except Exception as error:
-        errors = getattr(sys.modules.get("tensorflow"), "errors", None)  # this must not load TensorFlow
-        if errors is None or not isinstance(error, errors.OpError):
-            raise
-        first_line = error.message.partition("\n")[0]
-        cause = re.sub(r"^\{\{.*?\}\} | \[Op:.*", "", first_line)
-        raise OSError(_CAUSES.get(type(error).__name__, errno.EIO), cause.rstrip("."), str(path)) from None
+class LocalPath(type(Path())):  # type: ignore[misc]
+    """A `pathlib.Path` that passes errors on. From Python 3.14, its own methods take any error for absence."""
+
+    def _mode(self, follow_symlinks: bool) -> int:
+        """The type and the permissions of what is there; 0 if nothing is."""
+        try:
+            return os.stat(self, follow_symlinks=follow_symlinks).st_mode
+        except ValueError:  # no file can have such a name
+            return 0
+        except OSError as error:
+            if error.errno not in _ABSENT:
+                raise
+            return 0
+
+    def exists(self, *, follow_symlinks: bool = True) -> bool:
+        return self._mode(follow_symlinks) != 0
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return stat.S_ISDIR(self._mode(follow_symlinks))
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return stat.S_ISREG(self._mode(follow_symlinks))
+
+    def is_symlink(self) -> bool:
+        return stat.S_ISLNK(self._mode(follow_symlinks=False))
+
+    def resolve(self, strict: bool = False) -> Path:
+        return super().resolve(strict or self.exists())  # unless it is strict, it takes a failed look for no link
 
 
 @dataclasses.dataclass(frozen=True, order=True)
@@ -149,10 +188,17 @@ class RemotePath:
         return self._gfile("exists")
 
     def is_dir(self) -> bool:
-        return self._gfile("isdir")
+        return self._is_directory() is True
 
     def is_file(self) -> bool:
-        return self.exists() and not self.is_dir()
+        return self._is_directory() is False
+
+    def _is_directory(self) -> bool | None:
+        """None if nothing is there. `tf.io.gfile.isdir` would give False on any error."""
+        try:
+            return self._gfile("stat").is_directory
+        except FileNotFoundError:
+            return None
 
     def is_symlink(self) -> bool:
         return False
@@ -162,20 +208,17 @@ class RemotePath:
         return types.SimpleNamespace(st_size=found.length, st_mtime=found.mtime_nsec / 1e9)
 
     def iterdir(self) -> Iterator["RemotePath"]:
-        names = {name.strip("/").partition("/")[0] for name in self._gfile("listdir")}
+        try:
+            listed = self._gfile("listdir")
+        except FileNotFoundError:  # `listdir` begins with `isdir`, and so says this after any error
+            if self.is_dir():
+                raise OSError(errno.EAGAIN, "the folder is there, but could not be listed", str(self)) from None
+            raise
+        names = {name.strip("/").partition("/")[0] for name in listed}
         return (self / name for name in sorted(names - {""}))
 
-    def glob(self, pattern: str) -> Iterator["RemotePath"]:
-        """As in the shell, `**` stands for any number of folders, and at the end for every file below."""
-        first, _, rest = pattern.partition("/")
-        if first == "**":
-            yield from self.glob(rest or "*")
-        for child in self.iterdir() if self.is_dir() else ():
-            if first == "**":
-                if not child.name.startswith("."):
-                    yield from child.glob(pattern)
-            elif fnmatch.fnmatchcase(child.name, first):
-                yield from child.glob(rest) if rest else [child]
+    def glob(self, pattern: str) -> Iterator[Path]:
+        return glob(cast(Path, self), pattern)
 
     def mkdir(self, parents: bool = True, exist_ok: bool = True) -> None:
         if self.rest.parts:
@@ -187,7 +230,11 @@ class RemotePath:
             self._gfile("remove")
 
     def rmdir(self) -> None:
+        import tensorflow as tf
+
         self.unlink()
+        with contextlib.suppress(FileNotFoundError), file_errors(self):
+            tf.io.gfile.remove(f"{self}/")  # on GCS, an empty object of this name marks the folder
 
     def replace(self, target: "RemotePath") -> None:
         self._gfile("rename", str(target), True)
@@ -223,7 +270,8 @@ class _Stream(io.RawIOBase):
         return self.readable()
 
     def tell(self) -> int:
-        return self._file.tell()
+        with file_errors(self._path):
+            return self._file.tell()
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         with file_errors(self._path):

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import re
+import shutil
 import tempfile
 import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from bert_zoo.fileio import paths
+from bert_zoo.fileio import faults, paths
 
 _NAME = re.compile(r"\.(?P<target>.+)\.[0-9a-f]{8}\.partial")
 _LONGEST_STEM = 50  # characters, so that the hidden name fits wherever the target's does
@@ -58,7 +59,7 @@ def lock(path: Path, shared: bool = False) -> Iterator[bool]:
 @contextlib.contextmanager
 def folder_for(target: Path) -> Iterator[Path]:
     """Yields an empty local folder, on the disk of `target` if that is local, and removes it afterwards."""
-    beside = Path(tempfile.gettempdir(), target.name) if paths.is_remote(target) else target
+    beside = paths.locate(tempfile.gettempdir()) / target.name if paths.is_remote(target) else target
     with contextlib.ExitStack() as stack:
         try:
             folder = _new_locked_folder(beside, stack)
@@ -67,12 +68,32 @@ def folder_for(target: Path) -> Iterator[Path]:
             raise
         stack.callback(paths.delete, folder)
         try:
-            with paths.file_errors(target):
-                yield folder
+            yield folder
         except OSError as error:
-            if error.strerror and not error.filename:  # a failed write names no file
+            if error.errno in faults.NO_ROOM and not error.filename:  # a failed write names no file
                 error.filename = str(target)
             raise
+        except Exception as error:
+            if folder.name not in str(error):  # the block may also compute, or read other files
+                raise
+            with faults.file_errors(target):
+                raise
+
+
+def ready_to_rename(source: Path, target: Path) -> Path:
+    """Takes a finished file in `folder_for(target)`, and returns a path from which one rename makes it `target`."""
+    if paths.is_remote(target):
+        uploaded = hidden_name(target)
+        upload(source, uploaded)
+        return uploaded
+    with source.open("r+b") as file:
+        os.fsync(file.fileno())
+    return source
+
+
+def upload(source: Path, target: Path) -> None:
+    with source.open("rb") as local, target.open("wb") as remote:
+        shutil.copyfileobj(local, remote)
 
 
 def _new_locked_folder(beside: Path, stack: contextlib.ExitStack) -> Path:

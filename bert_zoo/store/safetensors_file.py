@@ -33,6 +33,7 @@ def _open_local(path: Path) -> dict[str, ReadTensor]:
 
     if path.is_dir():
         raise FileNotFoundError(path)
+    path.open("rb").close()  # safetensors says "no such file" whatever keeps it from opening one
     with safetensors.safe_open(path, "numpy") as file:
         names = file.keys()
     return {name: functools.partial(read, name) for name in names}

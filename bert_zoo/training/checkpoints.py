@@ -11,8 +11,7 @@ import tensorflow as tf
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files
-from bert_zoo.fileio.paths import file_errors
+from bert_zoo.fileio import faults, files, paths
 from bert_zoo.layers import compat
 from bert_zoo.layers.base import named_weights
 
@@ -23,8 +22,8 @@ FILE_NAMES = (OWNER, f"{FOLDER}/{LISTING}", f"{FOLDER}/ckpt-#.index", f"{FOLDER}
 
 # What TensorFlow adds to a checkpoint's prefix, finished or half-written. `#` is a number.
 ENDINGS = (".index", ".index.tempstate#", ".data-#-of-#", ".data-#-of-#.tempstate#", "_temp/part-#-of-#*")
-# What reading a damaged checkpoint can raise.
-_DAMAGE = (tf.errors.OpError, AssertionError, ValueError, IndexError, RuntimeError)
+# What reading a checkpoint can raise. TensorFlow's reader gives the same classes for damage and for a failing disk.
+_READ_ERRORS = (tf.errors.OpError, AssertionError, ValueError, IndexError, RuntimeError, OSError, MemoryError)
 
 
 class Store(abc.ABC):
@@ -57,24 +56,26 @@ class Store(abc.ABC):
         """Writes the state, and the seconds that the run has spent on steps."""
 
     def restore(self) -> float:
-        """Loads the newest checkpoint that can be read. Returns the seconds spent until then, or 0 if there is none."""
+        """Loads the newest undamaged checkpoint. Returns the seconds spent until then, or 0 if there is none."""
         steps = self._saved_steps()
         while steps:
             step = steps.pop()
             prefix = self._prefix(step)
             try:
                 return self._read(prefix)
-            except _DAMAGE as error:
-                if not steps:
-                    cause = error if isinstance(error, UserError) else f"{prefix}: the checkpoint is damaged."
-                    raise UserError(f"{cause} No other can be read either. Restore one, or start afresh.") from None
-                self._damaged_steps.add(step)
-                log.warning(
-                    "%s is damaged, so the run falls back to %s and repeats the steps since. "
-                    "If this happens again, check the disk.",
-                    prefix,
-                    self._prefix(steps[-1]).name,
+            except _READ_ERRORS as error:
+                _stop_unless_damaged(prefix, error)
+            if not steps:
+                raise UserError(
+                    f"{prefix}: the checkpoint is damaged. No other can be read either. Restore one, or start afresh."
                 )
+            self._damaged_steps.add(step)
+            log.warning(
+                "%s is damaged, so the run falls back to %s and repeats the steps since. "
+                "If this happens again, check the disk.",
+                prefix,
+                self._prefix(steps[-1]).name,
+            )
         return 0.0
 
     def take_over(self) -> None:
@@ -84,26 +85,35 @@ class Store(abc.ABC):
         """
         files.write_text(self._owner_file, self._job_id)
 
-    def save(self, step: int, seconds: float) -> None:
-        """Writes a checkpoint, and only then removes the oldest. If the write fails, the earlier ones stay."""
+    def check_owner(self) -> None:
+        """Stops this job if another has taken over."""
         if not self._owner_file.is_file() or self._owner_file.read_text() != self._job_id:
             output = self._owner_file.parent
             raise UserError(f"{output}: another job has taken this folder over, so this one saves no more.")
-        usable = [saved for saved in self._saved_steps() if saved < step and saved not in self._damaged_steps]
-        kept = usable[-self.KEPT :]
+
+    def save(self, step: int, seconds: float) -> None:
+        """Writes a checkpoint, and only then removes the oldest. If the write fails, the earlier ones stay."""
+        self.check_owner()
+        usable = [saved for saved in self._saved_steps() if saved not in self._damaged_steps]
+        if usable and usable[-1] > step:  # it was not to be seen when this job began, or another job has saved it since
+            raise UserError(
+                f"{self._prefix(usable[-1])}: this checkpoint is ahead of the job, which is at step {step} and saves "
+                "nothing. The same command goes on from the checkpoint."
+            )
+        kept = [saved for saved in usable if saved < step][-self.KEPT :]
         self._keep_only(kept)
         self._damaged_steps.clear()
 
         prefix = self._prefix(step)
         patterns = [prefix.name + ending for ending in ENDINGS]
         try:
-            with file_errors(prefix), files.written_by_others(self._folder, *patterns):
+            with faults.file_errors(prefix), files.written_by_others(self._folder, *patterns):
                 self._folder.mkdir(exist_ok=True)
                 self._write(prefix, seconds)
             kept = [*kept, step][-self.KEPT :]
         except OSError as error:
             raise UserError(
-                f"{prefix}: the checkpoint could not be saved ({error.strerror}). Is the disk full? "
+                f"{prefix}: the checkpoint could not be saved ({faults.cause(error)}).{faults.hint(error)} "
                 "Earlier checkpoints are untouched, and the same command goes on from them."
             ) from None
         finally:
@@ -116,14 +126,14 @@ class Store(abc.ABC):
     def _saved_steps(self) -> list[int]:
         """The steps of the whole checkpoints, oldest first."""
         index_name = re.compile(rf"{re.escape(self.STEM)}-(\d+)\.index")
-        matches = (index_name.fullmatch(path.name) for path in self._folder.glob("*"))
+        matches = (index_name.fullmatch(path.name) for path in paths.children(self._folder))
         return sorted(int(match[1]) for match in matches if match)
 
     def _keep_only(self, steps: list[int]) -> None:
         """Removes our other checkpoints, and whatever a save that was cut short has left."""
         part_name = re.compile(rf"{re.escape(self.STEM)}-(?P<step>\d+)(?P<ending>(\.index|\.data-|_temp).*)")
         # An index goes before its data, so a kill cannot leave half a checkpoint that looks whole.
-        for path in sorted(self._folder.glob(f"{self.STEM}-*"), key=lambda path: path.suffix != ".index"):
+        for path in sorted(paths.children(self._folder), key=lambda path: path.suffix != ".index"):
             match = part_name.fullmatch(path.name)
             if match and (int(match["step"]) not in steps or "temp" in match["ending"]):
                 files.remove(path)
@@ -154,6 +164,37 @@ class Checkpoints(Store):
     def _write(self, prefix: Path, seconds: float) -> None:
         self._seconds.assign(seconds)
         self._checkpoint.write(str(prefix))
+
+
+def _stop_unless_damaged(prefix: Path, error: BaseException) -> None:
+    """Takes the error of a restore, and stops the run with its cause unless the checkpoint's own bytes are at fault.
+
+    A damaged checkpoint is deleted later, so the error alone never decides. All its bytes must be readable, and yet
+    fail their checksums twice in the same way.
+    """
+    try:
+        if not faults.is_passing(error) and (failure := _check_sums(prefix)):
+            files.check_readable(paths.glob(prefix.parent, f"{prefix.name}.*"))
+            if _check_sums(prefix) == failure:
+                return
+    except _READ_ERRORS as passing:
+        error = passing
+    # A message of ours has its place and its cause already.
+    found = error if isinstance(error, UserError) else f"{prefix}: it could not be restored ({faults.cause(error)})."
+    raise UserError(f"{found} The checkpoints are untouched, and the same command tries again.") from None
+
+
+def _check_sums(prefix: Path) -> str | None:
+    """Reads each tensor of a checkpoint on the host, which checks its sum. Returns the failure, if there is one."""
+    try:
+        reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
+        for name in sorted(reader.get_variable_to_shape_map()):
+            reader.get_tensor(name)
+    except _READ_ERRORS as error:
+        if faults.is_passing(error):
+            raise
+        return repr(error)
+    return None
 
 
 def _training_state(model: keras.Model) -> dict[str, tf.Variable]:

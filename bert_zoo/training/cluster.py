@@ -43,13 +43,17 @@ class Cluster:
             write()
         self.wait_for_all()
 
+    def is_about_a_collective(self, error: tf.errors.OpError) -> bool:
+        """Whether the error comes from an op that all workers take part in."""
+        return self.has_several_workers and "collective" in error.message.lower()
+
     @contextlib.contextmanager
     def reporting_lost_workers(self) -> Iterator[None]:
         """Turns TensorFlow's errors about a worker that is gone into one message."""
         try:
             yield
         except tf.errors.OpError as error:
-            is_about_a_worker = isinstance(error, _LOST) or "collective" in error.message.lower()
+            is_about_a_worker = isinstance(error, _LOST) or self.is_about_a_collective(error)
             if not (self.has_several_workers and is_about_a_worker):
                 raise
             raise LostWorker(

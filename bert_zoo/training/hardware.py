@@ -26,6 +26,12 @@ def report(strategy: tf.distribute.Strategy, compute_dtype: str, is_compiled: bo
         )
 
 
+def report_inexact_resume(strategy: tf.distribute.Strategy) -> None:
+    """Tells a run that resumes on GPUs that it is not exact. Some of their kernels add up in no fixed order."""
+    if device_type(strategy) == "GPU":
+        log.info("No two runs on a GPU round alike, so this one will not match an unbroken run bit for bit.")
+
+
 def device_type(strategy: tf.distribute.Strategy) -> str:
     """What the strategy's devices are: "CPU", "GPU" or "TPU"."""
     if strategy is tf.distribute.get_strategy():  # it names no device, and TensorFlow then prefers a GPU

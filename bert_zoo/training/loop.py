@@ -17,6 +17,7 @@ import tensorflow as tf
 from bert_zoo import console
 from bert_zoo.console import log
 from bert_zoo.errors import Diverged, UserError, some
+from bert_zoo.fileio import faults
 from bert_zoo.layers import compat
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.training import checkpoints, feeding, hardware, metrics_log, rooms, signals, steps
@@ -138,6 +139,7 @@ class Loop:
     def _train(self, plan: TrainingPlan) -> None:
         if self.step:
             log.info("Resuming %s after step %d.", self.folder, self.step)
+            hardware.report_inexact_resume(self.strategy)
         hardware.report(self.strategy, self.model.compute_dtype, self.settings.static_shapes)
         if self.cluster.is_chief:
             self._store.take_over()
@@ -145,8 +147,9 @@ class Loop:
         tokens = 0.0
         seconds_before = self.seconds
         is_finished = False
+        metrics = MetricsLog(self.folder if self.cluster.is_chief else None, self.step, self._store.check_owner)
         with (
-            contextlib.closing(MetricsLog(self.folder if self.cluster.is_chief else None, self.step)) as metrics,
+            contextlib.closing(metrics),
             console.progress(plan.title, plan.steps, self.step, plan.work) as show_progress,
             signals.deferred() as received_signals,
         ):
@@ -199,19 +202,26 @@ class Loop:
         with self.cluster.reporting_lost_workers():
             try:
                 yield
-            except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
-                if isinstance(error, tf.errors.NotFoundError) and "IteratorGetNext" not in error.message:
-                    raise
-                step = int(self.model.optimizer.iterations.numpy())
-                raise UserError(
-                    f"{plan.damaged(step)} is corrupt or gone (met at step {step + 1}). Earlier checkpoints are "
-                    "untouched. Restore it, or run `data` again, which mends it."
-                ) from None
-            except tf.errors.ResourceExhaustedError:
-                raise UserError(
-                    f"A device ran out of memory at step {self.step + 1}. Earlier checkpoints are untouched. "
-                    "Raise --accumulation."
-                ) from None
+            except tf.errors.OpError as error:
+                is_about_data = "IteratorGetNext" in error.message
+                is_missing = is_about_data and isinstance(error, tf.errors.NotFoundError)
+                if is_missing or isinstance(error, tf.errors.DataLossError):
+                    step = int(self.model.optimizer.iterations.numpy())
+                    raise UserError(
+                        f"{plan.damaged(step)} is corrupt or gone (met at step {step + 1}). Earlier checkpoints are "
+                        "untouched. Restore it, or run `data` again, which mends it."
+                    ) from None
+                if faults.is_out_of_memory(error):
+                    raise UserError(
+                        f"A device ran out of memory at step {self.step + 1}. Earlier checkpoints are untouched. "
+                        "Raise --accumulation."
+                    ) from None
+                if is_about_data and faults.is_passing(error) and not self.cluster.is_about_a_collective(error):
+                    raise UserError(
+                        f"The data could not be read at step {self.step + 1} ({faults.cause(error)}). The checkpoints "
+                        "are untouched, and the same command goes on from them."
+                    ) from None
+                raise
 
     def _check_finite(self, logs: dict[str, float]) -> None:
         if not all(math.isfinite(value) for value in logs.values()):

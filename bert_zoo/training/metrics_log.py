@@ -6,15 +6,15 @@ import math
 import statistics
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files
-from bert_zoo.fileio.paths import file_errors, is_remote
+from bert_zoo.fileio import faults, files
+from bert_zoo.fileio.paths import is_remote
 
 METRICS = "metrics.jsonl"
 CURVES = "tensorboard"
@@ -47,30 +47,39 @@ def summary(folder: Path) -> dict[str, Any] | None:
     }
 
 
-class MetricsLog:
-    """Appends figures to metrics.jsonl and to TensorBoard's event file.
+def _step_of(line: bytes) -> float:
+    """Infinite for a line that a kill or a power cut has spoilt, so that it is dropped."""
+    try:
+        return json.loads(line.decode())["step"]
+    except ValueError:
+        return math.inf
 
-    To append to a file in a bucket is to upload all of it again, so there the figures are held back for a while.
+
+class MetricsLog:
+    """Adds figures to metrics.jsonl and to TensorBoard's event file.
+
+    A file in a bucket can only be uploaded whole, so there the figures are held back for a while.
 
     Args:
         folder: The output folder. With None nothing is written, as on every worker but the chief.
         step: The step that the run starts from. Lines after it are dropped, since those steps will be taken again.
+        check_owner: Is called before each write, and raises if the folder is another job's by now.
     """
 
-    def __init__(self, folder: Path | None, step: int) -> None:
+    def __init__(self, folder: Path | None, step: int, check_owner: Callable[[], None] = lambda: None) -> None:
+        self._check_owner = check_owner
         self._path = None if folder is None else folder / METRICS
         self._held_back: list[tuple[int, Mapping[str, float]]] = []
         self._seconds_between_writes = _SECONDS_BETWEEN_UPLOADS if folder and is_remote(folder) else 0
         self._last_written = time.monotonic()
         if self._path is None:
             return
-        lines = self._path.read_text().splitlines(keepends=True) if self._path.exists() else []
-        whole_lines = [line for line in lines if line.endswith("}\n")]  # a kill may have cut the last one short
-        kept = [line for line in whole_lines if json.loads(line)["step"] <= step]
+        lines = self._path.read_bytes().splitlines() if self._path.exists() else []
+        self._text = "".join(f"{line.decode()}\n" for line in lines if _step_of(line) <= step)
         curves_folder = self._path.with_name(CURVES)
         ending = f".{uuid.uuid4().hex[:8]}.v2"  # tells this run's event file from any other in the folder
         with self._writing():
-            files.write_text(self._path, "".join(kept))
+            files.write_text(self._path, self._text)
             with files.written_by_others(curves_folder, f"events.out.tfevents.*{ending}"):
                 self._curves = tf.summary.create_file_writer(
                     str(curves_folder), max_queue=_MOST_QUEUED_EVENTS, filename_suffix=ending
@@ -88,9 +97,15 @@ class MetricsLog:
         if self._path is None or not self._held_back:
             return
         logged, self._held_back = self._held_back, []
+        lines = "".join(json.dumps({"step": step, **figures}) + "\n" for step, figures in logged)
         with self._writing():
-            with self._path.open("a") as file:
-                file.writelines(json.dumps({"step": step, **figures}) + "\n" for step, figures in logged)
+            self._check_owner()
+            if is_remote(self._path):
+                self._text += lines
+                files.write_text(self._path, self._text)
+            else:
+                with self._path.open("a") as file:
+                    file.write(lines)
             with self._curves.as_default():
                 for step, figures in logged:
                     for name, value in figures.items():
@@ -110,10 +125,10 @@ class MetricsLog:
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
-            with file_errors(self._path):
+            with faults.file_errors(self._path):
                 yield
         except OSError as error:
             raise UserError(
-                f"{self._path}: the figures could not be written ({error.strerror}). Is the disk full? "
+                f"{self._path}: the figures could not be written ({faults.cause(error)}).{faults.hint(error)} "
                 "The checkpoints are untouched, and the same command goes on from them."
             ) from None

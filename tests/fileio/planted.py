@@ -1,6 +1,6 @@
 """Plants a user's files in and around a command's output, to check afterwards that they are whole."""
 
-from bert_zoo.fileio import ledger
+from bert_zoo.fileio import ledger, ledger_file
 
 # Some bear names that a command of ours writes in other places, and some lie in folders that our commands make.
 NAMES = (
@@ -42,5 +42,5 @@ class Planted:
 
 def unrecorded(folder):
     """The files in `folder` that its ledger does not list. After a run in a new folder there must be none."""
-    listed = ledger.read(folder).names(folder) | {ledger.FILE_NAME}
-    return sorted({path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - listed)
+    found = (path for path in folder.rglob("*") if path.is_file() and not ledger_file.is_ours(path.name))
+    return sorted({path.relative_to(folder).as_posix() for path in found} - ledger.read(folder).names(folder))

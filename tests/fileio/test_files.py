@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, paths
+from bert_zoo.fileio import files, paths, scratch
 from bert_zoo.fileio.paths import locate
 
 NAMES = ["AA/deep/c.txt", "AA/wiki_00", "AB/b.txt", "a.txt"]
@@ -48,7 +48,7 @@ def test_json_past_the_limits_is_refused(tmp_path, value, cause):
 
 def test_a_version_in_a_bucket_gets_no_file_until_all_are_uploaded(monkeypatch):
     folder = locate(f"ram://{uuid.uuid4().hex}/serving")
-    upload, seen = files._upload, []
+    upload, seen = scratch.upload, []
 
     def fill(version):
         for name in ("saved_model.pb", "variables/a", "variables/b"):
@@ -60,7 +60,7 @@ def test_a_version_in_a_bucket_gets_no_file_until_all_are_uploaded(monkeypatch):
             raise OSError("the connection broke")
         upload(source, target)
 
-    monkeypatch.setattr(files, "_upload", watched)
+    monkeypatch.setattr(scratch, "upload", watched)
     with pytest.raises(OSError, match="broke"):
         files.add_version(folder, fill)
     assert paths.children(folder) == []

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, ledger, output_file, output_folder, paths
+from bert_zoo.fileio import files, ledger, ledger_file, output_file, output_folder, paths
 from bert_zoo.fileio.paths import locate
 from tests.fileio.planted import Planted, unrecorded
 
@@ -30,7 +30,11 @@ def run(folder, names=("a.txt", "checkpoints/b.txt"), overwrite=False, inputs=()
 
 
 def listing(folder):
-    return {paths.relative_name(path, folder): path.read_bytes() for path in paths.files_under(folder)}
+    """Every file's bytes. The one version of the folder's own list is left out, since its name changes."""
+    versions = ledger_file.version_files(folder) if (folder / ledger.FILE_NAME).exists() else []
+    assert len(versions) <= 1
+    found = (path for path in paths.files_under(folder) if path not in versions)
+    return {paths.relative_name(path, folder): path.read_bytes() for path in found}
 
 
 @pytest.fixture
@@ -216,8 +220,6 @@ with output.held():
 def test_the_ledger_is_right_after_a_kill(out):
     assert subprocess.run([sys.executable, "-c", _KILLED, out]).returncode == -signal.SIGKILL
     assert list(out.glob("sub/.*.partial"))
-    with (out / ledger.FILE_NAME).open("a") as file:
-        file.write('\n{"action": "add", "group": "files", "names": ["never.txt"')
     mine = ["never.txt", "part-mine.txt", "sub/half.txt"]
     for name in mine:
         (out / name).write_text("mine")
@@ -314,7 +316,7 @@ def test_a_folder_of_the_last_release_loses_just_what_that_release_wrote(out, st
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
-        ([{"format_version": 2, "command": "toy"}], "newer release"),
+        ([{"format_version": 3, "command": "toy"}], "newer release"),
         ([["no header"]], "damaged"),
         ([{"format_version": 1, "command": "toy"}, {"action": "add", "group": "files", "names": ["../x"]}], "damaged"),
     ],

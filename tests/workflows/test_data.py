@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import bert_zoo
 from bert_zoo.corpus import records, sharding
-from bert_zoo.fileio import ledger
+from bert_zoo.fileio import ledger, ledger_file
 from bert_zoo.text import word_boundaries
 from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
@@ -23,7 +23,7 @@ def rows(folder, split):
 
 def contents(folder):
     """The bytes of every file but the ledger, which tells the history of the folder."""
-    return {path: data for path, data in helpers.contents(folder).items() if path.name != ledger.FILE_NAME}
+    return {path: data for path, data in helpers.contents(folder).items() if not ledger_file.is_ours(path.name)}
 
 
 def shards(folder):
