@@ -188,6 +188,7 @@ def fetched(folder, tmp_path, monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", hf_hub_download)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda name, revision: [p.name for p in folder.iterdir()])
     return cache
 
 
