@@ -1,4 +1,7 @@
-"""Process-wide settings that a command makes, and a library must leave to the program that imports it."""
+"""Process-wide settings that a command makes, and a library must leave to the program that imports it.
+
+The exception is `full_float32`, which the library makes for the length of a call.
+"""
 
 import contextlib
 import ctypes
@@ -11,6 +14,7 @@ import re
 import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 
 _NOISE = re.compile(rb"^(WARNING: All log messages before|[IW]\d{4} ).*\n", re.MULTILINE)
@@ -28,6 +32,38 @@ def starting() -> Iterator[None]:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     with _quiet(), _fast_matrix_multiply(), _without_extras(), _no_collection():
         yield
+
+
+class _FullFloat32:
+    """In a `with` block, products of float32 keep all their bits. Enter it once TensorFlow is loaded.
+
+    By default, an A100 or a later GPU rounds their inputs to the 10 bits of TF32, and a TPU to bfloat16. The switch is
+    one for the whole process, so it is put back when the last block of any thread ends.
+    """
+
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+        self._open_blocks = 0
+        self._must_restore = False
+
+    def __enter__(self) -> None:
+        tf = sys.modules.get("tensorflow")
+        with self._turn:
+            self._open_blocks += 1
+            config = getattr(tf, "config", None)  # another thread may be importing TensorFlow
+            if config is not None and config.experimental.tensor_float_32_execution_enabled():
+                config.experimental.enable_tensor_float_32_execution(False)
+                self._must_restore = True
+
+    def __exit__(self, *error: object) -> None:
+        with self._turn:
+            self._open_blocks -= 1
+            if self._must_restore and not self._open_blocks:
+                sys.modules["tensorflow"].config.experimental.enable_tensor_float_32_execution(True)
+                self._must_restore = False
+
+
+full_float32 = _FullFloat32()
 
 
 def hide_gpus() -> None:

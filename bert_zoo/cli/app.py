@@ -13,8 +13,9 @@ from absl import flags
 from bert_zoo import tf_startup
 from bert_zoo.cli import help_text
 from bert_zoo.cli.command import Command
-from bert_zoo.errors import LostWorker, UserError, shorten, suggest
-from bert_zoo.settings import keywords
+from bert_zoo.errors import LostWorker, UserError, shorten, some, suggest
+from bert_zoo.fileio import faults
+from bert_zoo.settings import google, keywords
 
 _HELP = {"-h", "--help", "-help", "--helpfull"}
 _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
@@ -69,13 +70,14 @@ def _run(command: Command, arguments: list[str]) -> None:
     command.early(settings)
     with tf_startup.starting():
         workflow = command.load()
-    command.show(workflow(settings))
+    with tf_startup.full_float32, faults.named():
+        command.show(workflow(settings))
 
 
 def _message(error: UserError | OSError) -> str:
     if isinstance(error, UserError):
         return error.command_line_message
-    return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    return f"{error.filename}: {faults.cause(error)}." if error.filename else f"{faults.cause(error)}."
 
 
 def parse(command: Command, arguments: list[str]) -> dict[str, Any]:
@@ -85,11 +87,9 @@ def parse(command: Command, arguments: list[str]) -> dict[str, Any]:
     parser = flags.FlagValues()
     for name in names:
         if keywords.is_switch(kinds[name]):
-            flags.DEFINE_boolean(name, None, name, flag_values=parser)
-        elif name == "set":
-            flags.DEFINE_multi_string(name, None, name, flag_values=parser)
+            flags.DEFINE_flag(_Switch(name), parser)
         else:
-            flags.DEFINE_string(name, None, name, flag_values=parser)
+            flags.DEFINE_multi_string(name, None, name, flag_values=parser)
     try:
         _, *unparsed = parser([command.name, *arguments])
     except flags.UnrecognizedFlagError as error:
@@ -99,7 +99,23 @@ def parse(command: Command, arguments: list[str]) -> dict[str, Any]:
         raise UserError(shorten(error)) from None
     if unparsed:
         raise UserError(f"Unexpected argument '{shorten(unparsed[0])}'. Write --flag=value, and put globs in quotes.")
-    typed: dict[str, Any] = {name: parser[name].value for name in names if parser[name].present}
-    if "set" in typed:
-        typed["set"] = ",".join(typed["set"])
-    return typed
+    return {name: _one_value(command, name, parser[name].value) for name in names if parser[name].present}
+
+
+class _Switch(flags.MultiFlag):
+    """A flag such as --overwrite or --nooverwrite, whose value is a list with an item for each time it is typed."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(flags.BooleanParser(), flags.ArgumentSerializer(), name, None, name, boolean=True)
+
+
+def _one_value(command: Command, name: str, values: list[Any]) -> Any:
+    """The value of a flag that was typed once or more."""
+    if name == "set":
+        return ",".join(values)
+    # Shell scripts that were written for Google's own count on absl's rule, by which the last value wins.
+    is_googles = command.settings.__module__ == google.__name__
+    if len(set(values)) > 1 and not is_googles:
+        given = some(f"'{shorten(value)}'" for value in dict.fromkeys(values))
+        raise UserError(f"--{name} is given more than once, as {given}. Give it once.")
+    return values[-1]

@@ -8,6 +8,7 @@ import typing
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
+from bert_zoo import tf_startup
 from bert_zoo.cli import help_text
 from bert_zoo.cli.command import Command
 from bert_zoo.fileio.memory_table import MemoryTable
@@ -34,8 +35,10 @@ def make(command: Command, package: str) -> Callable[..., Any]:
 
     def call(**given: Any) -> Any:
         settings = command.check(given)
-        result = command.load()(settings)
-        return list(result) if isinstance(result, Iterator) else result
+        workflow = command.load()
+        with tf_startup.full_float32:  # TensorFlow may have been loaded only now
+            result = workflow(settings)
+            return list(result) if isinstance(result, Iterator) else result
 
     call.__name__ = call.__qualname__ = command.name
     call.__module__ = package

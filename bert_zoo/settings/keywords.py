@@ -7,7 +7,9 @@ import typing
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
+from bert_zoo import tf_startup
 from bert_zoo.errors import UserError
+from bert_zoo.fileio import faults
 from bert_zoo.settings import commands
 
 Arguments = ParamSpec("Arguments")
@@ -26,6 +28,8 @@ def is_switch(kind: Any) -> bool:
 def names_keywords(function: Callable[Arguments, Result], *schemas: type) -> Callable[Arguments, Result]:
     """Decorates a public function or method, so that its errors say `batch_size` where the command says --batch_size.
 
+    As a command does, it computes float32 in full, and names a lack of memory.
+
     Args:
         function: The function.
         schemas: Settings classes whose flags its errors may name, besides those of `settings.commands`.
@@ -34,7 +38,8 @@ def names_keywords(function: Callable[Arguments, Result], *schemas: type) -> Cal
     @functools.wraps(function)
     def reworded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         try:
-            return function(*arguments, **keywords)
+            with tf_startup.full_float32, faults.named():
+                return function(*arguments, **keywords)
         except UserError as error:
             users_texts = _texts_with_dashes([*arguments, *keywords.values()])
             error.args = (reword(error.command_line_message, *schemas, users_texts=users_texts),)
