@@ -99,7 +99,7 @@ def parse(command: Command, arguments: list[str]) -> dict[str, Any]:
         raise UserError(shorten(error)) from None
     if unparsed:
         raise UserError(f"Unexpected argument '{shorten(unparsed[0])}'. Write --flag=value, and put globs in quotes.")
-    return {name: _one_value(command, name, parser[name].value) for name in names if parser[name].present}
+    return {name: _one_value(command, name, values) for name in names if (values := parser[name].value)}
 
 
 class _Switch(flags.MultiFlag):

@@ -128,7 +128,7 @@ def _publish(source: Path, target: Path) -> None:
         if paths.children(target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
         ledger.record("add", "files", target, names_in(source))
-        folders = [path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_dir()]
+        folders = [path.relative_to(source).as_posix() for path in paths.glob(source, "**") if path.is_dir()]
         ledger.record("add", "folders", target, folders)
         source.replace(target)
 

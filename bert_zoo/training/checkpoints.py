@@ -172,6 +172,10 @@ def _stop_unless_damaged(prefix: Path, error: BaseException) -> None:
     A damaged checkpoint is deleted later, so the error alone never decides. All its bytes must be readable, and yet
     fail their checksums twice in the same way.
     """
+    if isinstance(error, UserError):
+        if error.__context__ is None:  # the checkpoint was read, and is another model's
+            raise error
+        error = error.__context__  # the reader of Google's format has taken it for damage
     try:
         if not faults.is_passing(error) and (failure := _check_sums(prefix)):
             files.check_readable(paths.glob(prefix.parent, f"{prefix.name}.*"))
@@ -179,9 +183,10 @@ def _stop_unless_damaged(prefix: Path, error: BaseException) -> None:
                 return
     except _READ_ERRORS as passing:
         error = passing
-    # A message of ours has its place and its cause already.
-    found = error if isinstance(error, UserError) else f"{prefix}: it could not be restored ({faults.cause(error)})."
-    raise UserError(f"{found} The checkpoints are untouched, and the same command tries again.") from None
+    raise UserError(
+        f"{prefix}: it could not be restored ({faults.cause(error)}). The checkpoints are untouched, and the same "
+        "command tries again."
+    ) from None
 
 
 def _check_sums(prefix: Path) -> str | None:

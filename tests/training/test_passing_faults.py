@@ -5,6 +5,7 @@ import itertools
 import json
 import shutil
 import uuid
+from unittest import mock
 
 import pytest
 import tensorflow as tf
@@ -12,6 +13,7 @@ import tensorflow as tf
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, ledger, ledger_file, output_folder, paths, scratch
 from bert_zoo.fileio.paths import locate
+from bert_zoo.store.foreign import tf1
 from bert_zoo.training import checkpoints, loop, metrics_log
 from tests import helpers
 from tests.fileio import failing
@@ -122,6 +124,14 @@ def test_a_sound_checkpoint_is_never_called_damaged(toy, stopped, tmp_path, monk
     with pytest.raises(UserError, match=f"ckpt-4: it could not be restored .*{cause}"):
         toy.run(folder, 6)
     assert helpers.contents(folder) == before
+
+
+def test_nor_is_one_that_googles_reader_fails_on_once(toy, stopped, monkeypatch):
+    monkeypatch.setattr(checkpoints.Checkpoints, "_read", lambda store, prefix: tf1.open_tensors(prefix))
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=r"could not be restored \(503\)"):
+        reader = tf.compat.v1.train.NewCheckpointReader(str(stopped / "checkpoints/ckpt-4"))
+        patch.setattr(tf.compat.v1.train, "NewCheckpointReader", mock.Mock(side_effect=[RuntimeError("503"), reader]))
+        toy.store(stopped).restore()
 
 
 @pytest.mark.parametrize("ending", [".index", ".data-00000-of-00001"])
