@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import chardet
-
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import output_folder
@@ -13,13 +11,13 @@ from bert_zoo.settings import config_files
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.commands import DistillSettings, StartSettings
 from bert_zoo.store.stored_model import StoredModel
+from bert_zoo.text import language
 from bert_zoo.training.starting_point import Start, open_start
 
 COMMAND = "distill"
 
 _USUAL_SHARE = 1 / 3  # of the teacher's parameters
 _LARGEST_SHARE = 0.4  # for a published model, which learns better than the teacher's own first layers
-_TEXTS_TO_TELL_THE_LANGUAGE = 1000
 
 
 class Choice(NamedTuple):
@@ -46,8 +44,7 @@ def choose(settings: DistillSettings, teacher: StoredModel, texts: Sequence[str]
 
     encoder = teacher.card.encoder
     teacher_size = encoder_settings.estimate_parameters(encoder)
-    sample = "\n".join(texts[:_TEXTS_TO_TELL_THE_LANGUAGE])
-    published = _ENGLISH if chardet.detect(sample.encode())["language"] == "en" else _MULTILINGUAL
+    published = _ENGLISH if language.of(texts) == "en" else _MULTILINGUAL
     if published.parameters <= _LARGEST_SHARE * teacher_size:
         return published.choice
 
