@@ -83,7 +83,7 @@ def prepare(settings: TrainSettings) -> Prepared:
         raise UserError(f"prepare sets up one model for Keras's fit, which method={settings.method} is not. Use train.")
     if settings.strategy not in ("auto", "one_device") or settings.devices not in (None, 1):
         raise UserError("Keras's fit is supported on one device. Use train for more.")
-    if settings.xla or settings.accumulation > 1 or settings.steps_per_call:
+    if settings.xla or settings.accumulation not in (None, 1) or settings.steps_per_call:
         raise UserError("xla, accumulation and steps_per_call belong to the loop of train, not to Keras's fit.")
     data = run_data.read(settings)
     settings = choice.settle(settings, data, must_be_one_prompt=True)

@@ -1,36 +1,78 @@
-"""Holds some of a training file's rows out as dev rows."""
+"""Keeps a user's dev rows apart from the training rows, so that their score is one on texts that were never seen."""
 
 import collections
 import dataclasses
+import itertools
 import random
+from collections.abc import Hashable
+from typing import Any
 
+from bert_zoo.console import log
+from bert_zoo.inputs.duplicates import KeysOf
 from bert_zoo.inputs.labelled import Labelled
 
+# With fewer dev rows, the standard error of an accuracy can reach ten points. Luck would then pick the step and the
+# temperature.
+FEWEST_ROWS_TO_CHOOSE = 30
 
-def hold_out(data: Labelled, fraction: float, seed: int) -> tuple[Labelled, Labelled | None]:
+
+def hold_out(data: Labelled, fraction: float, seed: int, keys_of: KeysOf) -> tuple[Labelled, Labelled | None]:
     """The rows to train on, and about `fraction` of each class to score, or None if that is no rows at all.
 
-    Rows with the same text stay on one side, and every class keeps some rows to train on.
+    The rows that `keys_of` finds to be duplicates stay on one side, and every class keeps some rows to train on.
     """
-    first_label: dict[tuple[str, ...], str | None] = {}
-    for example in data.examples:
-        first_label.setdefault(example.texts, example.label)
-    distinct_texts = list(first_label)
-    random.Random(seed).shuffle(distinct_texts)
+    keys = keys_of(data.examples)
+    first_label: dict[Hashable, str | None] = {}
+    for key, example in zip(keys, data.examples, strict=True):
+        first_label.setdefault(key, example.label)
+    distinct_keys = list(first_label)
+    random.Random(seed).shuffle(distinct_keys)
 
-    has_one_class_a_row = bool(data.labels) and not data.separator
-    texts_by_class = collections.defaultdict(list)
-    for texts in distinct_texts:
-        texts_by_class[first_label[texts] if has_one_class_a_row else None].append(texts)
-    held_texts = set()
-    for class_texts in texts_by_class.values():
-        count = min(round(fraction * len(class_texts)), len(class_texts) - 1)
-        held_texts.update(class_texts[:count])
-    if not held_texts:
+    keys_by_class = collections.defaultdict(list)
+    for key in distinct_keys:
+        keys_by_class[first_label[key] if _has_one_class_a_row(data) else None].append(key)
+    held_keys = set()
+    for class_keys in keys_by_class.values():
+        count = min(round(fraction * len(class_keys)), len(class_keys) - 1)
+        held_keys.update(class_keys[:count])
+    if not held_keys:
         return data, None
 
-    train_rows = [example for example in data.examples if example.texts not in held_texts]
-    dev_rows = [example for example in data.examples if example.texts in held_texts]
+    train_rows = [example for key, example in zip(keys, data.examples, strict=True) if key not in held_keys]
+    dev_rows = [example for key, example in zip(keys, data.examples, strict=True) if key in held_keys]
     train = dataclasses.replace(data, examples=train_rows)
     dev = dataclasses.replace(data, examples=dev_rows, path=f"{data.path} (held out)")
     return train, dev
+
+
+def stands_for(dev: Labelled, train: Labelled) -> bool:
+    """Whether most of the training rows are of classes that have dev rows. Small classes can spare none."""
+    if not _has_one_class_a_row(train):
+        return True
+    scored_classes = set(dev.targets)
+    return 2 * sum(target in scored_classes for target in train.targets) > len(train.targets)
+
+
+def unseen(dev: Any, train: Any, keys_of: KeysOf) -> Any:
+    """A dev file without the rows that have a duplicate among the training rows. None if it has no others."""
+    trained_on = set(keys_of(train.examples))
+    is_unseen = [key not in trained_on for key in keys_of(dev.examples)]
+    if all(is_unseen):
+        return dev
+    first_seen = dev.examples[is_unseen.index(False)]
+    log.warning(
+        "%s and %s overlap: %d of the %d dev rows, the first on line %d, have the text of a training row. %s",
+        dev.path,
+        train.path,
+        is_unseen.count(False),
+        len(is_unseen),
+        first_seen.line,
+        "They are not scored." if any(is_unseen) else "The run goes on as if there were no --dev.",
+    )
+    if not any(is_unseen):
+        return None
+    return dataclasses.replace(dev, examples=list(itertools.compress(dev.examples, is_unseen)))
+
+
+def _has_one_class_a_row(data: Labelled) -> bool:
+    return isinstance(data, Labelled) and bool(data.labels) and not data.separator

@@ -84,7 +84,6 @@ class Kind(abc.ABC):
     metrics: ClassVar[tuple[str, ...]]  # those that can choose a run's best step, the default first
     reported_metrics: ClassVar[tuple[str, ...]]  # those on the card of a model that was not trained for a task
     served_outputs: ClassVar[tuple[str, ...]]  # the entries of `outputs` that an export gives
-    reuses_stored_head: ClassVar[bool] = True  # whether fine-tuning can go on from a head of this kind
     has_classes: ClassVar[bool] = False
     always_scores_by_class: ClassVar[bool] = False  # whether `evaluate` does so without --per_class
     has_confidence: ClassVar[bool] = False  # whether a row gets one class, from `logits` that a temperature can scale
@@ -147,6 +146,9 @@ class Kind(abc.ABC):
     def build_for_training(self, backbone: Backbone, formatter: Any, train: Any) -> HeadedModel:
         """The model that `finetune` trains."""
         return self.build(backbone, formatter)
+
+    def adapt_trained_head(self, model: Any, formatter: Any, train: Any) -> None:  # noqa: B027
+        """Readies the model of `build_for_training`, whose head has been trained before, to go on with these rows."""
 
     def build_student(self, backbone: Backbone, formatter: Formatter, lessons: np.ndarray) -> HeadedModel:
         """The model that `distill` trains. Its batches' `labels` come from `lessons`, which a teacher `teaches`."""

@@ -1,5 +1,6 @@
 """Each row has a number to predict."""
 
+import random
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -7,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.inputs import batching
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.tasks import Task
 from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors
@@ -17,6 +19,9 @@ from bert_zoo.models.classifier import Classifier, Standardised
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.text.template import Formatter, Rows
+
+_ROWS_TO_ADAPT_ON = 128
+_ADAPTING_BATCH_SIZE = 16
 
 
 class Regression(TableKind):
@@ -29,7 +34,6 @@ class Regression(TableKind):
     reported_metrics = ("pearson", "spearman")
     served_outputs = ("score",)
     teaches: ClassVar[str | None] = "score"
-    reuses_stored_head = False  # that gives the file's own units, but training works in standard deviations
 
     @classmethod
     def fits(cls, described: ModelCard | Task) -> bool:
@@ -44,6 +48,15 @@ class Regression(TableKind):
 
     def build_for_training(self, backbone: Backbone, formatter: Formatter, train: Labelled) -> HeadedModel:
         return self.build_student(backbone, formatter, np.asarray(train.targets))
+
+    def adapt_trained_head(self, model: Standardised, formatter: Formatter, train: Labelled) -> None:
+        """The stored head's scores are in units of their own. They keep their order, and get those of training."""
+        sample = random.Random(0).sample(range(len(train.examples)), min(len(train.examples), _ROWS_TO_ADAPT_ON))
+        rows = formatter(batching.text_columns([train.examples[row] for row in sample]))
+        batches = list(batching.by_length(rows, _ADAPTING_BATCH_SIZE))
+        scores = [model(batching.pad(batching.take(rows, batch)))[:, 0] for batch in batches]
+        targets = np.asarray(train.targets)[sample][np.concatenate(batches)]
+        model.fit_scale(np.concatenate(scores), targets)
 
     def build_student(self, backbone: Backbone, formatter: Formatter, lessons: np.ndarray) -> HeadedModel:
         mean, deviation = float(np.mean(lessons)), float(np.std(lessons))

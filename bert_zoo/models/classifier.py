@@ -1,5 +1,6 @@
 """Classification or regression on the pooled output."""
 
+import numpy as np
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
@@ -8,6 +9,8 @@ from bert_zoo.layers.base import dense
 from bert_zoo.models import windows
 from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, shares
 from bert_zoo.text.template import Rows
+
+_LEAST_SLOPE = 0.25  # in standard deviations of the targets, for one of the head's outputs
 
 
 class Classifier(HeadedModel):
@@ -92,6 +95,19 @@ class Standardised(Classifier):
 
     def objective(self, batch: Batch) -> Logs:
         return super().objective({**batch, "labels": (batch["labels"] - self._mean) / self._spread})
+
+    def fit_scale(self, outputs: np.ndarray, targets: np.ndarray) -> None:
+        """Scales and shifts the head by least squares, but never so that its order of the rows is lost.
+
+        Args:
+            outputs: What the head now gives for some training rows, [rows].
+            targets: Their scores, in the units of the training file, [rows].
+        """
+        standardised = (targets - self._mean) / self._spread
+        spread = outputs.std() or 1.0
+        slope = max(np.mean((outputs - outputs.mean()) / spread * standardised), _LEAST_SLOPE) / spread
+        self.head.kernel.assign(self.head.kernel * slope)
+        self.head.bias.assign((self.head.bias - outputs.mean()) * slope + standardised.mean())
 
     def finish(self) -> None:
         """Moves the mean and the spread into the head's weights, so that what is stored is a plain `Classifier`."""

@@ -5,6 +5,8 @@ docs/results.md has the measurements behind the constants.
 
 import math
 
+from bert_zoo.training import lengths
+
 # Google's recipe, which tasks keep so that their scores can be compared with published ones.
 GOOGLE_RATE = 5e-5
 GOOGLE_EPOCHS = 3.0
@@ -29,7 +31,11 @@ def may_collapse(layers: int, steps: float) -> bool:
     return layers >= _FEWEST_LAYERS_TO_COLLAPSE and steps < _ENOUGH_STEPS
 
 
-def epochs_for(rows: int, batch_size: int) -> float:
-    """Google's three passes, and more over a file so small that three would be only a few steps."""
-    epochs_for_enough_steps = math.ceil(_ENOUGH_STEPS * batch_size / rows)
+def epochs_for(rows: int, batch_size: int, mean_length: float = 0) -> float:
+    """Google's three passes, and more over a file so small that three would be only a few steps.
+
+    A row of `mean_length` tokens counts as several usual ones, so that long rows do not multiply the time.
+    """
+    usual_rows = rows * max(1, mean_length / lengths.USUAL)
+    epochs_for_enough_steps = math.ceil(_ENOUGH_STEPS * batch_size / usual_rows)
     return max(GOOGLE_EPOCHS, min(_MOST_EPOCHS, epochs_for_enough_steps))

@@ -90,12 +90,17 @@ class Training:
             return self.output.notes["warmup_steps"]
         return self.plan.steps // 10
 
+    @property
+    def loop_settings(self) -> TrainingSettings:
+        """The settings, with one micro-batch a step unless a flag or the rows' length has asked for more."""
+        return dataclasses.replace(self.settings, accumulation=self.settings.accumulation or 1)
+
     def new_loop(self) -> loop.Loop:
         """Compiles the model with a new optimizer, and returns a loop at step 0."""
         schedule = Schedule(self.settings.learning_rate, self.warmup_steps, self.plan.steps)
         with self.strategy.scope():
             self.model.compile(self.optimizer(schedule))
-        return loop.Loop(self.model, self.strategy, self.settings, self.output.path, self.plan.select)
+        return loop.Loop(self.model, self.strategy, self.loop_settings, self.output.path, self.plan.select)
 
 
 def fit(training: Training) -> None:
@@ -191,7 +196,7 @@ def _write_model(training: Training) -> None:
     card = training.calibrate() if training.calibrate else training.card
     training.report()
     training.model.finish()
-    settings = dataclasses.asdict(training.settings)
+    settings = dataclasses.asdict(training.loop_settings)
     settings |= {"steps": training.plan.steps, "warmup_steps": training.warmup_steps}
     model_folder.write(training.output.path, dataclasses.replace(card, settings=settings), training.model)
     files.remove(training.output.path / checkpoints.OWNER)

@@ -23,6 +23,8 @@ from bert_zoo.text.tokenizer import Tokenizer
 from bert_zoo.text.wordpiece import WordPiece
 from bert_zoo.training import strategy as strategies
 
+_HEADS = ("classifier", "tagging")  # those whose outputs stand for labels
+
 
 @dataclasses.dataclass(frozen=True)
 class Start:
@@ -46,28 +48,33 @@ class Start:
         }
 
     def for_head(self, card: ModelCard) -> "Start":
-        """The start of the model that `card` describes.
+        """The start of the model that `card` describes, with as much of a stored head as suits it.
 
-        A stored classifier or tagging head carries over only to the same kind of model with the same labels, even where
-        its shape would fit another.
+        Where classes or tags were added, removed or reordered, those that remain keep their weights. A head for other
+        classes is dropped, even where its shape would fit.
         """
         stored = self.stored
-        if stored is not None and (stored.card.kind, stored.card.labels) != (card.kind, card.labels):
-            stored = stored.without("classifier").without("tagging")
-        return Start(card, stored)
+        if stored is None:
+            return Start(card, None)
+        head = next(filter(stored.has, _HEADS), None)
+        was = stored.card
+        if head and was.kind == card.kind:
+            if was.labels == card.labels:
+                return Start(card, stored)
+            if not was.labels and change_classes.means_no_and_yes(card.labels):
+                log.info("The score of %s starts as the logit of '%s'.", stored.source, card.labels[1])
+                return Start(card, change_classes.score_as_two_classes(stored))
+            columns = change_classes.columns_for(was.labels, card.labels)
+            if kept := len(columns) - columns.count(None):
+                message = "%d of the %d classes keep the weights that they have in %s."
+                log.info(message, kept, len(columns), stored.source)
+                return Start(card, change_classes.with_classes(stored, head, columns))
+        return Start(card, stored.without(head) if head else stored)
 
-    def for_changed_classes(self, card: ModelCard) -> "Start":
-        """As `for_head`, but where classes were added, removed or reordered, those that remain keep their weights."""
-        stored = self.stored
-        if stored is None or stored.card.kind != card.kind or not stored.has("classifier"):
-            return self.for_head(card)
-        kept = set(stored.card.labels) & set(card.labels)
-        if not kept or stored.card.labels == card.labels:
-            return self.for_head(card)
-        log.info(
-            "%d of the %d classes keep the weights that they have in %s.", len(kept), len(card.labels), stored.source
-        )
-        return Start(card, change_classes.with_classes(stored, card.labels))
+    @property
+    def has_trained_head(self) -> bool:
+        """Whether a classifier's, a regression's or a tagger's head comes with the weights."""
+        return self.stored is not None and any(map(self.stored.has, _HEADS))
 
     def build(
         self, make: Callable[[Backbone], HeadedModel], settings: TrainingSettings, strategy: tf.distribute.Strategy

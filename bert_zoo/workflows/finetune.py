@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from bert_zoo import console, kinds
@@ -17,7 +18,7 @@ from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio import files, output_folder
 from bert_zoo.inference.model import Model
 from bert_zoo.inference.predictor import Predictor
-from bert_zoo.inputs import dev_split, tasks
+from bert_zoo.inputs import tasks
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.kinds.base import Dataset, Expected, Kind
 from bert_zoo.kinds.classification import Classification
@@ -26,20 +27,16 @@ from bert_zoo.models.base import HeadedModel
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import model_folder
-from bert_zoo.text import piece_learning, vocabulary
+from bert_zoo.text import piece_learning, template, vocabulary
 from bert_zoo.text.wordpiece import WordPiece
-from bert_zoo.training import acceleration, finetuning_defaults, loop
+from bert_zoo.training import acceleration, dev_rows, finetuning_defaults, lengths, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.selection import Selection
 from bert_zoo.training.starting_point import Start, open_start
 
 _COMMAND = "finetune"
-_DEFAULT_MAX_LENGTH = 128
 _LEARNED_VOCABULARY_SIZE = 8000
-_DEV_FRACTION = 0.1
-_FEWEST_ROWS_TO_SPLIT = 50
-_MOST_DEV_ROWS = 5000
 _TRAINING_ROWS_TO_CHECK = 200
 _FEW_ROWS_A_CLASS = 32
 _SCORES_VERSION = 1
@@ -120,6 +117,7 @@ def prepare(
     train: Any,
     dev: Dataset | None,
     must_check: bool = False,
+    follows_tokens: bool = True,
 ) -> training_run.Training:
     """Checks and builds a run, but writes nothing.
 
@@ -130,12 +128,24 @@ def prepare(
         train: The rows to train on.
         dev: The rows to score. With None, some are held out of `train`.
         must_check: Whether a run with no dev rows ends by checking on its training rows that it has learned.
+        follows_tokens: False for a new run in a study that lacks `dev_rows.FOLLOWS_TOKENS`.
     """
-    start = _with_head(open_start(settings, lambda: _learn_tokenizer(train, settings)), settings, task, train)
+    earlier = None if settings.overwrite else output_folder.earlier_identity(settings.output, _COMMAND)
+    follows_tokens = follows_tokens and dev_rows.follows_tokens(earlier)
+    start = open_start(settings, lambda: _learn_tokenizer(train, settings, earlier))
+    start = _with_head(start, settings, task, train)
+    row_lengths = lengths.UNMEASURED
+    if follows_tokens:
+        start = _as_its_head_was_trained(start)
+        if not task and kinds.of(start.card).takes_long_text and settings.long_text != "windows":
+            row_lengths = lengths.of_rows(start.card.tokenizer, train.examples)
+    start = _with_length(start, settings, task, row_lengths)
     card, kind = start.card, kinds.of(start.card)
     training_run.check_shapes(settings, card)
-    settings = _with_defaults(settings, task, card.encoder, len(train.examples))
-    identity = _identity(settings, start, task, train, dev)
+    row_lengths = row_lengths.clip(max=card.max_length)
+    settings = _with_defaults(settings, task, card.encoder, len(train.examples), row_lengths.mean(), earlier)
+    settings = lengths.with_micro_batches(settings, row_lengths, strategy.num_replicas_in_sync)
+    identity = _identity(settings, start, task, train, dev) | {dev_rows.FOLLOWS_TOKENS: follows_tokens}
     output = training_run.claim(settings, _COMMAND, identity, *_input_paths(settings, task))
     if "long_text" not in output.record["identity"] and settings.long_text != "start":
         raise UserError(f"{settings.output}: its run was begun with --long_text=start. Choose another --output.")
@@ -143,9 +153,14 @@ def prepare(
     is_first_release = "keep" not in output.record["identity"]
     if is_first_release:
         settings = dataclasses.replace(settings, dev_fraction=0, keep="last", metric=None, patience=None)
+    rules = dev_rows.DevRules(card.tokenizer, follows_tokens)
+    if not task:  # a task's published dev set is scored whole
+        dev = rules.unseen(dev, train)
     is_held_out = dev is None
     if is_held_out:
-        train, dev = hold_out(train, settings)
+        train, dev = rules.hold_out(train, settings.dev_fraction, settings.seed)
+    # A task's dev rows give the score that is reported, so by default they choose nothing.
+    dev_chooses = task is None and rules.can_choose(dev)
 
     assert card.max_length is not None
     formatter = kind.formatter(card.max_length)
@@ -158,9 +173,11 @@ def prepare(
     settings = acceleration.settle(settings, card, strategy, output.notes)
     model = start.build(add_head, settings, strategy)
     model.backbone.check_length(card.max_length, "--max_length")
+    if start.has_trained_head:
+        kind.adapt_trained_head(model, formatter, train)
     rows = kind.training_rows(formatter, train, settings.class_weights)
     eval_steps = settings.eval_steps or math.ceil(rows.size / settings.batch_size)
-    selection = _selection(settings, kind, task, dev, eval_steps)
+    selection = _selection(settings, kind, task, dev, dev_chooses, eval_steps)
     metrics = (*card.metrics, selection.metric) if selection else card.metrics
     predictor = Predictor(kind, model, formatter)
     evaluate = predictor.evaluator(dev, metrics) if dev else None
@@ -181,9 +198,8 @@ def prepare(
         elif must_check and kind.has_classes:
             _check_on_training_rows(predictor, train)
 
-    # A task's dev rows give the score that is reported, so nothing is fitted on them. The run's record has the last
-    # word, as a run that was begun before there were temperatures gets none.
-    calibrates = dev is not None and task is None and output.record["identity"].get("calibrate")
+    # The run's record has the last word, as a run that was begun before there were temperatures gets none.
+    calibrates = dev_chooses and output.record["identity"].get("calibrate")
     return training_run.Training(
         model,
         card,
@@ -201,31 +217,50 @@ def prepare(
 def _with_head(start: Start, settings: FinetuneSettings, task: tasks.Task | None, train: Dataset) -> Start:
     """The starting point with the card of the model to be trained, and without a stored head that does not suit it."""
     kind = kinds.to_train(settings, task)
-    usual_length = min(task.max_length if task else _DEFAULT_MAX_LENGTH, start.card.encoder.max_position_embeddings)
     card = dataclasses.replace(
         start.card,
         kind=kind.name,
         template=start.card.plain_template(pair=len(train.examples[0].texts) == 2),
-        max_length=settings.max_length or usual_length,
         long_text=settings.long_text,
         metrics=task.metrics if task else kind.reported_metrics,
         **kind.card_fields(train, task),
     )
-    if start.stored and not kind.reuses_stored_head:
-        return Start(card, start.stored.without("classifier"))
-    return start.for_head(card) if task else start.for_changed_classes(card)
+    return start.for_head(card)
+
+
+def _as_its_head_was_trained(start: Start) -> Start:
+    """Gives a trained classifier's or regression's head its own template and length again."""
+    if not start.has_trained_head or not kinds.of(start.card).takes_long_text:
+        return start
+    assert start.stored is not None
+    card, was = start.card, start.stored.card
+    if was.template and card.template and template.text_count(was.template) == template.text_count(card.template):
+        card = dataclasses.replace(card, template=was.template)
+    return Start(dataclasses.replace(card, max_length=was.max_length), start.stored)
+
+
+def _with_length(start: Start, settings: FinetuneSettings, task: tasks.Task | None, row_lengths: np.ndarray) -> Start:
+    """Sets the card's length: the flag's, the task's, or one that holds rows of `row_lengths` [rows] tokens."""
+    card = start.card
+    least = task.max_length if task else max(lengths.USUAL, card.max_length or 0)
+    max_length = settings.max_length or lengths.to_hold(row_lengths, least, card.encoder.max_position_embeddings)
+    return Start(dataclasses.replace(card, max_length=max_length), start.stored)
 
 
 def _with_defaults(
-    settings: FinetuneSettings, task: tasks.Task | None, encoder: EncoderConfig, rows: int
+    settings: FinetuneSettings,
+    task: tasks.Task | None,
+    encoder: EncoderConfig,
+    rows: int,
+    mean_length: float,
+    earlier: dict[str, Any] | None,
 ) -> FinetuneSettings:
     """Fills in the rate and the epochs. Tasks keep Google's, and so do runs that an earlier release began."""
-    earlier = None if settings.overwrite else output_folder.earlier_identity(settings.output, _COMMAND)
     if task or (earlier is not None and _SIZED_DEFAULTS not in earlier):
         epochs = settings.epochs or finetuning_defaults.GOOGLE_EPOCHS
         rate = finetuning_defaults.GOOGLE_RATE
     else:
-        epochs = settings.epochs or finetuning_defaults.epochs_for(rows, settings.batch_size)
+        epochs = settings.epochs or finetuning_defaults.epochs_for(rows, settings.batch_size, mean_length)
         rate = _sized_rate(encoder, settings.steps or rows * epochs / settings.batch_size, earlier)
     return dataclasses.replace(settings, learning_rate=settings.learning_rate or rate, epochs=epochs)
 
@@ -269,29 +304,19 @@ def _input_paths(settings: FinetuneSettings, task: tasks.Task | None) -> list[ob
     return paths
 
 
-def hold_out(data: Labelled, settings: FinetuneSettings) -> tuple[Labelled, Labelled | None]:
-    """The rows to train on, and the dev rows that `--dev_fraction` takes from them, if any."""
-    row_count, fraction = len(data.examples), settings.dev_fraction
-    if fraction == 0:
-        return data, None
-    if fraction is None:
-        fraction = min(_DEV_FRACTION, _MOST_DEV_ROWS / row_count) if row_count >= _FEWEST_ROWS_TO_SPLIT else 0
-    train, dev = dev_split.hold_out(data, fraction, settings.seed)
-    if dev:
-        log.info("Holding out %d of the %d rows as dev; --dev_fraction=0 trains on all.", len(dev.examples), row_count)
-    else:
-        log.info("%s has too few rows to hold any out as dev, so the last step is kept.", data.path)
-    return train, dev
-
-
 def _selection(
-    settings: FinetuneSettings, kind: Kind, task: tasks.Task | None, dev: Dataset | None, eval_steps: int
+    settings: FinetuneSettings,
+    kind: Kind,
+    task: tasks.Task | None,
+    dev: Dataset | None,
+    dev_chooses: bool,
+    eval_steps: int,
 ) -> Selection | None:
-    """How the best step is chosen, or None to keep the last."""
+    """How the best step is chosen, or None to keep the last. `dev_chooses` is what holds unless a flag says."""
     is_asked_for = settings.keep == "best" or settings.patience or settings.metric
     if is_asked_for and dev is None:
         raise UserError("--keep=best, --metric and --patience need dev rows. Give --dev or a larger --dev_fraction.")
-    if not is_asked_for and (task or dev is None or settings.keep == "last"):
+    if not is_asked_for and (not dev_chooses or settings.keep == "last"):
         return None
     if settings.metric:
         metric = settings.metric
@@ -328,12 +353,11 @@ def _check_on_training_rows(predictor: Predictor, train: Labelled) -> None:
     predictor.evaluator(rows, predictor.kind.reported_metrics)(warn=True)
 
 
-def _learn_tokenizer(train: Dataset, settings: FinetuneSettings) -> WordPiece:
+def _learn_tokenizer(train: Dataset, settings: FinetuneSettings, earlier: dict[str, Any] | None) -> WordPiece:
     log.info("With no --model or --vocab, the vocabulary is learned from %s.", train.path)
     lower_case = settings.lower_case is not False
     texts = [text for example in train.examples for text in (*example.texts, *getattr(example, "choices", ()))]
     # A run that resumes must strip accents and find pieces as it did when it began, whatever today's defaults are.
-    earlier = None if settings.overwrite else output_folder.earlier_identity(settings.output, _COMMAND)
     strip_accents = earlier["tokenizer"].get("strip_accents") if earlier else None
     arguments = (texts, _LEARNED_VOCABULARY_SIZE, lower_case, train.path, strip_accents)
     tokenizer = vocabulary.learn_tokenizer(*arguments)

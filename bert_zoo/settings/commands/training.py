@@ -25,6 +25,7 @@ Strategy = Literal["auto", "one_device", "mirrored", "multi_worker", "tpu"]
 
 PEAK_RATE = "The peak learning rate."
 MULTI_LABEL = "A row has any number of labels, written as a|b, as a JSON list, or in columns like --label_column=a,b."
+_ACCUMULATION = "Split each step into so many micro-batches, to save memory. The result is the same."
 REGRESSION = "The labels are numbers to predict, not classes."
 
 
@@ -41,7 +42,10 @@ class TrainingSettings:
     batch_size: int = setting(32, "Examples in a step, over all devices together.", **limits.BATCH_SIZE)
     learning_rate: float = setting(5e-5, PEAK_RATE, **limits.LEARNING_RATE)
     max_length: int | None = setting(
-        None, "The most tokens in an example. Default: the task's, or 128.", least=3, most=limits.MAX_LENGTH
+        None,
+        "The most tokens in an example. Default: the task's, or enough for the rows, from 128 to the model's limit.",
+        least=3,
+        most=limits.MAX_LENGTH,
     )
     log_steps: int = setting(50, "Steps between lines of metrics.jsonl.", **limits.INTERVAL)
     checkpoint_steps: int = setting(1000, "Steps between checkpoints.", **limits.INTERVAL)
@@ -55,7 +59,7 @@ class TrainingSettings:
         "auto", "The type of number to train in. auto is bfloat16 where the device makes that faster, or else float32."
     )
     accumulation: int = setting(
-        1, "Split each step into so many micro-batches, to save memory. The result is the same.", **limits.BATCH_SIZE
+        None, f"{_ACCUMULATION} Default: 1, or more if your rows have 256 tokens or more.", **limits.BATCH_SIZE
     )
     xla: bool | None = setting(
         None, "Compile the step with XLA, for a few fixed shapes. Default: on a GPU. A TPU always does."
@@ -134,6 +138,7 @@ class PretrainSettings(StartSettings):
     )
     adam_beta1: float = setting(0.9, "How much of Adam's first moment is kept at each step.", least=0, below=1)
     adam_beta2: float = setting(0.999, "How much of Adam's second moment is kept at each step.", least=0, below=1)
+    accumulation: int = setting(1, _ACCUMULATION, **limits.BATCH_SIZE)
     max_eval_steps: int = setting(100, "The most batches to evaluate on at each checkpoint.", **limits.INTERVAL)
 
 

@@ -11,7 +11,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, output_folder
 from bert_zoo.fileio.paths import locate
 from bert_zoo.settings.commands import CompareSettings
-from bert_zoo.training import acceleration
+from bert_zoo.training import acceleration, dev_rows
 from bert_zoo.training import run as training_run
 from bert_zoo.workflows.compare import entrants, folder, lineup, rate_search, report, summary
 from bert_zoo.workflows.compare.entrants import Entrant
@@ -38,8 +38,8 @@ def run(settings: CompareSettings) -> dict[str, Any]:
     share = _parse_share(settings.share)
     _check(settings)
     listed = entrants.listed(settings)
-    trial = Trial(_with_earlier_casing(rate_search.with_defaults(settings)))
     earlier_identity = None if settings.overwrite else output_folder.earlier_identity(settings.output, _COMMAND)
+    trial = Trial(_with_earlier_casing(rate_search.with_defaults(settings)), dev_rows.follows_tokens(earlier_identity))
     search = rate_search.wanted(trial, earlier_identity)
     output = _claim(trial, search, baseline=listed[0].name)
     known = folder.read_encoders(output.path) if output.resuming else {}
@@ -104,6 +104,7 @@ def _claim(trial: Trial, search: RateSearch | None, baseline: str) -> output_fol
         "baseline": baseline,
         "train_sha256": trial.train.fingerprint(),
         "dev_sha256": trial.dev.fingerprint(),
+        dev_rows.FOLLOWS_TOKENS: True,
     }
     if search:
         identity |= {

@@ -11,7 +11,6 @@ from bert_zoo.errors import Diverged, UserError
 from bert_zoo.fileio import files
 from bert_zoo.settings.commands import CompareSettings
 from bert_zoo.training import run as training_run
-from bert_zoo.workflows import finetune
 from bert_zoo.workflows.compare import folder
 from bert_zoo.workflows.compare.entrants import Entrant
 from bert_zoo.workflows.compare.folder import Record
@@ -44,7 +43,7 @@ def wanted(trial: Trial, earlier_identity: Mapping[str, Any] | None) -> "RateSea
     if earlier_identity is not None and "rate_factors" not in earlier_identity:
         log.info("This comparison was begun without a search of rates, so it goes on without one.")
         return None
-    _, held_out = finetune.hold_out(trial.train, trial.finetune_settings)
+    _, held_out = trial.hold_out(trial.train)
     if held_out is None:
         log.info("There are too few rows to search rates on, so all encoders get the same ones.")
         return None
@@ -66,7 +65,7 @@ class RateSearch:
     def __init__(self, trial: Trial, factors: Sequence[float], keep_warmup: bool) -> None:
         self._settings = trial.settings
         self.factors = sorted(set(factors))
-        train, held_out = finetune.hold_out(trial.train, trial.finetune_settings)
+        train, held_out = trial.hold_out(trial.train)
         if held_out is None:
             raise UserError(f"{train.path}: too few rows to hold some out for --rate_factors. Leave that flag out.")
         self._short_trial = trial.shortened(trial.settings.search_length, train, held_out, keep_warmup)

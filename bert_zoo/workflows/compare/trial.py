@@ -19,6 +19,7 @@ from bert_zoo.settings.commands import CompareSettings, FinetuneSettings, Pretra
 from bert_zoo.training import checkpoints, metrics_log
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
+from bert_zoo.training.dev_rows import DevRules
 from bert_zoo.training.selection import LOWER_IS_BETTER
 from bert_zoo.workflows import finetune, pretrain
 from bert_zoo.workflows.compare import folder, significance
@@ -33,7 +34,12 @@ _NOT_PASSED_ON = ("config", "overwrite", "steps", "warmup_steps")
 class Trial:
     """The rows, the metric and the devices that every encoder is tried on.
 
+    Args:
+        settings: The comparison's settings.
+        follows_tokens: As for `DevRules`.
+
     Attributes:
+        dev_rules: How the dev rows are kept apart from the training rows.
         finetune_settings: Those of the comparison's settings that `finetune` has too.
         task: The task that the rows belong to, unless they are the user's own.
         train: The rows to fine-tune on.
@@ -41,7 +47,7 @@ class Trial:
         metric: The score to compare, of which higher is better.
     """
 
-    def __init__(self, settings: CompareSettings) -> None:
+    def __init__(self, settings: CompareSettings, follows_tokens: bool = True) -> None:
         self.settings = settings
         self._share_of_full_run: float | None = None  # set only in a short trial that keeps a full run's warm-up
         self._strategy = strategies.create(settings, one_process="A comparison")
@@ -50,8 +56,11 @@ class Trial:
         kind = kinds.to_train(self.finetune_settings, self.task)
         if not issubclass(kind, TableKind):
             raise UserError(f"--task={settings.task}: `compare` takes classes or scores, not a reading task.")
+        self.dev_rules = DevRules(None, follows_tokens)
+        if not self.task:
+            dev = self.dev_rules.unseen(dev, train)
         if dev is None:
-            train, dev = finetune.hold_out(train, self.finetune_settings)
+            train, dev = self.hold_out(train)
         if dev is None or len(dev.examples) < _FEWEST_DEV_ROWS:
             raise UserError(f"{train.path}: too few rows to compare on. Give --dev, with {_FEWEST_DEV_ROWS} or more.")
         self.train: Labelled = train
@@ -61,6 +70,10 @@ class Trial:
         self.metric = settings.metric or default_metric
         if self.metric not in comparable:
             raise UserError(f"--metric: '{self.metric}' cannot be compared here. {suggest(self.metric, comparable)}")
+
+    def hold_out(self, rows: Labelled) -> tuple[Labelled, Labelled | None]:
+        """Splits rows as `finetune` does when it has no dev file."""
+        return self.dev_rules.hold_out(rows, None, self.settings.seed)
 
     def with_rates_times(self, factor: float) -> "Trial":
         """This trial, with the learning rates of both stages multiplied by `factor`."""
@@ -143,7 +156,8 @@ class Trial:
             dev_fraction=0,
             metric=None,
         )
-        return finetune.prepare(settings, self._strategy, self.task, self.train, None)
+        follows_tokens = self.dev_rules.follows_tokens
+        return finetune.prepare(settings, self._strategy, self.task, self.train, None, follows_tokens=follows_tokens)
 
     def _warmup(self, steps: int, given: int | None) -> int | None:
         """The warm-up of a stage of so many `steps`. None stands for the usual tenth of them."""

@@ -14,7 +14,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, output_folder
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inference.model import Model
-from bert_zoo.inputs import batching, table
+from bert_zoo.inputs import batching, duplicates, table
 from bert_zoo.inputs.examples import Example
 from bert_zoo.kinds.base import TrainingRows
 from bert_zoo.settings.commands import DistillSettings
@@ -90,7 +90,12 @@ def _read(settings: DistillSettings, teacher: LoadedModel) -> _Texts:
         )
     random.Random(settings.seed).shuffle(distinct)
     held_out = min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(distinct)))
-    return _Texts(str(source.name), distinct[held_out:], distinct[:held_out])
+    keys = duplicates.by_tokens(teacher.card.tokenizer, distinct)
+    trained_on = set(keys[held_out:])
+    unseen = [example for example, key in zip(distinct[:held_out], keys, strict=False) if key not in trained_on]
+    if not unseen:
+        raise UserError(f"{source.name}: its texts have so few different tokens that none can be held out to check on.")
+    return _Texts(str(source.name), distinct[held_out:], unseen)
 
 
 def _start(settings: DistillSettings, teacher: LoadedModel, texts: _Texts) -> tuple[Start, student.Choice | None]:

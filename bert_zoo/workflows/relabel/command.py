@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import random
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, output_file, output_folder, paths
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import labelled, table
+from bert_zoo.inputs import duplicates, labelled, table
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.settings import schema
 from bert_zoo.settings.commands import FinetuneSettings, RelabelSettings
@@ -49,17 +50,17 @@ def run(settings: RelabelSettings) -> Path:
     return output
 
 
-def folds(data: Labelled, count: int, seed: int) -> np.ndarray:
-    """Each row's fold. Classes are spread evenly. Rows with the same text share a fold, so none vouches for another."""
-    first_label = {example.texts: example.label for example in reversed(data.examples)}
+def folds(data: Labelled, count: int, seed: int, keys: Sequence[Hashable]) -> np.ndarray:
+    """Each row's fold. Classes are spread evenly. Rows with equal `keys` share a fold, so none vouches for another."""
+    first_label = {key: example.label for key, example in zip(keys[::-1], data.examples[::-1], strict=True)}
     if len(first_label) < count:
         raise UserError(f"{data.path}: it has {len(first_label)} distinct texts, too few for --folds={count}.")
-    texts_by_label = collections.defaultdict(list)
-    for texts in random.Random(seed).sample(list(first_label), len(first_label)):
-        texts_by_label[first_label[texts]].append(texts)
-    class_after_class = [texts for class_texts in texts_by_label.values() for texts in class_texts]
-    fold_of_texts = {texts: position % count for position, texts in enumerate(class_after_class)}
-    return np.array([fold_of_texts[example.texts] for example in data.examples])
+    keys_by_label = collections.defaultdict(list)
+    for key in random.Random(seed).sample(list(first_label), len(first_label)):
+        keys_by_label[first_label[key]].append(key)
+    class_after_class = [key for class_keys in keys_by_label.values() for key in class_keys]
+    fold_of_key = {key: position % count for position, key in enumerate(class_after_class)}
+    return np.array([fold_of_key[key] for key in keys])
 
 
 def _list_suspects(settings: RelabelSettings, output: Path) -> None:
@@ -67,8 +68,9 @@ def _list_suspects(settings: RelabelSettings, output: Path) -> None:
         raise UserError(f"{output}: the list is written as CSV, so give it the ending .csv.")
     strategy = strategies.create(settings, one_process="`relabel`")
     data = labelled.read_file(settings.input, settings)
-    fold_of_row = folds(data, settings.folds, settings.seed)
     start = loading.open_model(str(settings.model), with_pipeline=False)
+    keys = duplicates.by_tokens(start.card.tokenizer, data.examples)
+    fold_of_row = folds(data, settings.folds, settings.seed, keys)
     if kinds.has_task_head(start.card):
         log.warning(
             "%s is fine-tuned. If it has seen these rows it will agree with their errors, so start from the "
@@ -82,7 +84,7 @@ def _list_suspects(settings: RelabelSettings, output: Path) -> None:
     work = output_folder.join(output.with_name(f".{output.name}.folds"), "relabel", [settings.model])
     with work.held():
         work.start()
-        folds_folder = work.path / _folds_name(settings, data, start)
+        folds_folder = work.path / _folds_name(settings, data, start, len(set(keys)))
         probabilities = _out_of_fold(settings, strategy, data, fold_of_row, folds_folder)
     suspects = _suspects(probabilities, data)
     corrections.write(output, data, suspects)
@@ -100,8 +102,10 @@ def _list_suspects(settings: RelabelSettings, output: Path) -> None:
         )
 
 
-def _folds_name(settings: RelabelSettings, data: Labelled, start: StoredModel) -> str:
-    hashed = {name: getattr(settings, name) for name in _HASHED_SETTINGS}
+def _folds_name(settings: RelabelSettings, data: Labelled, start: StoredModel, distinct_rows: int) -> str:
+    hashed = {name: getattr(settings, name) for name in _HASHED_SETTINGS} | {"accumulation": settings.accumulation or 1}
+    if distinct_rows != len(set(duplicates.by_spelling(data.examples))):  # folds that part duplicates are of no use
+        hashed["distinct_rows"] = distinct_rows
     if settings.lower_case is not None:
         hashed["lower_case"] = settings.lower_case
     return files.digest_json([hashed, settings.folds, data.fingerprint(), files.digest(start.weight_files)])[:12]
