@@ -12,6 +12,7 @@ from typing import NamedTuple
 from bert_zoo.inputs import labelled, tasks
 
 _SHOTS = 16
+_FIRST_SEED = 13
 _MOST_POOL_ROWS = 500
 _MOST_TEST_ROWS = 500
 
@@ -33,7 +34,7 @@ def _shuffled(rows: Sequence[Row], seed: int) -> list[Row]:
     return random.Random(seed).sample(rows, len(rows))
 
 
-def _draw(source: Sequence[Row], test: Sequence[Row], seed: int, shots: int = _SHOTS) -> Case:
+def draw(source: Sequence[Row], test: Sequence[Row], seed: int, shots: int = _SHOTS) -> Case:
     """`shots` rows of each class, and a pool in the shares that the source has."""
     rows = _shuffled(source, seed)
     seen = collections.Counter[str]()
@@ -50,7 +51,7 @@ def _draw(source: Sequence[Row], test: Sequence[Row], seed: int, shots: int = _S
 def _from_halves(rows: Sequence[Row], seed: int, shots: int = _SHOTS) -> Case:
     """A fixed half gives the labelled rows and the pool. The other half is only ever scored."""
     mixed = _shuffled(rows, 0)
-    return _draw(mixed[: len(mixed) // 2], mixed[len(mixed) // 2 :], seed, shots)
+    return draw(mixed[: len(mixed) // 2], mixed[len(mixed) // 2 :], seed, shots)
 
 
 def _lines(path: Path) -> list[str]:
@@ -62,20 +63,39 @@ def _csv_rows(path: Path) -> list[list[str]]:
         return list(csv.reader(file))
 
 
-def _parallel_lines(folder: Path) -> list[Row]:
+def parallel_lines(folder: Path) -> list[Row]:
     return [Row(*pair) for pair in zip(_lines(folder / "seq.in"), _lines(folder / "label"), strict=True)]
 
 
+def clinc150_splits(data: Path) -> dict[str, list[Row]]:
+    splits = json.loads((data / "intents/clinc150/data_full.json").read_text("utf-8"))
+    return {name: [Row(*pair) for pair in pairs] for name, pairs in splits.items()}
+
+
+def film_reviews(data: Path, split: str) -> list[Row]:
+    reviews = json.loads((data / f"own/imdb/{split}.json").read_text("utf-8"))
+    return [Row(review["ori"], ("positive", "negative")[int(review["label"])]) for review in reviews.values()]
+
+
+def _five_shots(published: Path, all_rows: Sequence[Row], seed: int) -> list[Row]:
+    """The published 5-shot split for the first of the usual seeds, and a draw of as many rows for any other."""
+    return parallel_lines(published) if seed == _FIRST_SEED else draw(all_rows, [], seed, shots=5).train
+
+
 def _banking77(data: Path, seed: int) -> Case:
-    """The published 5-shot split, which no seed changes, with the validation texts as the pool."""
-    return Case(*(_parallel_lines(data / "intents/banking77" / split) for split in ("train_5", "valid", "test")))
+    """Five rows of each class, with the validation texts as the pool."""
+    train, pool, test = (parallel_lines(data / "intents/banking77" / split) for split in ("train", "valid", "test"))
+    return Case(_five_shots(data / "intents/banking77/train_5", train, seed), pool, test)
 
 
 def _clinc150(data: Path, seed: int) -> Case:
     """As for Banking77. The out-of-scope rows are left out."""
-    splits = json.loads((data / "intents/clinc150/data_full.json").read_text("utf-8"))
-    pool, test = ([Row(*pair) for pair in splits[name]] for name in ("val", "test"))
-    return Case(_parallel_lines(data / "intents/clinc150/train_5"), pool, test)
+    splits = clinc150_splits(data)
+    return Case(_five_shots(data / "intents/clinc150/train_5", splits["train"], seed), splits["val"], splits["test"])
+
+
+def _imdb_reviews(data: Path, seed: int) -> Case:
+    return draw(film_reviews(data, "dev"), film_reviews(data, "test"), seed)
 
 
 def _ag_news(data: Path, seed: int) -> Case:
@@ -108,7 +128,7 @@ def _paper_task(folder: str, names: str, data: Path, seed: int) -> Case:
         examples = labelled.read_task(task, str(data / "lm-bff" / folder), split).examples
         return [Row(example.texts[0], name_of[str(example.label)]) for example in examples if example.texts[0].strip()]
 
-    return _draw(read("train"), read(task.report), seed)
+    return draw(read("train"), read(task.report), seed)
 
 
 def _sst2_with_pool(negative: int, positive: int, data: Path, seed: int) -> Case:
@@ -127,6 +147,7 @@ CASES: dict[str, Callable[[Path, int], Case]] = {
     "imdb_sentences": functools.partial(_review_sentences, "imdb_labelled.txt"),
     "yelp": functools.partial(_review_sentences, "yelp_labelled.txt"),
     "waimai": _waimai,
+    "imdb_reviews": _imdb_reviews,
     "sst2": functools.partial(_paper_task, "SST-2", "negative,positive"),
     "sst2_skewed_pool": functools.partial(_sst2_with_pool, 25, 225),
     "sst2_no_pool": functools.partial(_sst2_with_pool, 0, 0),
