@@ -27,6 +27,11 @@ def pad(rows: Rows) -> dict[str, tf.Tensor]:
     return batch
 
 
+def pad_in_order_of_length(rows: Rows) -> dict[str, tf.Tensor]:
+    """As `pad`, but with the shortest row first, so that each micro-batch gets rows of similar length."""
+    return pad(take(rows, tf.argsort(rows["token_ids"].row_lengths(), stable=True)))
+
+
 def take(rows: Rows, index: tf.Tensor) -> Rows:
     """The rows whose numbers are in `index`."""
     return {key: tf.gather(value, index) for key, value in rows.items()}

@@ -83,6 +83,15 @@ def cut_to(length: int, view: View) -> View:
     return {key: values[..., :length] if key in _ONE_VALUE_A_TOKEN else values for key, values in view.items()}
 
 
+def call_without_spare_padding(function: Callable[[Any], Any], micro_batch: Any) -> Any:
+    """Calls `function` on a micro-batch that is padded only to its own longest row. Attention pays for padding."""
+
+    def cut(view: View) -> View:
+        return cut_to(tf.reduce_max(tf.math.count_nonzero(view["padding_mask"], axis=1, dtype=tf.int32)), view)
+
+    return function(each_view(cut, micro_batch))
+
+
 def _with_width(values: tf.Tensor, width: int) -> tf.Tensor:
     """Cuts or zero-pads the last axis."""
     leading_axes = values.shape[:-1]

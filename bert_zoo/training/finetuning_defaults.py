@@ -34,8 +34,8 @@ def may_collapse(layers: int, steps: float) -> bool:
 def epochs_for(rows: int, batch_size: int, mean_length: float = 0) -> float:
     """Google's three passes, and more over a file so small that three would be only a few steps.
 
-    A row of `mean_length` tokens counts as several usual ones, so that long rows do not multiply the time.
+    A step's time grows with up to the square of its rows' `mean_length`, so long rows get as many fewer steps.
     """
-    usual_rows = rows * max(1, mean_length / lengths.USUAL)
+    usual_rows = rows * max(1, mean_length / lengths.USUAL) ** 2
     epochs_for_enough_steps = math.ceil(_ENOUGH_STEPS * batch_size / usual_rows)
     return max(GOOGLE_EPOCHS, min(_MOST_EPOCHS, epochs_for_enough_steps))

@@ -18,7 +18,7 @@ from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio import files, output_folder
 from bert_zoo.inference.model import Model
 from bert_zoo.inference.predictor import Predictor
-from bert_zoo.inputs import tasks
+from bert_zoo.inputs import batching, tasks
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.kinds.base import Dataset, Expected, Kind
 from bert_zoo.kinds.classification import Classification
@@ -29,7 +29,7 @@ from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import model_folder
 from bert_zoo.text import piece_learning, template, vocabulary
 from bert_zoo.text.wordpiece import WordPiece
-from bert_zoo.training import acceleration, dev_rows, finetuning_defaults, lengths, loop
+from bert_zoo.training import acceleration, dev_rows, feeding, finetuning_defaults, lengths, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.selection import Selection
@@ -176,6 +176,9 @@ def prepare(
     if start.has_trained_head:
         kind.adapt_trained_head(model, formatter, train)
     rows = kind.training_rows(formatter, train, settings.class_weights)
+    if settings.accumulation > 1 and row_lengths.any():
+        rows = rows._replace(pad=batching.pad_in_order_of_length)
+        model.call_on_micro_batch = feeding.call_without_spare_padding
     eval_steps = settings.eval_steps or math.ceil(rows.size / settings.batch_size)
     selection = _selection(settings, kind, task, dev, dev_chooses, eval_steps)
     metrics = (*card.metrics, selection.metric) if selection else card.metrics
