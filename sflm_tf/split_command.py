@@ -15,7 +15,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, output_folder
 from bert_zoo.fileio.paths import locate
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import label_spellings, labelled, table, tasks
+from bert_zoo.inputs import duplicates, label_spellings, labelled, table, tasks
 from bert_zoo.inputs.examples import Example, ExampleFile
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.rows import Row, is_blank
@@ -31,7 +31,8 @@ def run(settings: SplitSettings) -> Path:
     file, data = _read(settings, task)
     score_range = task.score_range if task else ()
     mu = _default_mu(data, score_range, settings.shots) if settings.mu is None else settings.mu
-    split = splits.draw(data, score_range, settings.shots, mu, settings.seed)
+    keys_of = None if task else duplicates.by_words
+    split = splits.draw(data, score_range, settings.shots, mu, settings.seed, keys_of=keys_of)
 
     texts = _train_and_dev_files(file, split, task, settings.encoding)
     if split.pool:

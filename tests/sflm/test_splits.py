@@ -105,3 +105,11 @@ def test_refusals_lose_nothing(sample, sflm, tmp_path):
     sflm("split", **flags).refused("train.csv", "edited")
     sflm("split", **flags, seed=1).refused("seed was 0")
     assert helpers.contents(flags["output"]) == before
+
+
+def test_a_users_dev_rows_repeat_no_training_row(tmp_path):
+    rows = [{"text": spelling, "label": "ab"[row % 2]} for row in range(16) for spelling in (f"no {row}", f"No {row}")]
+    sflm_tf.split(input=rows, shots=4, mu=1, output=tmp_path)
+    train, dev = (helpers.json_lines((tmp_path / f"{name}.jsonl").read_text()) for name in ("train", "dev"))
+    assert len(dev) == 8
+    assert not {row["text"].lower() for row in train} & {row["text"].lower() for row in dev}
