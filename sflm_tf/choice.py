@@ -6,11 +6,10 @@ docs/few-shot.md gives the rules, and docs/results.md how well they do.
 import dataclasses
 from typing import NamedTuple
 
-import chardet
-
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.store import loading
+from bert_zoo.text import language
 from sflm_tf import linear
 from sflm_tf.data import Data
 from sflm_tf.prompts.syntax import CHINESE_WORD
@@ -31,6 +30,9 @@ _ENGLISH = _Models("English", "hf://FacebookAI/roberta-base", "hf://sentence-tra
 _CHINESE = _Models("Chinese", "hf://google-bert/bert-base-chinese", _MULTILINGUAL_SENTENCES)
 _OTHER = _Models("neither English nor Chinese", "hf://FacebookAI/xlm-roberta-base", _MULTILINGUAL_SENTENCES)
 _BY_LANGUAGE_CODE = {"en": _ENGLISH, "zh": _CHINESE}
+# A run that resumes keeps its models, whatever its language is now found to be. It has stored only their sizes.
+_BY_VOCABULARY_SIZE = {50_265: _ENGLISH, 30_527: _ENGLISH, 21_128: _CHINESE, 250_002: _OTHER, 250_037: _OTHER}
+_POOL_ROWS_TO_TELL_THE_LANGUAGE = 200
 
 _MOST_CLASSES_FOR_A_PROMPT = 10
 # Whoever changes one of these has a prompt in mind. A linear head has no use for them.
@@ -79,12 +81,15 @@ def settle(settings: TrainSettings, data: Data, must_be_one_prompt: bool = False
 
 
 def _models_for(settings: TrainSettings, data: Data) -> _Models:
-    """Goes by the language of the labelled rows. A zero-shot run has only its template to go by."""
+    """Goes by the language of the rows. A zero-shot run has only its template to go by."""
     if data.train is None:
         template = settings.template or (data.task.prompt.template if data.task and data.task.prompt else "")
         return _CHINESE if CHINESE_WORD.search(template) else _ENGLISH
-    all_text = "\n".join(text for example in data.train.examples for text in example.texts)
-    return _BY_LANGUAGE_CODE.get(chardet.detect(all_text.encode())["language"] or "", _OTHER)
+    earlier = earlier_identity(settings)
+    if earlier and not settings.model and earlier["encoder"]["vocab_size"] in _BY_VOCABULARY_SIZE:
+        return _BY_VOCABULARY_SIZE[earlier["encoder"]["vocab_size"]]
+    rows = [*data.train.examples, *data.pool_sample(_POOL_ROWS_TO_TELL_THE_LANGUAGE)]
+    return _BY_LANGUAGE_CODE.get(language.of([text for row in rows for text in row.texts]), _OTHER)
 
 
 def _method(settings: TrainSettings, data: Data, models: _Models, must_be_one_prompt: bool) -> tuple[TrainMethod, str]:

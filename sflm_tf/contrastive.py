@@ -16,7 +16,7 @@ from bert_zoo.text.template import Rows
 from bert_zoo.training import strategy as strategies
 from bert_zoo.training.optimizer import Schedule
 from sflm_tf import linear
-from sflm_tf.job import ADAM
+from sflm_tf.model import ADAM
 from sflm_tf.settings import TrainSettings
 
 _TRAINED_BLOCKS = 3

@@ -37,7 +37,8 @@ class Data:
     Attributes:
         labels: The classes in order, or none for regression.
         train: The labelled rows, or None for zero-shot.
-        dev: The rows on which the best step is chosen, if there are any.
+        dev: The rows to score during training, if there are any.
+        dev_chooses: Whether those are enough to choose the best step, and to fit a temperature.
         pool: The unlabeled rows. They are bare texts, so no label of theirs can leak into training.
         pseudo_labelled: Rows that are trained on as if they were labelled.
         task: The task that the rows belong to, unless they are the user's own.
@@ -46,6 +47,7 @@ class Data:
     labels: tuple[str, ...]
     train: Labelled | None
     dev: Labelled | None = None
+    dev_chooses: bool = True
     pool: Sequence[Texts] = ()
     pseudo_labelled: Sequence[PseudoLabelled] = ()
     task: tasks.Task | None = None

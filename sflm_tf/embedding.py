@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 
 import numpy as np
-import scipy.stats
 import tensorflow as tf
 
 from bert_zoo import kinds
@@ -15,10 +14,10 @@ from bert_zoo.inputs import batching
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.store import model_folder
 from bert_zoo.text.template import Formatter
-from bert_zoo.training import hardware
+from bert_zoo.training import hardware, lengths
 from bert_zoo.training.cluster import Cluster
 from bert_zoo.training.starting_point import Start
-from sflm_tf import contrastive, job, linear, shares, vectors
+from sflm_tf import contrastive, cross_validation, job, linear, shares, vectors
 from sflm_tf.data import Data
 from sflm_tf.settings import TrainSettings
 from sflm_tf.start import RunStart, earlier_identity
@@ -69,13 +68,14 @@ def _learn(
     pool = data.pool_sample(MOST_POOL_ROWS)
     problem = dataclasses.replace(vectors.of_sentences(backbone, formatter, data, pool), shares=known_shares)
     fitted = linear.fit(problem)
+    cross_validation.log_estimate(fitted.left_out)
     if not settings.contrastive_steps:
-        log_estimate("The model", fitted)
         return fitted.head
 
-    log_estimate("Before its encoder is tuned, the model", fitted)
     assert data.train is not None
-    rows = formatter(batching.text_columns([*data.train.examples, *vectors.names_as_rows(data)]))
+    # A batch of the contrastive loss cannot be split, so its memory is bounded by reading only each text's start.
+    short_formatter = Formatter(formatter.tokenizer, formatter.template, min(formatter.max_length, lengths.USUAL))
+    rows = short_formatter(batching.text_columns([*data.train.examples, *vectors.names_as_rows(data)]))
     contrastive.tune(backbone, rows, problem, settings.contrastive_steps, settings)
     return linear.refit(problem, fitted, after=vectors.of_sentences(backbone, formatter, data, pool))
 
@@ -88,20 +88,3 @@ def build(start: Start, settings: TrainSettings) -> tuple[Classifier, Formatter]
     assert isinstance(model, Classifier)
     model.backbone.check_length(card.max_length, "--max_length")
     return model, kinds.of(card).formatter(card.max_length)
-
-
-def log_estimate(subject: str, fitted: linear.Fit) -> None:
-    """Logs the cross-validated accuracy of a head, with Wilson's 95% interval."""
-    if fitted.accuracy is None:
-        log.info("With one row for each class, there is nothing to estimate accuracy on.")
-        return
-    rows = fitted.checked_rows
-    interval = scipy.stats.binomtest(round(fitted.accuracy * rows), rows).proportion_ci(method="wilson")
-    log.info(
-        "%s gets about %.0f%% right (%.0f%% to %.0f%%), by cross-validation on your %d labelled rows.",
-        subject,
-        100 * fitted.accuracy,
-        100 * interval.low,
-        100 * interval.high,
-        rows,
-    )

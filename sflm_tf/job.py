@@ -16,20 +16,16 @@ from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import batching
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.template import Formatter
-from bert_zoo.training import acceleration, feeding, loop
+from bert_zoo.training import acceleration, dev_rows, feeding, lengths, loop
 from bert_zoo.training import run as training_run
-from bert_zoo.training.optimizer import BertAdam
 from bert_zoo.training.selection import Selection
-from sflm_tf import augment, shares, splits
+from sflm_tf import augment, prompt_calibration, shares
 from sflm_tf.batches import Batches
+from sflm_tf.cross_validation import LeftOut
 from sflm_tf.data import Data
-from sflm_tf.model import SFLM
+from sflm_tf.model import ADAM, SFLM, prompt_model
 from sflm_tf.settings import SELF_TRAINING, TrainSettings
 from sflm_tf.start import COMMAND, RunStart
-
-# The paper's optimizer is plain Adam, unlike BERT's.
-ADAM = functools.partial(BertAdam, decay_rate=0.0, epsilon=1e-8, bias_correction=True)
 
 _DEFAULT_EPOCHS = 4
 _FEWEST_DEFAULT_STEPS = 80
@@ -42,7 +38,7 @@ _DECISIVE = ("method", "mu", "train_layers", "eval_steps", "prior", *SELF_TRAINI
 def claim(settings: TrainSettings, data: Data, start: RunStart, **more_identity: Any) -> output_folder.Output:
     """Checks that `--output` is free for this run, or holds this very run."""
     identity = {name: getattr(settings, name) for name in _DECISIVE} | start.identity | data.identity() | more_identity
-    identity["calibrate"] = True
+    identity |= {"calibrate": settings.calibrate, dev_rows.FOLLOWS_TOKENS: start.follows_tokens}
     models = (settings.model, settings.sentence_model, settings.similarity_filter)
     return training_run.claim(settings, COMMAND, identity, *models, settings.train, settings.dev, settings.unlabeled)
 
@@ -75,7 +71,9 @@ class Job:
         self.card = start.start.card
         self.output = output or claim(settings, data, start)
         settings = acceleration.settle(settings, self.card, strategy, self.output.notes)
+        settings = lengths.with_micro_batches(settings, start.row_lengths, strategy.num_replicas_in_sync)
         self.settings = settings
+        self._start = start
         self._data = data
         self._strategy = strategy
         self._kind = kinds.of(self.card)
@@ -84,6 +82,8 @@ class Job:
         known_shares = shares.known(settings, data)
         self.model: Any = start.start.build(self._add_head, settings, strategy)
         self.model.backbone.check_length(self.card.max_length, "--max_length")
+        if settings.accumulation > 1 and start.row_lengths.any():
+            self.model.call_on_micro_batch = feeding.call_without_spare_padding
         if known_shares is not None and settings.method != "ft":
             self.model.gate.prior = tuple(known_shares.tolist())
         elif self._self_trains and settings.alignment:
@@ -112,17 +112,20 @@ class Job:
             return functools.partial(batching.training_batches, rows, settings.batch_size, settings.seed, True)
         return Batches(settings, self._data, self._formatter, self.model.demonstrations, self._supervised_steps).dataset
 
-    def train(self, calibrate: bool = False) -> None:
+    def train(self, calibrate: bool = False, partner: LeftOut | None = None) -> None:
         """Trains the model, or resumes its run, and writes it to the output folder.
 
-        With `calibrate`, any dev rows fit a temperature, unless the run was begun before there were temperatures.
+        Args:
+            calibrate: Whether it gets a temperature, unless `--nocalibrate` was given or the run was begun without.
+            partner: The cross-validated answers of a linear head that helped to label the rows.
         """
         settings, dev, metrics = self.settings, self._data.dev, self._data.metrics
         predictor = Predictor(self._kind, self.model, self._formatter)
         score_on_dev, selection = None, None
         if dev and self.steps:
-            log.info("The %d dev rows choose the step to keep, so they count as labels spent.", len(dev.targets))
             score_on_dev = predictor.evaluator(dev, metrics)
+        if dev and self.steps and self._data.dev_chooses:
+            log.info("The %d dev rows choose the step to keep, so they count as labels spent.", len(dev.targets))
             selection = Selection(metrics[0], first_best=True)
 
         def evaluate() -> dict[str, float]:
@@ -143,9 +146,19 @@ class Job:
         training = training_run.Training(
             self.model, self.card, settings, self.output, self._strategy, plan, warmup=0, optimizer=ADAM
         )
-        if calibrate and score_on_dev and self.output.record["identity"].get("calibrate"):
-            training = dataclasses.replace(training, calibrate=functools.partial(predictor.calibrate, dev))
+        if calibrate and self.steps and self.output.record["identity"].get("calibrate"):
+            fit_temperature = functools.partial(self.cross_validated, partner)
+            if selection:
+                fit_temperature = functools.partial(predictor.calibrate, dev)
+            training = dataclasses.replace(training, calibrate=fit_temperature)
         training_run.fit(training)
+
+    def cross_validated(self, partner: LeftOut | None = None) -> ModelCard:
+        """The card of the trained model, with a temperature if it is a prompt for classes."""
+        if self.settings.method == "ft" or not self._data.labels:
+            return self.card
+        predictor = Predictor(self._kind, self.model, self._formatter)
+        return prompt_calibration.calibrated(predictor, self.settings, self._data, self._start.start, partner)
 
     def check_pseudo_labels(self) -> None:
         """Warns, at most once, if self-training accepts no pseudo-label or nearly all of one class."""
@@ -186,14 +199,6 @@ class Job:
             return prompt_model(backbone, self.card, self._formatter, self.settings)
         backbone.freeze_all_but_top(self.settings.train_layers)
         return Classifier(backbone, len(self.card.labels), drop_first=self.card.family.drops_before_pooler)
-
-
-def prompt_model(backbone: Backbone, card: ModelCard, formatter: Formatter, settings: TrainSettings) -> SFLM:
-    """The trainable model of the prompt that `card` holds. It takes the pool's classes to be equally common."""
-    assert card.prompt is not None
-    backbone.freeze_all_but_top(settings.train_layers)
-    class_names = card.labels or splits.HALVES
-    return SFLM(backbone, card.prompt, formatter, settings, dict.fromkeys(class_names, 1 / len(class_names)))
 
 
 def default_steps(settings: TrainSettings, data: Data, epochs: int = _DEFAULT_EPOCHS) -> int:

@@ -12,7 +12,8 @@ import numpy as np
 import scipy.linalg
 import scipy.special
 
-from bert_zoo.metrics import calibration
+from sflm_tf import cross_validation
+from sflm_tf.cross_validation import LeftOut
 
 FEWEST_POOL_ROWS = 50  # a smaller pool says too little about its neighbours and its shares
 FEW_CLASSES = 10
@@ -38,6 +39,7 @@ class Problem:
         pool: Those of the unlabeled rows, [U, D].
         names: Those of the classes' names, [C, D], if the names mean something. Each counts as one more labelled row.
         shares: Each class's share of the pool, [C]. With None, the shares are estimated.
+        groups: Numbers the labelled rows so that duplicates share a number, [rows]. With None, there are none.
     """
 
     labelled: np.ndarray
@@ -45,6 +47,11 @@ class Problem:
     pool: np.ndarray
     names: np.ndarray | None = None
     shares: np.ndarray | None = None
+    groups: np.ndarray | None = None
+
+    @property
+    def row_groups(self) -> np.ndarray:
+        return np.arange(len(self.classes)) if self.groups is None else self.groups
 
     @property
     def class_count(self) -> int:
@@ -58,16 +65,10 @@ class Problem:
         return np.concatenate([self.labelled, self.names]), np.concatenate([one_hot[self.classes], one_hot])
 
     def folds(self) -> Iterator[tuple["Problem", np.ndarray]]:
-        """Yields the problem without some of its labelled rows, and the numbers of those rows.
-
-        A class's only row is never left out, so there are no folds if every class has one row.
-        """
-        by_class = np.argsort(self.classes, kind="stable")
-        can_be_left_out = by_class[np.bincount(self.classes)[self.classes[by_class]] > 1]
-        for fold in range(min(_FOLDS, len(can_be_left_out))):
-            left_out = can_be_left_out[fold::_FOLDS]
-            labelled = np.delete(self.labelled, left_out, axis=0)
-            yield dataclasses.replace(self, labelled=labelled, classes=np.delete(self.classes, left_out)), left_out
+        """Yields the problem without some of its labelled rows, and the numbers of those rows."""
+        for left_out in cross_validation.folds(self.classes, self.row_groups, _FOLDS):
+            labelled, classes = np.delete(self.labelled, left_out, axis=0), np.delete(self.classes, left_out)
+            yield dataclasses.replace(self, labelled=labelled, classes=classes, groups=None), left_out
 
 
 class Head(NamedTuple):
@@ -84,8 +85,7 @@ class Fit(NamedTuple):
     """A trained head, with what cross-validation says of it."""
 
     head: Head
-    accuracy: float | None  # on labelled rows that were left out, with each class counting the same; None if none were
-    checked_rows: int
+    left_out: LeftOut | None  # None if no row could be left out
 
 
 def fit(problem: Problem) -> Fit:
@@ -94,12 +94,12 @@ def fit(problem: Problem) -> Fit:
     head = _self_trained(problem)
     folds = list(problem.folds())
     if not folds:
-        return Fit(_scaled(head, _margin_scale(head.logits(problem.labelled))), None, 0)
+        return Fit(_scaled(head, _unchecked_scale(head, problem)), None)
     logits = np.concatenate([_self_trained(rest).logits(problem.labelled[rows]) for rest, rows in folds])
-    classes = np.concatenate([problem.classes[rows] for _, rows in folds])
-    is_right = logits.argmax(axis=1) == classes
-    accuracy = np.mean([is_right[classes == label].mean() for label in np.unique(classes)])
-    return Fit(_scaled(head, _calibrating_scale(logits, classes)), float(accuracy), len(classes))
+    rows = np.concatenate([rows for _, rows in folds])
+    learned_share = min(len(rest.classes) for rest, _ in folds) / len(problem.classes)
+    left_out = LeftOut(rows, logits, problem.classes[rows], problem.row_groups[rows], learned_share)
+    return Fit(_scaled(head, left_out.calibrating_factor()), left_out)
 
 
 def refit(before: Problem, fitted: Fit, after: Problem) -> Head:
@@ -266,18 +266,18 @@ def _equal_shares(problem: Problem) -> np.ndarray:
 
 def _margin_scale(logits: np.ndarray) -> float:
     """The factor that gives the median row of `logits` [rows, C] the typical margin."""
-    ranked = np.sort(logits, axis=1)
-    return _TYPICAL_MARGIN / max(_TINY, float(np.median(ranked[:, -1] - ranked[:, -2])))
+    return _TYPICAL_MARGIN / cross_validation.median_margin(logits)
 
 
 def _at_typical_margin(logits: np.ndarray) -> np.ndarray:
     return logits * _margin_scale(logits)
 
 
-def _calibrating_scale(logits: np.ndarray, classes: np.ndarray) -> float:
-    """The factor on `logits` [rows, C], which may be of any size, under which `classes` [rows] are likeliest."""
-    typical = _margin_scale(logits)
-    return typical * calibration.best_factor(logits * typical, classes)
+def _unchecked_scale(head: Head, problem: Problem) -> float:
+    """The factor on a head's logits where no row can be left out. It is surer of rows that it has learned from."""
+    if len(problem.pool) < FEWEST_POOL_ROWS:
+        return _margin_scale(head.logits(problem.labelled))
+    return cross_validation.USUAL_MARGIN / cross_validation.median_margin(head.logits(problem.pool))
 
 
 def _scaled(head: Head, factor: float) -> Head:

@@ -4,6 +4,7 @@ In the shapes below, B is the number of labelled rows in a step, U that of unlab
 of the template's masks (its slots), P the most masked-LM targets in a row, and N the hidden size.
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,9 +20,15 @@ from bert_zoo.layers.packing import Packing
 from bert_zoo.models.base import Logs, cross_entropy, real_weights, replica_sum, shares
 from bert_zoo.models.pretrainer import masked_targets
 from bert_zoo.models.prompt import PromptModel
+from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.text.cloze import Prompt
 from bert_zoo.text.template import Formatter
+from bert_zoo.training.optimizer import BertAdam
+from sflm_tf import splits
 from sflm_tf.settings import RunSettings
+
+# The paper's optimizer is plain Adam, unlike BERT's.
+ADAM = functools.partial(BertAdam, decay_rate=0.0, epsilon=1e-8, bias_correction=True)
 
 _ALIGNMENT_ROWS = 64  # alignment looks back over the steps that hold this many labelled rows
 _HIGHEST_ADAPTED_THRESHOLD = 0.95
@@ -259,3 +266,11 @@ def _score_divergence(scores: tf.Tensor, logits: tf.Tensor, score_range: Sequenc
     high_share = tf.clip_by_value((scores - low) / (high - low), 0, 1)
     target = tf.stack([1 - high_share, high_share], axis=1)
     return tf.reduce_sum(tf.math.xlogy(target, target) - target * tf.nn.log_softmax(logits), axis=1)
+
+
+def prompt_model(backbone: Backbone, card: ModelCard, formatter: Formatter, settings: RunSettings) -> SFLM:
+    """The trainable model of the prompt that `card` holds. It takes the pool's classes to be equally common."""
+    assert card.prompt is not None
+    backbone.freeze_all_but_top(settings.train_layers)
+    class_names = card.labels or splits.HALVES
+    return SFLM(backbone, card.prompt, formatter, settings, dict.fromkeys(class_names, 1 / len(class_names)))

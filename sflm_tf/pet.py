@@ -77,7 +77,7 @@ def train(settings: TrainSettings, data: Data, start: RunStart, strategy: tf.dis
             training_run.free_memory()
             round_job(number, pseudo_labelled).train()
             predictor = _load_round(output.path, number)
-            if data.dev:
+            if data.dev and data.dev_chooses:
                 dev_scores[number] = predictor.evaluator(data.dev, data.metrics)()[data.metrics[0]]
         best_round = max(dev_scores, key=lambda number: dev_scores[number], default=_LAST_ROUND)
         cluster.on_chief(lambda: _keep(best_round, output.path, settings))

@@ -79,7 +79,8 @@ class RunSettings(TrainingSettings):
     )
     max_length: int | None = setting(
         None,
-        "The most tokens in an example. Default: 128, or 256 with demonstrations.",
+        "The most tokens in an example. "
+        "Default: enough for the rows, from 128 to the model's limit; 256 with demonstrations.",
         least=3,
         most=limits.MAX_LENGTH,
     )
@@ -159,6 +160,9 @@ class TrainSettings(TaskSettings, RunSettings):
     unlabeled: TableSource | None = setting(None, f"The rows to self-train on. Any labels are ignored. {UNLABELLED}")
     dev: TableSource | None = setting(
         None, "Labelled rows on which the best step is chosen. Default: keep the last step."
+    )
+    calibrate: bool = setting(
+        True, "Fit a prompt's temperature on the dev rows, or else by cross-validation, which estimates accuracy too."
     )
     template: str | None = setting(
         None, "The prompt, like '{text} It was {mask}.', or in LM-BFF's star syntax. Default: chosen for you."

@@ -3,12 +3,15 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, output_folder
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.store import loading
 from bert_zoo.store.stored_model import ModelCard, StoredModel
 from bert_zoo.text.template import Piece, Template
+from bert_zoo.training import dev_rows, lengths
 from bert_zoo.training.starting_point import Start, recorded_casing
 from sflm_tf.data import Data
 from sflm_tf.prompts import choose as prompt_choice
@@ -16,8 +19,9 @@ from sflm_tf.settings import TrainSettings
 
 COMMAND = "sflm train"
 
-_DEFAULT_MAX_LENGTH = 128
 _MAX_LENGTH_WITH_DEMONSTRATIONS = 256
+_MEASURED_POOL_ROWS = 1000
+_PROMPT_TOKENS = 16  # room for a template's own words
 
 
 class RunStart(NamedTuple):
@@ -25,6 +29,8 @@ class RunStart(NamedTuple):
 
     start: Start
     identity: dict[str, Any]  # what must be the same about the model and the prompt for a run to resume
+    row_lengths: np.ndarray  # how many tokens the model reads of some rows, if the defaults follow that
+    follows_tokens: bool  # see `dev_rows.FOLLOWS_TOKENS`
 
 
 def open_model(settings: TrainSettings) -> StoredModel:
@@ -40,11 +46,19 @@ def earlier_identity(settings: TrainSettings) -> dict[str, Any] | None:
     return None if settings.overwrite else output_folder.earlier_identity(settings.output, COMMAND)
 
 
-def open_start(settings: TrainSettings, data: Data) -> RunStart:
-    """Opens `--model`, and settles the length, the template and the label words."""
+def open_start(settings: TrainSettings, data: Data, follows_tokens: bool = True) -> RunStart:
+    """Opens `--model`, and settles the length, the template and the label words.
+
+    `follows_tokens` is false for a model that only helps a run which lacks `dev_rows.FOLLOWS_TOKENS`.
+    """
     stored = open_model(settings)
     encoder = encoder_settings.resolve(None, settings.set, stored.card.encoder)
-    max_length = settings.max_length or min(_usual_length(settings, data), encoder.max_position_embeddings)
+    follows_tokens = follows_tokens and dev_rows.follows_tokens(earlier_identity(settings))
+    row_lengths = _row_lengths(settings, data, stored) if follows_tokens else lengths.UNMEASURED
+    limit = encoder.max_position_embeddings
+    if settings.method == "embedding" and stored.card.sentence and row_lengths.any():
+        limit = min(limit, max(lengths.USUAL, stored.card.sentence.max_length))  # it was trained on no more
+    max_length = settings.max_length or lengths.to_hold(row_lengths, _usual_length(settings, data), limit)
     card = dataclasses.replace(
         stored.card.bare(),
         encoder=encoder,
@@ -59,14 +73,23 @@ def open_start(settings: TrainSettings, data: Data) -> RunStart:
     elif settings.method == "embedding":
         start = _with_linear_head(card, stored, data, settings)
     else:
-        start = _with_prompt(card, stored, data, settings, max_length)
-    return RunStart(start, _identity(start))
+        start = with_prompt(Start(card, stored), data, settings)
+    return RunStart(start, _identity(start), row_lengths.clip(max=max_length), follows_tokens)
+
+
+def _row_lengths(settings: TrainSettings, data: Data, stored: StoredModel) -> np.ndarray:
+    """The lengths of a user's rows, [rows]. A task has its own length, and demonstrations fill whatever there is."""
+    if data.task or data.train is None or prompt_choice.uses_demonstrations(settings, data):
+        return lengths.UNMEASURED
+    rows = [*data.train.examples, *data.pool_sample(_MEASURED_POOL_ROWS)]
+    has_template = settings.method not in ("ft", "embedding")
+    return lengths.of_rows(stored.card.tokenizer, rows) + has_template * _PROMPT_TOKENS
 
 
 def _usual_length(settings: TrainSettings, data: Data) -> int:
     if prompt_choice.uses_demonstrations(settings, data):
         return _MAX_LENGTH_WITH_DEMONSTRATIONS
-    return data.task.max_length if data.task else _DEFAULT_MAX_LENGTH
+    return data.task.max_length if data.task else lengths.USUAL
 
 
 def _with_classifier(card: ModelCard, stored: StoredModel, data: Data) -> Start:
@@ -103,7 +126,11 @@ def _classifier_template(text_count: int) -> Template:
     return tuple(pieces)
 
 
-def _with_prompt(card: ModelCard, stored: StoredModel, data: Data, settings: TrainSettings, max_length: int) -> Start:
+def with_prompt(start: Start, data: Data, settings: TrainSettings) -> Start:
+    """The start with the template, the label words and any demonstrations that the flags and these rows give."""
+    card, stored = start.card, start.stored
+    assert stored is not None
+    assert card.max_length is not None
     describes_demonstrations = settings.similarity_filter or settings.draws
     if describes_demonstrations and not prompt_choice.uses_demonstrations(settings, data):
         raise UserError("--similarity_filter and --draws are about demonstrations, so they need --demonstrations.")
@@ -115,7 +142,7 @@ def _with_prompt(card: ModelCard, stored: StoredModel, data: Data, settings: Tra
     embedder = None
     if settings.similarity_filter:
         embedder = loading.open_model(settings.similarity_filter, with_pipeline=False)
-    template, prompt = prompt_choice.choose(settings, data, Start(card, stored), max_length)
+    template, prompt = prompt_choice.choose(settings, data, start, card.max_length)
     return Start(dataclasses.replace(card, kind="prompt", template=template, prompt=prompt, embedder=embedder), stored)
 
 

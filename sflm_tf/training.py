@@ -10,12 +10,14 @@ from bert_zoo.inference.model import Model
 from bert_zoo.store import model_folder
 from bert_zoo.training import run as training_run
 from bert_zoo.training import strategy as strategies
+from bert_zoo.training.dev_rows import DevRules
 from bert_zoo.training.optimizer import Schedule
 from sflm_tf import choice, combined, embedding, learning_rate, pet
 from sflm_tf import data as run_data
-from sflm_tf.job import ADAM, Job
+from sflm_tf.job import Job
+from sflm_tf.model import ADAM
 from sflm_tf.settings import TrainSettings
-from sflm_tf.start import open_start
+from sflm_tf.start import RunStart, open_start
 
 
 def run(settings: TrainSettings) -> Model:
@@ -31,6 +33,7 @@ def run(settings: TrainSettings) -> Model:
 def train_on(settings: TrainSettings, data: run_data.Data, strategy: tf.distribute.Strategy) -> None:
     """Trains by any method on rows that have been read, and writes the model to `settings.output`."""
     start = open_start(settings, data)
+    data = _with_checked_dev(data, start)
     settings = learning_rate.settle(settings, len(data.labels), start.start.card.encoder.num_hidden_layers)
     if pet.has_rounds(settings):
         pet.train(settings, data, start, strategy)
@@ -40,6 +43,18 @@ def train_on(settings: TrainSettings, data: run_data.Data, strategy: tf.distribu
         combined.train(settings, data, start, strategy)
     else:
         Job(settings, data, start, strategy).train(calibrate=True)
+
+
+def _with_checked_dev(data: run_data.Data, start: RunStart) -> run_data.Data:
+    """Leaves out the dev rows that are training rows too, and finds whether the rest are enough to choose anything.
+
+    A task's split is the paper's, and is used as the paper does.
+    """
+    if data.task or data.train is None:
+        return data
+    rules = DevRules(start.start.card.tokenizer, start.follows_tokens)
+    dev = rules.unseen(data.dev, data.train)
+    return dataclasses.replace(data, dev=dev, dev_chooses=rules.can_choose(dev))
 
 
 class Prepared:
@@ -68,7 +83,8 @@ class Prepared:
         job = self._job
         job.check_pseudo_labels()
         steps_taken = int(self.model.optimizer.iterations.numpy())
-        card = dataclasses.replace(job.card, settings=dataclasses.asdict(job.settings) | {"steps": steps_taken})
+        card = job.cross_validated() if job.settings.calibrate else job.card
+        card = dataclasses.replace(card, settings=dataclasses.asdict(job.settings) | {"steps": steps_taken})
         with job.output.held():
             job.output.start(model_folder.file_names(card))
             model_folder.write(job.output.path, card, self.model)
@@ -87,7 +103,7 @@ def prepare(settings: TrainSettings) -> Prepared:
         raise UserError("xla, accumulation and steps_per_call belong to the loop of train, not to Keras's fit.")
     data = run_data.read(settings)
     settings = choice.settle(settings, data, must_be_one_prompt=True)
-    settings = dataclasses.replace(settings, xla=False)  # even on a GPU
+    settings = dataclasses.replace(settings, xla=False, accumulation=1)  # even on a GPU, and with long rows
     start = open_start(settings, data)
     settings = learning_rate.settle(settings, len(data.labels), start.start.card.encoder.num_hidden_layers)
     job = Job(settings, data, start, tf.distribute.get_strategy())

@@ -8,7 +8,7 @@ import tensorflow as tf
 from bert_zoo import console
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.inference.runner import Runner
-from bert_zoo.inputs import batching
+from bert_zoo.inputs import batching, duplicates
 from bert_zoo.inputs.examples import Example
 from bert_zoo.text.template import Formatter, Rows
 from sflm_tf import label_names, linear
@@ -33,7 +33,9 @@ def of_sentences(backbone: Backbone, formatter: Formatter, data: Data, pool: Seq
 
     name_rows = names_as_rows(data)
     labelled, unlabeled, of_names = _vectors("Sentence vectors", embed, formatter, data, pool, name_rows)
-    return linear.Problem(labelled, np.array(data.classes()), unlabeled, of_names if name_rows else None)
+    assert data.train is not None
+    groups = duplicates.groups(duplicates.by_tokens(formatter.tokenizer, data.train.examples))
+    return linear.Problem(labelled, np.array(data.classes()), unlabeled, of_names if name_rows else None, groups=groups)
 
 
 def names_as_rows(data: Data) -> list[Example]:

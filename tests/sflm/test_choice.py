@@ -30,6 +30,7 @@ def settled(texts=ENGLISH, classes=2, pool=100, **flags):
         ({"classes": 11}, "embedding", "all-mpnet-base-v2"),
         ({"classes": 11, "template": "{text} {mask}"}, "combined", "FacebookAI/roberta-base"),
         ({"contrastive_steps": 30}, "embedding", "all-mpnet-base-v2"),
+        ({"texts": [text.upper() for text in ENGLISH]}, "combined", "FacebookAI/roberta-base"),
         ({"texts": CHINESE}, "embedding", "paraphrase-multilingual-MiniLM-L12-v2"),
         ({"texts": CHINESE, "method": "sflm"}, "sflm", "bert-base-chinese"),
         ({"texts": GERMAN, "pool": 0}, "embedding", "paraphrase-multilingual-MiniLM-L12-v2"),

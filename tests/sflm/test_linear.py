@@ -57,7 +57,7 @@ def test_the_estimate_and_the_confidence_hold_on_unseen_rows(distance):
     logits = fitted.head.logits(unseen)
     true_accuracy = np.mean(logits.argmax(axis=1) == classes)
     confidence = np.mean(np.exp(logits).max(axis=1) / np.exp(logits).sum(axis=1))
-    assert fitted.accuracy == pytest.approx(true_accuracy, abs=0.08)
+    assert fitted.left_out.estimate().accuracy == pytest.approx(true_accuracy, abs=0.08)
     assert confidence == pytest.approx(true_accuracy, abs=0.08)
 
 
@@ -65,7 +65,7 @@ def test_one_row_a_class_gives_a_head_and_no_estimate():
     labelled, classes = clouds([1, 1, 1], seed=0)
     fitted = linear.fit(linear.Problem(labelled, classes, NO_POOL))
     assert fitted.head.logits(labelled).argmax(axis=1).tolist() == [0, 1, 2]
-    assert fitted.accuracy is None
+    assert fitted.left_out is None
 
 
 def test_texts_that_are_all_alike_give_even_odds():

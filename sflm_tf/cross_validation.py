@@ -1,0 +1,125 @@
+"""What the labelled rows say of a model that had to learn without them: how accurate it is, and how sure it may be.
+
+In the shapes below, C is the number of classes. A row's margin is the gap between its two highest logits.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+import scipy.stats
+
+from bert_zoo.console import log
+
+# A few dozen rows alone give a poor temperature, so it also has a prior: a calibrated few-shot model's median margin
+# is about this, give or take a factor of e to the spread. docs/results.md has the evidence.
+USUAL_MARGIN = 2.5
+_PRIOR = scipy.stats.t(df=3, loc=np.log(USUAL_MARGIN), scale=0.5)  # its heavy tails give way to clear evidence
+_LOG_MARGINS = np.linspace(np.log(0.01), np.log(50), 171)  # those that are tried
+_TINY = 1e-9
+
+
+def folds(classes: np.ndarray, groups: np.ndarray, count: int) -> Iterator[np.ndarray]:
+    """Yields the numbers of the rows that each fold leaves out. Classes are spread evenly, and groups stay whole.
+
+    A class always keeps a row to learn from, so there are no folds if every class has one group.
+
+    Args:
+        classes: The class of each labelled row, [rows].
+        groups: Each row's number from `duplicates.groups`, [rows].
+        count: The most folds.
+    """
+    _, first_rows = np.unique(groups, return_index=True)
+    group_classes = classes[first_rows]
+    by_class = np.argsort(group_classes, kind="stable")
+    can_be_left_out = by_class[np.bincount(group_classes)[group_classes[by_class]] > 1]
+    for fold in range(count):
+        is_left_out = np.isin(groups, can_be_left_out[fold::count])
+        is_of_lost_class = ~np.isin(classes, classes[~is_left_out])  # duplicates may have different labels
+        is_left_out &= ~np.isin(groups, groups[is_of_lost_class])
+        if is_left_out.any():
+            yield np.flatnonzero(is_left_out)
+
+
+def median_margin(logits: np.ndarray) -> float:
+    """The margin of the typical row of `logits` [rows, C]. It is never 0."""
+    ranked = np.sort(logits, axis=1)
+    return max(_TINY, float(np.median(ranked[:, -1] - ranked[:, -2])))
+
+
+def mean_confidence(logits: np.ndarray) -> float:
+    """The mean probability of the label that is given, over `logits` [rows, C]."""
+    return float(scipy.special.softmax(logits.astype(np.float64), axis=1).max(axis=1).mean())
+
+
+def factor_for_confidence(logits: np.ndarray, confidence: float) -> float:
+    """The factor on `logits` [rows, C] that brings their mean confidence nearest to `confidence`."""
+    factors = np.exp(_LOG_MARGINS) / median_margin(logits)
+    return float(min(factors, key=lambda factor: abs(mean_confidence(logits * factor) - confidence)))
+
+
+class Estimate(NamedTuple):
+    """A finished model's accuracy, with each class counting the same, and its 95% interval."""
+
+    accuracy: float
+    low: float
+    high: float
+
+
+class LeftOut(NamedTuple):
+    """The answers for labelled rows, each from a model that learned without that row and its duplicates.
+
+    Attributes:
+        rows: Their numbers among the labelled rows, [rows].
+        logits: [rows, C].
+        classes: Their true classes, [rows].
+        groups: Their numbers from `duplicates.groups`, [rows].
+        learned_share: The share of the labelled rows that each of those models learned from.
+    """
+
+    rows: np.ndarray
+    logits: np.ndarray
+    classes: np.ndarray
+    groups: np.ndarray
+    learned_share: float
+
+    def joined_with(self, other: "LeftOut") -> "LeftOut":
+        """The answers of two models that have an equal say, for the rows that both have answered."""
+        rows, ours, theirs = np.intersect1d(self.rows, other.rows, return_indices=True)
+        logits = self.logits[ours] / median_margin(self.logits) + other.logits[theirs] / median_margin(other.logits)
+        share = min(self.learned_share, other.learned_share)
+        return LeftOut(rows, logits, self.classes[ours], self.groups[ours], share)
+
+    def calibrating_factor(self) -> float:
+        """The likeliest factor on the logits, given the true classes and the prior. It is one over a temperature."""
+        unit_logits = self.logits.astype(np.float64) / median_margin(self.logits)
+        weights = 1 / np.bincount(self.groups)[self.groups]  # duplicates are one piece of evidence
+
+        def log_posterior(log_margin: float) -> float:
+            log_probabilities = scipy.special.log_softmax(unit_logits * np.exp(log_margin), axis=1)
+            return weights @ log_probabilities[np.arange(len(weights)), self.classes] + _PRIOR.logpdf(log_margin)
+
+        return float(np.exp(max(_LOG_MARGINS, key=log_posterior))) / median_margin(self.logits)
+
+    def estimate(self) -> Estimate:
+        """The accuracy on these rows, with Clopper and Pearson's interval, whose upper end is raised.
+
+        The finished model learns from all the rows. At best, its errors fall in proportion to the rows that it gains.
+        """
+        is_right = self.logits.argmax(axis=1) == self.classes
+        accuracy = float(np.mean([is_right[self.classes == label].mean() for label in np.unique(self.classes)]))
+        distinct_rows = len(np.unique(self.groups))
+        interval = scipy.stats.binomtest(round(accuracy * distinct_rows), distinct_rows).proportion_ci()
+        return Estimate(accuracy, interval.low, 1 - (1 - interval.high) * self.learned_share)
+
+
+def log_estimate(left_out: LeftOut | None) -> None:
+    if left_out is None:
+        log.info("With one text for each class, there is nothing to estimate accuracy on.")
+        return
+    log.info(
+        "The model gets about %.0f%% right (%.0f%% to %.0f%%), by cross-validation on your %d labelled rows.",
+        *(100 * share for share in left_out.estimate()),
+        len(left_out.rows),
+    )
