@@ -1,7 +1,8 @@
 """Stores a `.keras` file and two stopped default runs: `python -m tools.make_unfinished_fixtures FOLDER`.
 
 Run it on a release, before a default changes. The runs are given no optional flag, so they show that a run which was
-begun under that release's defaults still ends where it would have ended then.
+begun under that release's defaults still ends where it would have ended then. With `long` after
+the folder, it stores two runs on rows that are long and have near duplicates.
 """
 
 import json
@@ -46,6 +47,22 @@ def main(folder: Path) -> None:
     _write_keras_files()
 
 
+def main_for_long_rows(folder: Path) -> None:
+    folder.mkdir(parents=True)
+    os.chdir(folder)
+    _write_texts()
+    _write_starting_model(SIZES | {"num_hidden_layers": 1, "max_position_embeddings": 320})
+    generator = random.Random(0)
+    texts = [(" ".join(generator.choices(words, k=300 if row < 2 else 6)), topic)
+             for row in range(15) for topic, words in TOPICS.items()]  # fmt: skip
+    rows = [f"{spelling},{topic}\n" for text, topic in texts for spelling in (text, text.upper())]
+    Path("many.csv").write_text("text,label\n" + "".join(rows))
+    Path("few.csv").write_text("text,label\n" + "".join(rows[:16]))
+    Path("pool.txt").unlink()
+    _write_runs("finetune", bert_zoo.finetune, train="many.csv", stop_at=50)
+    _write_runs("sflm", sflm_tf.train, train="few.csv", dev="many.csv", stop_at=40)
+
+
 def _write_texts() -> None:
     generator = random.Random(0)
 
@@ -60,9 +77,9 @@ def _write_texts() -> None:
     Path("pool.txt").write_text("".join(f"{sentence(topic)} .\n" for _ in range(16) for topic in TOPICS))
 
 
-def _write_starting_model() -> None:
+def _write_starting_model(sizes: dict[str, Any] = SIZES) -> None:
     bert_zoo.data(input="pool.txt", vocab="vocab.txt", max_length=16, output="records")
-    bert_zoo.pretrain(data="records", encoder="origin", set=SIZES, steps=0, output="start")
+    bert_zoo.pretrain(data="records", encoder="origin", set=sizes, steps=0, output="start")
     shutil.rmtree("records")
     Path("vocab.txt").unlink()
     _keep_only(Path("start"), "zoo.json", "model.safetensors", "vocab.txt")
@@ -114,4 +131,4 @@ def _keep_only(folder: Path, *names: str) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    (main_for_long_rows if sys.argv[2:] == ["long"] else main)(Path(sys.argv[1]))

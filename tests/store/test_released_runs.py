@@ -1,4 +1,4 @@
-"""A `.keras` file and two unfinished default runs, as release 918eba0 left them."""
+"""A `.keras` file and two unfinished default runs, as release 918eba0 left them, and two more from b7b678a."""
 
 import json
 import shutil
@@ -39,6 +39,15 @@ def test_a_stopped_default_few_shot_run_ends_as_it_would_have(stored, sflm):
     result = sflm("train", model="start", train="few.csv", unlabeled="pool.txt", output="sflm")
     assert result.status == 0, result.err
     assert "after step 40" in result.err
+    assert_ends_as_the_unbroken_run("sflm")
+
+
+@pytest.mark.slow
+def test_stopped_runs_on_long_rows_with_duplicates_keep_their_length_and_dev_rows(cli, sflm, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED.with_name("version_9"), tmp_path / "stored"))
+    assert "after step 50" in cli("finetune", model="start", train="many.csv", output="finetune").err
+    assert_ends_as_the_unbroken_run("finetune")
+    assert "after step 40" in sflm("train", model="start", train="few.csv", dev="many.csv", output="sflm").err
     assert_ends_as_the_unbroken_run("sflm")
 
 
