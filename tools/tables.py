@@ -45,6 +45,37 @@ def _two_files(results: dict[str, Any]) -> list[list[str]]:
     return rows if has_peers else [row[:-2] for row in rows]
 
 
+def _few_shot_confidence(results: dict[str, Any]) -> list[list[str]]:
+    runs_by_case = collections.defaultdict(list)
+    for run in results["runs"]:
+        runs_by_case[run["case"]].append(run)
+
+    rows = [["Data", "Method", "Accuracy", "Estimate", "Intervals that hold it", "Calibration error", "Each draw"]]
+    for case, runs in runs_by_case.items():
+        accuracy, estimate = mean(run["ours"] for run in runs), mean(run["estimate"]["accuracy"] for run in runs)
+        held = sum(run["estimate"]["low"] <= run["ours"] <= run["estimate"]["high"] for run in runs)
+        errors = [run["calibration_error"] for run in runs]
+        row = [
+            f"`{case}`",
+            runs[0]["method"],
+            f"{100 * accuracy:.1f}",
+            f"{100 * estimate:.0f}",
+            f"{held} of {len(runs)}",
+        ]
+        rows.append([*row, f"{mean(errors):.3f}", ", ".join(f"{error:.3f}" for error in errors)])
+    return rows
+
+
+def _no_flags(*files_results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Data", "Rows", "Model", "Seed", "Length", "Accuracy", "Temperature", "Calibration error"]]
+    for run in (run for results in files_results for run in results["runs"]):
+        setup = [f"`{run['case']}`", f"{run['rows']:,}", f"`{run['model'].rpartition('/')[2]}`", str(run["seed"])]
+        temperature = f"{run['temperature']:.2f}" if run["temperature"] else "none"
+        scores = [f"{100 * run['accuracy']:.1f}", temperature, f"{run['calibration_error']:.3f}"]
+        rows.append([*setup, str(run["max_length"]), *scores])
+    return rows
+
+
 def _hand_set(*files_results: dict[str, Any]) -> list[list[str]]:
     rows = [["`--learning_rate`", "`--epochs`", *(results["train"] for results in files_results)]]
     for runs in zip(*(results["runs"] for results in files_results), strict=True):
@@ -136,6 +167,8 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "compare": report.table,
     "compiled_step": _compiled_step,
     "experiment": few_shot.table,
+    "few_shot_confidence": _few_shot_confidence,
+    "no_flags": _no_flags,
     "flipped": _flipped,
     "hand_set": _hand_set,
     "one_change": _one_change,

@@ -9,6 +9,7 @@ import csv
 import functools
 import itertools
 import json
+import re
 import subprocess
 import sys
 import time
@@ -32,9 +33,14 @@ _PEERS = flags.DEFINE_list(
 )
 
 
-def _command(module: str, *arguments: str) -> str:
-    line = [sys.executable, "-m", module, *arguments]
-    return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True).stdout
+_ESTIMATE = re.compile(r"gets about (\d+)% right \((\d+)% to (\d+)%\)")
+
+
+def _command(module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    finished = subprocess.run([sys.executable, "-m", module, *arguments], capture_output=True, text=True, check=False)
+    sys.stderr.write(finished.stderr)
+    finished.check_returncode()
+    return finished
 
 
 def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Path:
@@ -52,11 +58,19 @@ def _ours(case: Case, folder: Path) -> dict[str, Any]:
     model = folder / "model"
     started = time.monotonic()
     unlabeled = [f"--unlabeled={pool}"] if case.pool else []
-    _command("sflm_tf", "train", f"--train={train}", *unlabeled, f"--output={model}", "--overwrite")
+    log = _command("sflm_tf", "train", f"--train={train}", *unlabeled, f"--output={model}", "--overwrite").stderr
     seconds = round(time.monotonic() - started)
-    scores = json.loads(_command("bert_zoo", "evaluate", f"--model={model}", f"--input={test}"))
+    scores = json.loads(_command("bert_zoo", "evaluate", f"--model={model}", f"--input={test}").stdout)
     settings = files.read_json(model / "zoo.json")["settings"]
-    return {"model": settings["model"], "method": settings["method"], "seconds": seconds, "ours": scores["accuracy"]}
+    (percents,) = _ESTIMATE.findall(log)
+    return {
+        "model": settings["model"],
+        "method": settings["method"],
+        "seconds": seconds,
+        "ours": scores["accuracy"],
+        "calibration_error": scores["calibration_error"],
+        "estimate": dict(zip(("accuracy", "low", "high"), (int(percent) / 100 for percent in percents), strict=True)),
+    }
 
 
 @functools.cache  # every seed scores the same rows
