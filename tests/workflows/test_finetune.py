@@ -11,7 +11,7 @@ import pytest
 
 import bert_zoo
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import dev_split, labelled
+from bert_zoo.inputs import dev_split, duplicates, labelled
 from bert_zoo.inputs.examples import Example
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.store import loading, model_folder
@@ -23,11 +23,13 @@ FAST = {"batch_size": 16, "learning_rate": 3e-3, "set": helpers.NO_DROPOUT}
 
 def test_held_out_rows_share_no_text_and_leave_every_class_something():
     labels = ["a"] * 80 + ["b"] * 20 + ["rare"]
-    rows = [Example((f"text {index // 2}",), label, index) for index, label in enumerate(labels)]
-    train, dev = dev_split.hold_out(labelled.Labelled("x", rows, ("a", "b", "rare")), 0.2, seed=0)
+    rows = [
+        Example((f"{('text', 'Text ')[index % 2]} {index // 2}",), label, index) for index, label in enumerate(labels)
+    ]
+    train, dev = dev_split.hold_out(labelled.Labelled("x", rows, ("a", "b", "rare")), 0.2, 0, duplicates.by_words)
     assert np.bincount(dev.targets, minlength=3).tolist() == [16, 4, 0]
     assert sorted([*train.examples, *dev.examples], key=lambda row: row.line) == rows
-    assert not {row.texts for row in train.examples} & {row.texts for row in dev.examples}
+    assert not {row.line // 2 for row in train.examples} & {row.line // 2 for row in dev.examples}
 
 
 def test_with_no_dev_file_rows_are_held_out_and_each_class_is_scored(pretrained, sample, cli, tmp_path):

@@ -89,7 +89,7 @@ def test_corrections_merge_into_every_format(tmp_path, name):
 
 def test_folds_keep_copies_together_and_spread_the_classes():
     examples = [Example((str(row % 30),), "ab"[row % 3 == 0]) for row in range(60)]
-    fold = relabel.folds(Labelled("x", examples, ("a", "b")), 5, 0)
+    fold = relabel.folds(Labelled("x", examples, ("a", "b")), 5, 0, [row.texts for row in examples])
     assert fold[:30].tolist() == fold[30:].tolist()
     assert sorted(fold[:30:3]) == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
 
