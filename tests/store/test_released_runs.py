@@ -44,7 +44,7 @@ def test_a_stopped_default_few_shot_run_ends_as_it_would_have(stored, sflm):
 
 @pytest.mark.slow
 def test_stopped_runs_on_long_rows_with_duplicates_keep_their_length_and_dev_rows(cli, sflm, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(STORED.with_name("version_9"), tmp_path / "stored"))
+    monkeypatch.chdir(shutil.copytree(STORED.with_name("version_8"), tmp_path / "stored"))
     assert "after step 50" in cli("finetune", model="start", train="many.csv", output="finetune").err
     assert_ends_as_the_unbroken_run("finetune")
     assert "after step 40" in sflm("train", model="start", train="few.csv", dev="many.csv", output="sflm").err

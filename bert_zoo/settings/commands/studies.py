@@ -130,7 +130,7 @@ class CompareSettings(TaskSettings, TrainingSettings):
 @dataclass(frozen=True, kw_only=True)
 class RelabelSettings(FileSettings, TrainingSettings):
     input: TableSource = setting(REQUIRED, "The labelled rows to check. They are never changed.")
-    output: PathName = setting(REQUIRED, "The CSV file of suspect rows; with --corrections, the new training file.")
+    output: PathName = setting(REQUIRED, "The file of suspect rows; with --corrections, the new training file.")
     overwrite: bool = setting(False, OVERWRITE_FILE)
     model: ModelName | None = setting(None, f"The pre-trained model to fine-tune on each fold. {MODEL}")
     lower_case: bool | None = setting(None, LOWER_CASE_TO_TRAIN)

@@ -13,7 +13,7 @@ import tensorflow as tf
 from bert_zoo import kinds
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_file, output_folder, paths
+from bert_zoo.fileio import files, output_file, output_folder, output_formats, paths
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs import duplicates, labelled, table
 from bert_zoo.inputs.labelled import Labelled
@@ -64,8 +64,7 @@ def folds(data: Labelled, count: int, seed: int, keys: Sequence[Hashable]) -> np
 
 
 def _list_suspects(settings: RelabelSettings, output: Path) -> None:
-    if output.suffix.lower() in merge.UNWRITTEN_ENDINGS:
-        raise UserError(f"{output}: the list is written as CSV, so give it the ending .csv.")
+    output_formats.named_by(output)  # refuses an ending that is not written, before any fold is trained
     strategy = strategies.create(settings, one_process="`relabel`")
     data = labelled.read_file(settings.input, settings)
     start = loading.open_model(str(settings.model), with_pipeline=False)

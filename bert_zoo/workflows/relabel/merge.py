@@ -22,8 +22,6 @@ from bert_zoo.workflows.relabel import corrections
 
 NewLabels = Mapping[int, str]  # by row number
 
-UNWRITTEN_ENDINGS = (*output_formats.UNWRITTEN_ENDINGS, ".npy")
-
 _JSON_FORMATS = ("json_lines", "json_array")
 
 
