@@ -34,8 +34,7 @@ class Example(NamedTuple):
 class ExampleFile:
     """Iterates over a table's examples in order, any number of times.
 
-    Rows that are read to be answered stay true to the file: a text keeps its own line ends, so that offsets fit it,
-    and a blank row between others is an empty text, so that the answers line up. Rows to learn from are cleaned.
+    A text that is read to be answered keeps its own line ends, so that offsets fit it. Rows to learn from are cleaned.
 
     Args:
         source: A path, rows in memory, or a table that is open already.
@@ -76,8 +75,8 @@ class ExampleFile:
         self._is_corpus = is_corpus
         self._should_report = not is_corpus
         self._is_for_training = isinstance(settings, TrainingSettings)
-        self._is_answered = not (labelled or is_corpus or self._is_for_training)
-        self._drops_carriage_returns = not self._is_answered and source.format in ("delimited", "excel", "folder")
+        is_answered = not (labelled or is_corpus or self._is_for_training)
+        self._drops_carriage_returns = not is_answered and source.format in ("delimited", "excel", "folder")
         earlier_runs.mention_encoding(settings, self.path, source.encoding)
 
         label_names = settings.label_column or (hints[-1] if hints else "")
@@ -117,20 +116,16 @@ class ExampleFile:
         first = None
         example_count = 0
         skipped_count = 0
-        blank_rows: list[int] = []  # their lines, held back since those at the end of a file are no rows
+        blank_run = 0  # blank rows at the end of a file are not worth a mention
         for row in self.table.rows():
             if row.line < self.columns.first_line:
                 continue
             if self._is_blank_row(row):
-                if self._is_empty_text(row):
-                    blank_rows.append(row.line)
-                else:
-                    skipped_count += 1
+                blank_run += 1
                 continue
-            for line in blank_rows:
-                yield Example(("",) * len(self.columns.texts), None, line), [""] * self.columns.width
-            example_count += 1 + len(blank_rows)
-            blank_rows.clear()
+            example_count += 1
+            skipped_count += blank_run
+            blank_run = 0
             example = self.example_of(row)
             first = first or example
             yield example, row.cells
@@ -175,10 +170,6 @@ class ExampleFile:
         is_empty_text = row.cells == [""] and self.table.delimiter == ","
         return is_blank(row.cells) and not is_empty_text
 
-    def _is_empty_text(self, blank_row: Row) -> bool:
-        """Whether a blank row gets an answer. An empty line in a file of several columns is no row at all."""
-        return self._is_answered and (self.columns.width == 1 or len(blank_row.cells) > 1)
-
     def _report(self, first: Example | None, example_count: int, skipped_count: int) -> None:
         roles = ("text", "pair", "label") if len(self.columns.texts) == 2 else ("text", "label")
         places = [f"{role} in {self.columns.describe(index)}" for role, index in zip(roles, self.used, strict=False)]
@@ -186,7 +177,8 @@ class ExampleFile:
         if (title_lines := self.columns.first_line - 2) > 0:
             log.info("%s: skipped %d line(s) above the header.", self.path, title_lines)
         if skipped_count:
-            log.info("%s: skipped %d blank line(s).", self.path, skipped_count)
+            message = "%s: skipped %d blank row(s). Remove them if results must line up with the file's rows."
+            log.warning(message, self.path, skipped_count)
         if first and self._is_for_training and self.columns.label is None:  # `Labelled` logs a row with its label
             understood.log_row(self.table.place(first.line), first.texts)
 

@@ -26,7 +26,7 @@ def run(settings: VocabSettings) -> Path:
     paths = reading.corpus_files(settings.input, *not_text)
     output = _claim_output(target, settings, paths)
     base = _open_base(settings.extend, settings) if settings.extend is not None else None
-    texts = reading.texts(paths, reading.Options(settings.encoding, settings.text_column))
+    texts = reading.texts(paths, reading.Options(settings.encoding, settings.text_column, sheet=settings.sheet))
 
     if base is None:
         lower_case = settings.lower_case is not False

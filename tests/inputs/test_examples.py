@@ -84,9 +84,9 @@ def test_json_labels_keep_their_spelling(read):
     assert read("x.jsonl", text) == [("a", "1.50"), ("7", "true"), ("\ufffd", "3")]
 
 
-def test_plain_text_is_one_example_a_line(read):
-    texts = ["review", "one, two", "", '"three, four']
-    assert read("x.txt", "\n".join(texts) + "\n\n", False) == [(text,) for text in texts]
+def test_plain_text_is_one_example_a_line(read, capsys):
+    assert read("x.txt", 'review\none, two\n\n"three, four\n', False) == [("review",), ("one, two",), ('"three, four',)]
+    assert "skipped 1 blank row" in capsys.readouterr().err
 
 
 def test_unlabelled_reading_ignores_a_label_column(read):

@@ -107,8 +107,8 @@ def test_examples_above_the_header_are_not_skipped(read):
     ],
     ids=["one column", "two columns", "sheet"],
 )
-def test_a_blank_row_gets_an_answer_so_that_the_others_line_up(read, name, content):
-    assert read(name, content, False) == [("one",), ("",), ("two",)]
+def test_a_blank_row_gets_no_answer(read, name, content):
+    assert read(name, content, False) == [("one",), ("two",)]
 
 
 def test_texts_to_answer_keep_their_line_ends(read, write, rows_of, tmp_path):
