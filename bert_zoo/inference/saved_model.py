@@ -14,7 +14,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, some
 from bert_zoo.fileio import files, output_file
-from bert_zoo.fileio.paths import locate
+from bert_zoo.fileio.paths import glob, locate
 from bert_zoo.inference import rounding_check, signatures
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs import server_batching
@@ -84,7 +84,7 @@ def check_output(settings: ExportSettings) -> Path:
         raise UserError("--input counts the answers that --quantize changes, so it has no effect without that.")
     folder = locate(settings.output)
     output_file.check_writable(folder)
-    others = sorted(child.name for child in folder.glob("[!.]*") if not re.fullmatch("[0-9]+", child.name))
+    others = sorted(child.name for child in glob(folder, "*") if not re.fullmatch("[0-9]+", child.name))
     if others and not settings.overwrite:
         raise UserError(
             f"{settings.output}: it holds more than numbered versions ({some(others, 3)}). "

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from bert_zoo.errors import UserError, some
+from bert_zoo.fileio import faults
 from bert_zoo.inputs import excel_cells
 from bert_zoo.inputs.column_names import plain
 from bert_zoo.inputs.rows import Row, Table, check_width
@@ -28,6 +29,8 @@ def open_excel(path: Path, name: str, sheet: str | None = None) -> Table:
         except UserError:
             raise
         except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
+            if faults.is_passing(error):
+                raise
             cause = str(error).partition("\n")[0][:200].rstrip(".")
             raise UserError(f"{name}: the Excel or zip file is damaged ({cause}). Save it again.") from None
 

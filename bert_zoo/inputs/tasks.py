@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio.memory_table import TableSource
-from bert_zoo.fileio.paths import locate
+from bert_zoo.fileio.paths import children, glob, locate
 from bert_zoo.inputs import table
 from bert_zoo.inputs.examples import Example, ExampleFile
 from bert_zoo.inputs.rows import MAX_COLUMNS, Row, Table, is_blank
@@ -95,7 +95,7 @@ class Task:
         for name in (self._file_name(split), self.fallbacks.get(split)):
             if not name:
                 continue
-            found = sorted(folder.glob(name)) if "*" in name else [folder / name]
+            found = sorted(glob(folder, name)) if "*" in name else [folder / name]
             if found and found[0].is_file():
                 return found
         return []
@@ -258,7 +258,7 @@ def folder_in(above: str, name: str, task: Task) -> Path | None:
     """The task's folder under `above`. It may have the usual name or the task's `name`, in any case."""
     names = {task.folder.lower(), Path(name).stem.lower()}
     names |= {f"{each}_public" for each in names}  # as CLUE's archives unpack
-    for child in sorted(locate(above).glob("*")):
+    for child in children(locate(above)):
         if child.name.lower() in names and child.is_dir():
             return child
     return None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bert_zoo.errors import UserError, shorten
+from bert_zoo.fileio import faults
 from bert_zoo.fileio.memory_table import MemoryTable, is_data_frame
 from bert_zoo.fileio.text_file import MAX_LINE_CHARACTERS
 from bert_zoo.inputs import hub_datasets
@@ -130,6 +131,8 @@ def _open_batches(path: Path, format: str) -> Iterator[tuple[Any, Iterable[Any]]
         except UserError:
             raise
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError, MemoryError) as error:
+            if faults.is_passing(error):
+                raise
             first_line = str(error).partition("\n")[0] or type(error).__name__
             cause = shorten("".join(filter(str.isprintable, first_line))).rstrip(".")
             raise UserError(f"{path}: the {format.title()} file is damaged ({cause}). Save it again.") from None

@@ -93,11 +93,13 @@ def test_a_file_that_holds_every_row_twice_gets_an_honest_estimate(pretrained, t
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["lmbff", "combined"])
-def test_a_prompt_that_learned_noise_by_heart_is_not_sure_of_new_texts(method, words, tmp_path, capsys, monkeypatch):
-    start = helpers.random_model(tmp_path / "start", words, "pretrained", num_hidden_layers=1)
-    flags = {"model": start, "method": method, "train": COIN[:32], "learning_rate": 0.02, "steps": 150}
+def test_a_prompt_that_learned_noise_by_heart_is_not_sure_of_new_texts(
+    method, pretrained, tmp_path, capsys, monkeypatch
+):
+    flags = {"model": pretrained, "method": method, "train": COIN[:32], "learning_rate": 0.01, "steps": 300}
+    flags["set"] = helpers.NO_DROPOUT
     if method == "combined":
-        flags |= {"sentence_model": start, "unlabeled": [{"text": text} for text in TEXTS[100:160]]}
+        flags |= {"sentence_model": pretrained, "unlabeled": [{"text": text} for text in TEXTS[100:160]]}
     searched_rows, begin = [], search.Search.__init__
 
     def watched(self, model, tokenizer, data, max_length):

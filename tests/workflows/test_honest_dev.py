@@ -45,7 +45,7 @@ def test_spellings_of_one_text_are_held_out_together(pretrained, tmp_path):
     bert_zoo.finetune(model=pretrained, train=train, steps=1, output=tmp_path)
     lines = json.loads((tmp_path / "dev_scores.json").read_text())["held_out_lines"]
     assert len(lines) == 8
-    assert len({train[line - 1]["text"].lower() for line in lines}) == 4
+    assert len({train[line]["text"].lower() for line in lines}) == 4
 
 
 def test_dev_rows_that_are_training_rows_are_not_scored(pretrained, tmp_path, capsys):

@@ -13,7 +13,7 @@ import yaml
 from tensorflow.core.protobuf import trackable_object_graph_pb2
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files
+from bert_zoo.fileio import faults, files
 from bert_zoo.settings import config_files, schema
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.encoder import EncoderConfig
@@ -183,6 +183,8 @@ def _restore_encoder(prefix: Path, root: str, encoder: EncoderConfig) -> Any:
             status = tf.train.Checkpoint(**{root: network}).read(str(prefix))
             status.expect_partial().assert_existing_objects_matched()
         except (AssertionError, ValueError, tf.errors.OpError) as error:
+            if faults.is_passing(error):
+                raise
             cause = str(error).partition("\n")[0][:200]
         else:
             return network

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bert_zoo.errors import UserError, shorten, some
-from bert_zoo.fileio import files
+from bert_zoo.fileio import faults, files
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings import schema
 from bert_zoo.settings.encoder import EncoderConfig
@@ -226,6 +226,8 @@ def _load_weights(model: ModelFiles, card: ModelCard, task: str | None) -> Any:
         if keras_model is not backbone:
             keras_model.load_task_weights(str(model.folder / _TASK_WEIGHTS))
     except (OSError, ValueError, KeyError) as error:
+        if faults.is_passing(error):
+            raise
         cause = shorten(str(error).partition("\n")[0])
         raise UserError(
             f"{model.source}: its weights are damaged, quantized, or not those that its config describes ({cause}). "

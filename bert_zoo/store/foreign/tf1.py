@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.errors import UserError, shorten, some
-from bert_zoo.fileio import files
+from bert_zoo.fileio import files, paths
 from bert_zoo.fileio.paths import locate
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.encoder import EncoderConfig
@@ -36,7 +36,7 @@ def prefix_of(path: Path) -> Path | None:
     if not path.is_dir():
         prefix = path.with_name(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path.name))
         return prefix if index_file(prefix).is_file() else None
-    prefixes = [index.with_suffix("") for index in sorted(path.glob("*.index"))]
+    prefixes = [index.with_suffix("") for index in sorted(paths.glob(path, "*.index"))]
     if len(prefixes) <= 1:
         return prefixes[0] if prefixes else None
     prefix_by_step: dict[int, Path] = {}
@@ -58,7 +58,7 @@ def read(prefix: Path, lower_case: bool | None) -> StoredModel:
     """A checkpoint with its bert_config.json and vocab.txt beside it."""
     encoder = read_config(beside(prefix, CONFIG))
     card = ModelCard(encoder=encoder, tokenizer=read_vocabulary(prefix, lower_case))
-    data_files = list(prefix.parent.glob(f"{glob.escape(prefix.name)}.data-*"))
+    data_files = list(paths.glob(prefix.parent, f"{glob.escape(prefix.name)}.data-*"))
     if data_files:  # their absence is reported when a tensor is read
         size_check.check(encoder, str(prefix.with_name(CONFIG)), data_files)
     size_check.check_vocabulary(encoder, card.tokenizer.size, str(prefix))
@@ -103,15 +103,22 @@ def read_weights(prefix: Path, card: ModelCard) -> StoredModel:
 
 def open_tensors(prefix: Path) -> dict[str, Callable[[], np.ndarray]]:
     """For each variable of a TensorFlow checkpoint, a function that reads it."""
+
+    def check_readable() -> None:
+        """TensorFlow reports a failed read as it does damage."""
+        files.check_readable(paths.glob(prefix.parent, f"{glob.escape(prefix.name)}.*"))
+
     try:
         reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
     except (tf.errors.OpError, ValueError, RuntimeError) as error:
+        check_readable()
         raise UserError(f"{prefix}.index: the checkpoint is damaged ({shorten(error)}). Fetch it again.") from None
 
     def read_tensor(name: str) -> np.ndarray:
         try:
             return reader.get_tensor(name)
         except (tf.errors.OpError, IndexError, RuntimeError, ValueError):
+            check_readable()
             raise UserError(f"{prefix}: cannot read '{name}'; its .data file is missing or damaged.") from None
 
     return {name: functools.partial(read_tensor, name) for name in reader.get_variable_to_shape_map()}
