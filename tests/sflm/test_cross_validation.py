@@ -93,7 +93,7 @@ def test_a_file_that_holds_every_row_twice_gets_an_honest_estimate(pretrained, t
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["lmbff", "combined"])
-def test_a_prompt_that_learned_noise_by_heart_is_not_sure_of_new_texts(
+def test_a_prompt_that_learned_noise_is_not_sure_of_new_texts(
     method, pretrained, tmp_path, capsys, monkeypatch
 ):
     flags = {"model": pretrained, "method": method, "train": COIN[:32], "learning_rate": 0.01, "steps": 300}
