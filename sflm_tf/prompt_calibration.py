@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -63,9 +64,13 @@ def calibrated(
     if partner:
         left_out = left_out.joined_with(partner)
     cross_validation.log_estimate(left_out)
-    # With no pool, the prompt has only answered rows that it learned from. It is compared with the folds on theirs.
-    like_rows = left_out.logits if unlabeled else np.concatenate([fold.learned_logits for fold in folds])
-    confidence = cross_validation.mean_confidence(like_rows * left_out.calibrating_factor())
+    factor = left_out.calibrating_factor()
+    if unlabeled:
+        # The prompt has learned from more rows than the folds, and errors usually fall with the root of the rows.
+        doubt = 1 - cross_validation.mean_confidence(left_out.logits * factor)
+        confidence = 1 - doubt * math.sqrt(left_out.learned_share)
+    else:  # the prompt has only answered rows that it learned from, so it is compared with the folds on theirs
+        confidence = cross_validation.mean_confidence(np.concatenate([fold.learned_logits for fold in folds]) * factor)
     return _with_factor(predictor, cross_validation.factor_for_confidence(logits, confidence))
 
 
