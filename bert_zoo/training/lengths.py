@@ -28,7 +28,7 @@ def of_rows(tokenizer: Tokenizer, examples: Sequence[Any]) -> np.ndarray:
     """How many tokens each row of a fixed sample has, special ones included, [rows]."""
     sample = random.Random(0).sample(examples, min(len(examples), _MEASURED_ROWS))
     columns = zip(*(example.texts for example in sample), strict=True)
-    return _TEMPLATE_TOKENS + sum(tokenizer(list(texts)).row_lengths().numpy() for texts in columns)
+    return _TEMPLATE_TOKENS + np.sum([tokenizer(list(texts)).row_lengths() for texts in columns], axis=0)
 
 
 def to_hold(row_lengths: np.ndarray, least: int, limit: int) -> int:

@@ -142,6 +142,7 @@ def prepare(
     start = _with_length(start, settings, task, row_lengths)
     card, kind = start.card, kinds.of(start.card)
     training_run.check_shapes(settings, card)
+    assert card.max_length is not None
     row_lengths = row_lengths.clip(max=card.max_length)
     settings = _with_defaults(settings, task, card.encoder, len(train.examples), row_lengths.mean(), earlier)
     settings = lengths.with_micro_batches(settings, row_lengths, strategy.num_replicas_in_sync)
@@ -162,7 +163,6 @@ def prepare(
     # A task's dev rows give the score that is reported, so by default they choose nothing.
     dev_chooses = task is None and rules.can_choose(dev)
 
-    assert card.max_length is not None
     formatter = kind.formatter(card.max_length)
 
     def add_head(backbone: Backbone) -> HeadedModel:
