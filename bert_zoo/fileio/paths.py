@@ -195,6 +195,8 @@ class RemotePath:
 
     def _is_directory(self) -> bool | None:
         """None if nothing is there. `tf.io.gfile.isdir` would give False on any error."""
+        if self.scheme == "hf://":  # it names a model on the hub, and no file system
+            return None
         try:
             return self._gfile("stat").is_directory
         except FileNotFoundError:
