@@ -167,6 +167,7 @@ def _training_settings(flags: Training) -> TrainingSettings:
         learning_rate=flags.learning_rate,
         strategy=strategy,
         precision=flags.precision,
+        accumulation=1,
         log_steps=flags.log_steps,
         checkpoint_steps=flags.save_checkpoints_steps,
         **tpu_settings,
