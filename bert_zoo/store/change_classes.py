@@ -12,17 +12,17 @@ from bert_zoo.store.stored_model import StoredModel
 _NO_AND_YES = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 
-def columns_for(stored_labels: Sequence[str], labels: Sequence[str]) -> list[int | None]:
+def columns_for(stored_labels: Sequence[str], labels: Sequence[str], is_foreign: bool) -> list[int | None]:
     """For each of `labels`, the output of the stored head that stands for it, or None if there is none.
 
-    Names match whatever their case and punctuation. Labels that only number the outputs, as those of a Hugging Face
-    data set do, match by position.
+    Names match whatever their case and punctuation. Another library's data sets number their classes in the order of
+    its heads' outputs, so if the head `is_foreign`, labels that only count the outputs match by position.
     """
     exact = {label: column for column, label in enumerate(stored_labels)}
     folded = {_folded(label): column for label, column in exact.items() if label not in labels}
     columns = [exact.get(label, folded.get(_folded(label))) for label in labels]
     numbers = [str(number) for number in range(len(stored_labels))]
-    if all(column is None for column in columns) and list(labels) == numbers:
+    if is_foreign and all(column is None for column in columns) and list(labels) == numbers:
         return list(range(len(labels)))
     return columns
 

@@ -64,7 +64,7 @@ class Start:
             if not was.labels and change_classes.means_no_and_yes(card.labels):
                 log.info("The score of %s starts as the logit of '%s'.", stored.source, card.labels[1])
                 return Start(card, change_classes.score_as_two_classes(stored))
-            columns = change_classes.columns_for(was.labels, card.labels)
+            columns = change_classes.columns_for(was.labels, card.labels, stored.is_foreign)
             if kept := len(columns) - columns.count(None):
                 message = "%d of the %d classes keep the weights that they have in %s."
                 log.info(message, kept, len(columns), stored.source)

@@ -75,7 +75,11 @@ def test_a_trained_score_starts_as_the_logit_of_yes(scorer, tmp_path):
     ],
 )
 def test_classes_are_matched_by_name_or_else_by_number(stored, labels, columns):
-    assert change_classes.columns_for(stored, labels) == columns
+    assert change_classes.columns_for(stored, labels, is_foreign=True) == columns
+
+
+def test_our_own_classes_are_not_matched_by_number():
+    assert change_classes.columns_for(("ham", "spam"), ("0", "1"), is_foreign=False) == [None, None]
 
 
 @pytest.mark.slow
