@@ -71,7 +71,7 @@ def transformers():
 
 @pytest.fixture(scope="session")
 def sample(tmp_path_factory):
-    """A folder with corpus.txt, vocab.txt, records/, train.csv, dev.csv and pairs.csv."""
+    """A folder with corpus.txt, vocab.txt, records/, train.csv, dev.csv, more_dev.csv and pairs.csv."""
     folder = tmp_path_factory.mktemp("sample")
     helpers.write_sample(folder)
     bert_zoo.data(input=folder / "corpus.txt", vocab=folder / "vocab.txt", max_length=16, output=folder / "records")
@@ -105,11 +105,12 @@ def jobs(sample, pool, words):
     model = helpers.random_model(sample / "one_block", words, "pretrained", num_hidden_layers=1)
     shared = {"model": model, "batch_size": 8, "learning_rate": 2e-3, "steps": 6, "log_steps": 1}
     prompt = {"template": "{text} it is {mask}.", "label_words": {"fruit": "fig", "动物": "cat"}, "threshold": 0.52}
+    small = {"batch_size": 3, "mu": 3}
     train = {"train": sample / "train.csv"}
     return {
         "pretrain": ("bert_zoo", "pretrain", shared | {"data": sample / "records", "masked_lm_prob": 0.3}),
         "finetune": ("bert_zoo", "finetune", shared | train | {"batch_size": 7, "class_weights": {"fruit": 3}}),
-        "sflm": ("sflm_tf", "train", shared | train | prompt | {"unlabeled": pool, "batch_size": 3, "mu": 3}),
+        "sflm": ("sflm_tf", "train", shared | train | prompt | {"unlabeled": pool, "calibrate": False} | small),
     }
 
 

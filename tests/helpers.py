@@ -61,8 +61,11 @@ def write_sample(folder):
     (folder / "vocab.txt").write_text("\n".join(words) + "\n")
     documents = ("\n".join(sentence(topic) for _ in range(5)) for topic in [*TOPICS] * 8)
     (folder / "corpus.txt").write_text("\n\n".join(documents))
-    for name, count in (("train", 32), ("dev", 11)):
-        rows = (f"{sentence(topic)},{topic}\n" for topic in TOPICS for _ in range(count))
+    train = [f"{sentence(topic)},{topic}\n" for topic in TOPICS for _ in range(32)]
+    dev = [f"{sentence(topic)},{topic}\n" for topic in TOPICS for _ in range(11)]
+    dev = [row.replace(".,", ". .,") if row in train else row for row in dev]  # or it would not be scored
+    more_dev = dev + [row.replace(".,", ". . .,") for row in dev]  # enough rows to choose a step
+    for name, rows in (("train", train), ("dev", dev), ("more_dev", more_dev)):
         (folder / f"{name}.csv").write_text("text,label\n" + "".join(rows))
     rows = (f"{sentence(a)},{sentence(b)},{int(a == b)}\n" for a in TOPICS for b in [*TOPICS] * 4)
     (folder / "pairs.csv").write_text("text,text_pair,label\n" + "".join(rows))

@@ -26,7 +26,7 @@ def check(
     """Runs a training command once whole, and once with kills. Raises if the two end with different weights.
 
     Args:
-        command: The command line, without `--steps` and `--output`.
+        command: The command line, without `--steps`, `--log_steps` and `--output`.
         steps: The length of the run. The kills are spread over its first nine tenths.
         kills: How often to kill it.
         workers: How many processes train together.

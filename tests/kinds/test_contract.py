@@ -5,6 +5,7 @@ A new kind needs one entry in `recipes`. The exports are answered in a new proce
 
 import dataclasses
 import os
+import re
 import shutil
 from typing import NamedTuple
 
@@ -62,7 +63,10 @@ def recipes(sample, folder):
     classes, pairs = sample / "dev.csv", sample / "pairs.csv"
 
     def from_file(train, file, **keywords):
-        return Recipe(train, {"train": file, "dev": file, **keywords}, {"input": file})
+        """Dev rows must differ from training rows, so each gets one more word."""
+        start_of_row, word = (r"(?m)(\A|^\n)", r"\1it\tB-fruit\n") if file == conll else (r"(?m)^the ", "it the ")
+        (dev := folder / f"dev_{file.name}").write_text(re.sub(start_of_row, word, file.read_text()))
+        return Recipe(train, {"train": file, "dev": dev, **keywords}, {"input": dev})
 
     def from_task(name):
         task = {"task": f"clue/{name}", "data_dir": folder / name}
@@ -75,7 +79,7 @@ def recipes(sample, folder):
         kinds.Regression: from_file(bert_zoo.finetune, pairs, regression=True),
         kinds.MultiLabel: from_file(bert_zoo.finetune, several, multi_label=True),
         kinds.NamedScores: from_file(train_named_scores, classes),
-        kinds.PromptClassification: from_file(sflm_tf.train, classes, method="lmbff", **prompt),
+        kinds.PromptClassification: from_file(sflm_tf.train, classes, method="lmbff", calibrate=False, **prompt),
         kinds.PromptRegression: from_file(sflm_tf.train, pairs, method="lmbff", task=folder / "task.yaml"),
         kinds.Span: from_task("cmrc2018"),
         kinds.QuestionChoice: from_task("c3"),

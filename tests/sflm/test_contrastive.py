@@ -55,7 +55,7 @@ def test_a_batch_has_four_rows_of_each_of_sixteen_classes_that_resemble_each_oth
 @pytest.mark.slow
 def test_many_classes_tune_the_encoder_repeatably(many_classes, sflm, tmp_path):
     output = many_classes["output"]
-    assert "Before its encoder is tuned, the model gets about" in sflm("train", **many_classes).err
+    assert "The model gets about" in sflm("train", **many_classes).err
     assert changed_tensors(many_classes["model"], output)
     assert bert_zoo.evaluate(model=output, input=many_classes["train"])["accuracy"] == 1
     assert "nothing is left to do" in sflm("train", **many_classes).err

@@ -93,13 +93,11 @@ def test_a_file_that_holds_every_row_twice_gets_an_honest_estimate(pretrained, t
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["lmbff", "combined"])
-def test_a_prompt_that_learned_noise_is_not_sure_of_new_texts(
-    method, pretrained, tmp_path, capsys, monkeypatch
-):
-    flags = {"model": pretrained, "method": method, "train": COIN[:32], "learning_rate": 0.01, "steps": 300}
-    flags["set"] = helpers.NO_DROPOUT
+def test_a_prompt_that_learned_noise_is_not_sure_of_new_texts(method, hub, tmp_path, capsys, monkeypatch):
+    flags = {"model": "hf://google/bert_uncased_L-2_H-128_A-2", "method": method, "train": COIN[:32]}
+    flags |= {"learning_rate": 1e-3, "steps": 100}
     if method == "combined":
-        flags |= {"sentence_model": pretrained, "unlabeled": [{"text": text} for text in TEXTS[100:160]]}
+        flags |= {"sentence_model": flags["model"], "unlabeled": [{"text": text} for text in TEXTS[100:160]]}
     searched_rows, begin = [], search.Search.__init__
 
     def watched(self, model, tokenizer, data, max_length):

@@ -5,7 +5,7 @@ import pytest
 
 import bert_zoo
 import sflm_tf
-from sflm_tf import first_prompt
+from sflm_tf import combined
 from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
 
@@ -36,12 +36,12 @@ def test_the_prompt_learns_the_pools_labels_and_resumes(flags, classifier, sflm,
     """One labelled row of each class shows the prompt two words. It can learn the other eight only from the pool."""
     first_answers = []
 
-    def abstain(*arguments, answer=first_prompt.pool_logits):
+    def abstain(*arguments, answer=combined._first_prompt_logits):
         """The tests' model knows no language, so its guesses about those eight would only be noise."""
         first_answers.append(answer(*arguments))
         return np.zeros_like(first_answers[-1])
 
-    monkeypatch.setattr(first_prompt, "pool_logits", abstain)
+    monkeypatch.setattr(combined, "_first_prompt_logits", abstain)
     (few := tmp_path / "few.csv").write_text("text,label\nthe apple apple .,fruit\nthe dog dog .,动物\n")
     (others := tmp_path / "others.csv").write_text(
         "text,label\n"

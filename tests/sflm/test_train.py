@@ -130,7 +130,7 @@ def test_the_earliest_best_step_is_kept_across_a_stop(flags, sample, sflm, monke
         return evaluate
 
     monkeypatch.setattr(Predictor, "evaluator", evaluator)
-    flags |= {"method": "lmbff", "dev": sample / "dev.csv", "steps": 8, "eval_steps": 2, "checkpoint_steps": 4}
+    flags |= {"method": "lmbff", "dev": sample / "more_dev.csv", "steps": 8, "eval_steps": 2, "checkpoint_steps": 4}
     with monkeypatch.context() as patch:
         helpers.stop_after(patch, 5)
         assert sflm("train", **flags).status == 130
@@ -166,7 +166,7 @@ def test_pet_resumes_keeps_its_best_round_and_removes_only_its_rounds(flags, sam
     flags |= {
         "model": tmp_path / "taught",
         "method": "pet",
-        "dev": sample / "dev.csv",
+        "dev": sample / "more_dev.csv",
         "steps": 2,
         "learning_rate": 1e-4,
     }

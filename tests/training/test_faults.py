@@ -51,6 +51,7 @@ def test_signals_save_and_damage_falls_back(flags, unbroken, cli, monkeypatch):
 @pytest.mark.parametrize(("name", "workers"), [("pretrain", 2), ("finetune", 1), helpers.exhaustive("sflm", 1)])
 def test_a_killed_run_ends_as_an_unbroken_one(jobs, tmp_path, name, workers):
     package, command, flags = jobs[name]
+    flags = {name: value for name, value in flags.items() if name not in ("steps", "log_steps")}
     line = helpers.command_line(package, command, flags | {"checkpoint_steps": 7})
     found = kill_runs.check(line, steps=120, kills=1, workers=workers, output=tmp_path / "runs")
     log = (tmp_path / "runs" / "killed.log").read_text()

@@ -91,7 +91,7 @@ def test_a_bucket_gets_the_log_in_a_few_uploads(monkeypatch):
     assert tf.io.gfile.stat(curves).length > empty_size
     log.write(51, {"loss": 0.0})
     log.close()
-    assert modes == ["a", "a"]
+    assert modes == ["wb", "wb"]  # whole, as an append in a bucket rewrites the file anyway
     lines = helpers.json_lines((folder / metrics_log.METRICS).read_text())
     assert [line["step"] for line in lines] == list(range(1, 52))
 

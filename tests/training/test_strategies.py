@@ -64,7 +64,7 @@ def alone(jobs, tmp_path_factory):
         ("pretrain", {"strategy": "mirrored"}),
         ("pretrain", {"accumulation": 4, "xla": True}),
         ("finetune", {"strategy": "mirrored", "accumulation": 2, "steps_per_call": 4, "log_steps": 3}),
-        ("sflm", {"strategy": "mirrored", "accumulation": 2}),
+        ("sflm", {"strategy": "mirrored", "accumulation": 2, "calibrate": True}),
     ],
     ids=str,
 )

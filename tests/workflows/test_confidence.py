@@ -48,7 +48,7 @@ def test_a_threshold_takes_all_rows_of_one_confidence_or_none():
 
 
 def test_dev_rows_fit_a_temperature_that_changes_no_weight(pretrained, sample, tmp_path):
-    flags = {"model": pretrained, "train": sample / "train.csv", "dev": sample / "dev.csv", "steps": 20}
+    flags = {"model": pretrained, "train": sample / "train.csv", "dev": sample / "more_dev.csv", "steps": 20}
     plain = bert_zoo.finetune(**flags, learning_rate=0.003, calibrate=False, output=tmp_path / "plain")
     fitted = bert_zoo.finetune(**flags, learning_rate=0.003, output=tmp_path / "fitted")
     helpers.assert_same_weights(tmp_path / "plain", tmp_path / "fitted")
@@ -56,8 +56,8 @@ def test_dev_rows_fit_a_temperature_that_changes_no_weight(pretrained, sample, t
     before, after = ([list(row["probabilities"].values()) for row in each.predict(TEXTS)] for each in (plain, fitted))
     expected = scipy.special.softmax(np.log(before) / card(tmp_path / "fitted")["temperature"], axis=1)
     np.testing.assert_allclose(after, expected, atol=1e-5)
-    scores = fitted.evaluate(sample / "dev.csv")
-    assert scores["loss"] < plain.evaluate(sample / "dev.csv")["loss"]
+    scores = fitted.evaluate(sample / "more_dev.csv")
+    assert scores["loss"] < plain.evaluate(sample / "more_dev.csv")["loss"]
     stored = json.loads((tmp_path / "fitted" / "dev_scores.json").read_text())
     assert stored["calibration_error"] == pytest.approx(scores["calibration_error"], abs=1e-5)
 
@@ -65,7 +65,7 @@ def test_dev_rows_fit_a_temperature_that_changes_no_weight(pretrained, sample, t
 @pytest.mark.slow
 def test_a_prompt_gets_a_temperature_from_its_dev_rows(pretrained, sample, tmp_path):
     prompt = {"template": "{text} it is {mask}.", "label_words": {"fruit": "fig", "动物": "cat"}, "method": "lmbff"}
-    rows = {"train": sample / "train.csv", "dev": sample / "dev.csv"}
+    rows = {"train": sample / "train.csv", "dev": sample / "more_dev.csv"}
     trained = sflm_tf.train(model=pretrained, **rows, **prompt, steps=2, output=tmp_path)
     assert card(tmp_path)["temperature"] > 0
     assert trained.evaluate(rows["dev"])["loss"] < helpers.metrics(tmp_path)[-1]["eval_loss"]
