@@ -49,17 +49,23 @@ def coverage(confidences: np.ndarray, is_right: np.ndarray) -> Coverage:
 
 
 def best_factor(logits: np.ndarray, classes: np.ndarray) -> float:
-    """The factor on `logits` [B, C] under which `classes` [B] are likeliest. It is one over the temperature.
+    """The factor on `logits` [B, C] whose confidences best tell which rows are given their `classes` [B].
 
-    The targets are smoothed as if one row had been wrong, since a few right answers do not prove that all will be.
+    It is one over the temperature. The likelihood of the classes themselves would be ruled by how low a wrong answer
+    ranks the true class, which among many classes leaves a model too doubtful.
+
+    The targets are smoothed as if one row had been a guess, since a few right answers do not prove that all will be.
     """
     import scipy.optimize  # slow to import
     import scipy.special
 
     rows, class_count = logits.shape
-    targets = (rows * np.eye(class_count)[classes] + 1 / class_count) / (rows + 1)
+    is_right = (rows * (logits.argmax(axis=1) == classes) + 1 / class_count) / (rows + 1)
+    ranked = np.sort(logits.astype(np.float64), axis=1)
 
-    def loss(factor: float) -> float:
-        return -float((targets * scipy.special.log_softmax(logits * factor, axis=1)).sum())
+    def loss(log_factor: float) -> float:
+        scaled = ranked * np.exp(log_factor)
+        log_odds = scaled[:, -1] - scipy.special.logsumexp(scaled[:, :-1], axis=1)  # of the label that is given
+        return float((np.logaddexp(0, log_odds) - is_right * log_odds).sum())
 
-    return float(scipy.optimize.minimize_scalar(loss, bounds=_FACTOR_BOUNDS).x)
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=np.log(_FACTOR_BOUNDS)).x))

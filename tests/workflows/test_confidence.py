@@ -42,6 +42,15 @@ def test_the_fit_finds_the_temperature_that_the_labels_were_drawn_at():
     assert 1 / calibration.best_factor(logits, classes) == pytest.approx(3, rel=0.05)
 
 
+def test_the_confidence_fits_even_if_wrong_answers_rank_the_true_class_low():
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(5000, 100))
+    logits[:, 0] += random.uniform(3, 8, 5000)
+    is_right = random.random(5000) < scipy.special.softmax(2 * logits, axis=1).max(axis=1)
+    classes = np.where(is_right, logits.argmax(axis=1), logits.argmin(axis=1))
+    assert calibration.best_factor(logits, classes) == pytest.approx(2, rel=0.1)
+
+
 def test_a_threshold_takes_all_rows_of_one_confidence_or_none():
     curve = calibration.coverage(np.array([0.6, 0.9, 0.6, 0.5]), np.array([True, True, False, False]))
     np.testing.assert_allclose(curve, [[0.9, 0.6, 0.5], [0.25, 0.75, 1], [1, 2 / 3, 0.5]])
