@@ -38,8 +38,8 @@ from bert_zoo.settings import schema as _schema
 
 if TYPE_CHECKING:
     from bert_zoo.encoders.backbone import Backbone
-    from bert_zoo.inference.model import Model
     from bert_zoo.inference.preprocessor import Preprocessor
+    from bert_zoo.model import Model
 
 __all__ = [
     "Backbone",
@@ -73,7 +73,7 @@ __all__ = [
 # These load TensorFlow, so each is imported when it is first asked for.
 _CLASS_MODULES = {
     "Backbone": "bert_zoo.encoders.backbone",
-    "Model": "bert_zoo.inference.model",
+    "Model": "bert_zoo.model",
     "Preprocessor": "bert_zoo.inference.preprocessor",
 }
 

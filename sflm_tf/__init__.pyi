@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from bert_zoo.inference.model import Model
+from bert_zoo.model import Model
 from bert_zoo.settings.python_types import AnyPath, Table
 from sflm_tf.training import Prepared
 

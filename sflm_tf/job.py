@@ -10,20 +10,23 @@ import tensorflow as tf
 
 from bert_zoo import kinds
 from bert_zoo.console import log
+from bert_zoo.devices import feeding
 from bert_zoo.encoders.backbone import Backbone
-from bert_zoo.fileio import output_folder
+from bert_zoo.formatting import batching
 from bert_zoo.inference.predictor import Predictor
-from bert_zoo.inputs import batching
 from bert_zoo.models.classifier import Classifier
+from bert_zoo.runs import output_folder
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.training import acceleration, dev_rows, feeding, lengths, loop
+from bert_zoo.training import acceleration, dev_rows, lengths, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training.selection import Selection
-from sflm_tf import augment, prompt_calibration, shares
-from sflm_tf.batches import Batches
 from sflm_tf.cross_validation import LeftOut
 from sflm_tf.data import Data
-from sflm_tf.model import ADAM, SFLM, prompt_model
+from sflm_tf.linear_head import class_priors
+from sflm_tf.prompts import prompt_calibration
+from sflm_tf.self_training import augment
+from sflm_tf.self_training.batches import Batches
+from sflm_tf.self_training.model import ADAM, SFLM, prompt_model
 from sflm_tf.settings import SELF_TRAINING, TrainSettings
 from sflm_tf.start import COMMAND, RunStart
 
@@ -79,15 +82,15 @@ class Job:
         self._kind = kinds.of(self.card)
         assert self.card.max_length is not None
         self._formatter = self._kind.formatter(self.card.max_length)
-        known_shares = shares.known(settings, data)
+        known_priors = class_priors.known(settings, data)
         self.model: Any = start.start.build(self._add_head, settings, strategy)
         self.model.backbone.check_length(self.card.max_length, "--max_length")
         if settings.accumulation > 1 and start.row_lengths.any():
             self.model.call_on_micro_batch = feeding.call_without_spare_padding
-        if known_shares is not None and settings.method != "ft":
-            self.model.gate.prior = tuple(known_shares.tolist())
+        if known_priors is not None and settings.method != "ft":
+            self.model.gate.prior = tuple(known_priors.tolist())
         elif self._self_trains and settings.alignment:
-            self.model.gate.prior = tuple(shares.estimated(self.model.backbone, self._formatter, data).tolist())
+            self.model.gate.prior = tuple(class_priors.estimated(self.model.backbone, self._formatter, data).tolist())
         self.steps = default_steps(settings, data) if settings.steps is None else settings.steps
         # A run that is extended keeps the point at which self-training began.
         first_total = self.output.notes.get("first_steps") or self.steps

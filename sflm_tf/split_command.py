@@ -12,13 +12,15 @@ import numpy as np
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_folder
+from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import duplicates, label_spellings, labelled, table, tasks
+from bert_zoo.inputs import duplicates, label_spellings, labelled, tasks
 from bert_zoo.inputs.examples import Example, ExampleFile
 from bert_zoo.inputs.labelled import Labelled
-from bert_zoo.inputs.rows import Row, is_blank
+from bert_zoo.runs import output_folder
+from bert_zoo.tables import table
+from bert_zoo.tables.rows import Row, is_blank
 from sflm_tf import splits
 from sflm_tf.settings import DEFAULT_MU, SplitSettings
 

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_folder
+from bert_zoo.fileio import files
+from bert_zoo.formatting.template import Piece, Template
+from bert_zoo.runs import output_folder
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.store import loading
 from bert_zoo.store.stored_model import ModelCard, StoredModel
-from bert_zoo.text.template import Piece, Template
 from bert_zoo.training import dev_rows, lengths
-from bert_zoo.training.starting_point import Start, recorded_casing
+from bert_zoo.training.starting_point import StartingPoint, recorded_casing
 from sflm_tf.data import Data
 from sflm_tf.prompts import choose as prompt_choice
 from sflm_tf.settings import TrainSettings
@@ -27,7 +28,7 @@ _PROMPT_TOKENS = 16  # room for a template's own words
 class RunStart(NamedTuple):
     """A starting point with its identity, which takes a pass over the weights. All rounds of PET share one."""
 
-    start: Start
+    start: StartingPoint
     identity: dict[str, Any]  # what must be the same about the model and the prompt for a run to resume
     row_lengths: np.ndarray  # how many tokens the model reads of some rows, if the defaults follow that
     follows_tokens: bool  # see `dev_rows.FOLLOWS_TOKENS`
@@ -73,7 +74,7 @@ def open_start(settings: TrainSettings, data: Data, follows_tokens: bool = True)
     elif settings.method == "embedding":
         start = _with_linear_head(card, stored, data, settings)
     else:
-        start = with_prompt(Start(card, stored), data, settings)
+        start = with_prompt(StartingPoint(card, stored), data, settings)
     return RunStart(start, _identity(start), row_lengths.clip(max=max_length), follows_tokens)
 
 
@@ -92,15 +93,15 @@ def _usual_length(settings: TrainSettings, data: Data) -> int:
     return data.task.max_length if data.task else lengths.USUAL
 
 
-def _with_classifier(card: ModelCard, stored: StoredModel, data: Data) -> Start:
+def _with_classifier(card: ModelCard, stored: StoredModel, data: Data) -> StartingPoint:
     """The paper's plain fine-tuning. Where the family's own classifier brings a fresh pooler, so does this one."""
     card = dataclasses.replace(card, kind="classifier", template=_classifier_template(data.text_count or 1))
     if card.family.classifier_has_own_pooler:
         stored = stored.without("encoder/pooler")
-    return Start(card, stored).for_head(card)
+    return StartingPoint(card, stored).for_head(card, "classifier")
 
 
-def _with_linear_head(card: ModelCard, stored: StoredModel, data: Data, settings: TrainSettings) -> Start:
+def _with_linear_head(card: ModelCard, stored: StoredModel, data: Data, settings: TrainSettings) -> StartingPoint:
     """A classifier whose one dense layer reads the text's vector, pooled as a sentence encoder was trained to."""
     if not data.labels:
         raise UserError(f"{settings.task}: a linear head needs classes, and this task has scores. Use --method=sflm.")
@@ -115,7 +116,7 @@ def _with_linear_head(card: ModelCard, stored: StoredModel, data: Data, settings
     )
     template = card.plain_template(pair=data.text_count == 2)
     card = dataclasses.replace(card, kind="classifier", encoder=encoder, template=template)
-    return Start(card, stored.without("classifier"))
+    return StartingPoint(card, stored.without("classifier"))
 
 
 def _classifier_template(text_count: int) -> Template:
@@ -126,7 +127,7 @@ def _classifier_template(text_count: int) -> Template:
     return tuple(pieces)
 
 
-def with_prompt(start: Start, data: Data, settings: TrainSettings) -> Start:
+def with_prompt(start: StartingPoint, data: Data, settings: TrainSettings) -> StartingPoint:
     """The start with the template, the label words and any demonstrations that the flags and these rows give."""
     card, stored = start.card, start.stored
     assert stored is not None
@@ -143,10 +144,12 @@ def with_prompt(start: Start, data: Data, settings: TrainSettings) -> Start:
     if settings.similarity_filter:
         embedder = loading.open_model(settings.similarity_filter, with_pipeline=False)
     template, prompt = prompt_choice.choose(settings, data, start, card.max_length)
-    return Start(dataclasses.replace(card, kind="prompt", template=template, prompt=prompt, embedder=embedder), stored)
+    return StartingPoint(
+        dataclasses.replace(card, kind="prompt", template=template, prompt=prompt, embedder=embedder), stored
+    )
 
 
-def _identity(start: Start) -> dict[str, Any]:
+def _identity(start: StartingPoint) -> dict[str, Any]:
     card = start.card
     prompt = dataclasses.asdict(card.prompt) if card.prompt else None
     return start.identity() | {

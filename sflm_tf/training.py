@@ -5,17 +5,18 @@ import dataclasses
 import keras
 import tensorflow as tf
 
+from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError
-from bert_zoo.inference.model import Model
+from bert_zoo.model import Model
 from bert_zoo.store import model_folder
 from bert_zoo.training import run as training_run
-from bert_zoo.training import strategy as strategies
 from bert_zoo.training.dev_rows import DevRules
 from bert_zoo.training.optimizer import Schedule
-from sflm_tf import choice, combined, embedding, learning_rate, pet
 from sflm_tf import data as run_data
+from sflm_tf import learning_rate
 from sflm_tf.job import Job
-from sflm_tf.model import ADAM
+from sflm_tf.methods import auto, combined, embedding, pet
+from sflm_tf.self_training.model import ADAM
 from sflm_tf.settings import TrainSettings
 from sflm_tf.start import RunStart, open_start
 
@@ -23,7 +24,7 @@ from sflm_tf.start import RunStart, open_start
 def run(settings: TrainSettings) -> Model:
     strategy = strategies.create(settings)
     data = run_data.read(settings)
-    settings = choice.settle(settings, data)
+    settings = auto.settle(settings, data)
     pet.check_has_classes(settings, data)
     train_on(settings, data, strategy)
     training_run.free_memory()
@@ -102,7 +103,7 @@ def prepare(settings: TrainSettings) -> Prepared:
     if settings.xla or settings.accumulation not in (None, 1) or settings.steps_per_call:
         raise UserError("xla, accumulation and steps_per_call belong to the loop of train, not to Keras's fit.")
     data = run_data.read(settings)
-    settings = choice.settle(settings, data, must_be_one_prompt=True)
+    settings = auto.settle(settings, data, must_be_one_prompt=True)
     settings = dataclasses.replace(settings, xla=False, accumulation=1)  # even on a GPU, and with long rows
     start = open_start(settings, data)
     settings = learning_rate.settle(settings, len(data.labels), start.start.card.encoder.num_hidden_layers)

@@ -18,8 +18,8 @@ import tensorflow as tf
 import tokenizers
 
 import bert_zoo
-from bert_zoo.text.bpe import BytePair
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization.bpe import BytePair
+from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
 
 tf.config.set_logical_device_configuration(

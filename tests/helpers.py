@@ -19,13 +19,13 @@ import tensorflow as tf
 import bert_zoo
 from bert_zoo import kinds
 from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.formatting.windows import QuestionAnsweringConfig
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.pretrainer import Pretrainer
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.store import model_folder
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.windows import Reading
 from bert_zoo.training.metrics_log import MetricsLog
 
 ROOT = Path(__file__).parent.parent
@@ -145,9 +145,9 @@ KINDS = {
     "classifier": {"kind": "classifier", "labels": ("a", "b", "c")},
     "regression": {"kind": "classifier"},
     "multi_label": {"kind": "multi_label", "labels": ("a", "b", "c"), "separator": "|"},
-    "span": {"kind": "reader", "reading": Reading(style="span", stride=8)},
-    "question": {"kind": "reader", "reading": Reading(style="question")},
-    "blank": {"kind": "reader", "reading": Reading(style="blank")},
+    "span": {"kind": "reader", "reading": QuestionAnsweringConfig(style="span", stride=8)},
+    "question": {"kind": "reader", "reading": QuestionAnsweringConfig(style="question")},
+    "blank": {"kind": "reader", "reading": QuestionAnsweringConfig(style="blank")},
 }
 
 

@@ -17,29 +17,26 @@ import bert_zoo
 import sflm_tf
 from tests import helpers
 
-FLOORS = {
-    "errors": 0,
-    "console": 0,
-    "tf_startup": 0,
-    "fileio": 1,
-    "settings": 2,
-    "layers": 3,
-    "text": 3,
-    "encoders": 4,
-    "inputs": 4,
-    "corpus": 5,
-    "metrics": 5,
-    "models": 5,
-    "store": 5,
-    "training": 6,
-    "kinds": 7,
-    "inference": 8,
-    "workflows": 9,
-    "cli": 10,
-    "__init__": 11,
-    "__main__": 11,
-}
-SFLM_FLOOR = 12
+FOLDERS_BY_FLOOR = [
+    "errors console scripts tf_startup",
+    "fileio",
+    "settings",
+    "layers tables tokenization",
+    "encoders formatting",
+    "inputs",
+    "corpus metrics models store",
+    "devices runs",
+    "training",
+    "kinds",
+    "inference",
+    "evaluation serving",
+    "model",
+    "workflows",
+    "cli",
+    "__init__ __main__",
+]
+FLOORS = {folder: floor for floor, folders in enumerate(FOLDERS_BY_FLOOR) for folder in folders.split()}
+SFLM_FLOOR = len(FOLDERS_BY_FLOOR)
 MODULES = {
     ".".join(path.relative_to(helpers.ROOT).with_suffix("").parts): path
     for package in ("bert_zoo", "sflm_tf")
@@ -123,8 +120,10 @@ def test_released_names_and_keywords_are_kept():
 def test_quickstart_runs_offline_from_the_built_wheel(tmp_path):
     pytest.importorskip("build")
     source, site = tmp_path / "source", tmp_path / "site"
-    ignored = shutil.ignore_patterns(".*", "tests", "runs", "serving", "build", "dist", "*.egg-info", "__pycache__")
-    shutil.copytree(helpers.ROOT, source, ignore=ignored)
+    for folder in ("bert_zoo", "sflm_tf", "configs"):
+        shutil.copytree(helpers.ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(helpers.ROOT / name, source)
     subprocess.run([sys.executable, "-m", "build", "-nw", "-o", tmp_path, source], check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)

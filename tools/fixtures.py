@@ -44,7 +44,9 @@ _FAMILIES = ("xlm-roberta", "distilbert", "mpnet", "modernbert", "electra", "con
 class _Run(NamedTuple):
     function: str
     flags: dict[str, Any]
-    stop_at: int | None  # how many lines of metrics it logs before Ctrl-C, over all its models; None if it saves no step
+    stop_at: (
+        int | None
+    )  # how many lines of metrics it logs before Ctrl-C, over all its models; None if it saves no step
 
 
 _FEW_SHOT = {"model": "start", "train": "few.csv", "unlabeled": "pool.txt"}
@@ -114,7 +116,8 @@ def write_models() -> None:
     for encoder in bert_zoo.list()["encoders"]:
         flags_by_name[encoder] = {"encoder": encoder, "set": _SIZES | {"num_hidden_layers": 2}, "model": None}
     for name, flags in flags_by_name.items():
-        bert_zoo.finetune(**{"model": "start", "train": "few.csv"} | flags, steps=1, output=name)
+        flags = {"model": "start", "train": "few.csv"} | flags
+        bert_zoo.finetune(**flags, steps=1, output=name)
         shutil.rmtree(Path(name, "checkpoints"))
     for family in _FAMILIES:
         tiny_checkpoints.save(Path("source"), family, "SequenceClassification")

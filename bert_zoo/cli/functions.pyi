@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, overload
 
-from bert_zoo.inference.model import Model
+from bert_zoo.model import Model
 from bert_zoo.settings.python_types import AnyPath, Table
 
 __all__ = [

@@ -13,15 +13,15 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from bert_zoo.corpus.records import RecordRange, Records
-from bert_zoo.inputs.batching import permutation
-from bert_zoo.text import masking
+from bert_zoo.formatting import masking
+from bert_zoo.formatting.batching import permutation
 
 WINDOW_RECORDS = 262_144  # over all workers together
 
 _FEWEST_MIXED_STEPS = 200  # in a window of several corpora, so that their weights hold to 0.5%
 
 
-class Share(NamedTuple):
+class WorkerSlice(NamedTuple):
     """Which rows of each global batch a worker takes.
 
     Attributes:
@@ -76,10 +76,10 @@ class Stream:
             self.counts = [max(steps, 1)]
         self._window_steps = sum(self.counts)
 
-    def __call__(self, first_step: int, share: Share = Share()) -> tf.data.Dataset:  # noqa: B008
+    def __call__(self, first_step: int, worker_slice: WorkerSlice = WorkerSlice()) -> tf.data.Dataset:  # noqa: B008
         """One worker's rows of the batches that follow `first_step` finished steps."""
-        rows = self._batch_size // share.workers
-        first_row = share.worker * rows
+        rows = self._batch_size // worker_slice.workers
+        first_row = worker_slice.worker * rows
         if self._shuffle:
             first_window, steps_into_it = divmod(first_step, self._window_steps)
             windows = _count_from(first_window).flat_map(lambda number: self._window(number, first_row, rows))

@@ -8,8 +8,8 @@ import tensorflow as tf
 from bert_zoo.corpus import records
 from bert_zoo.corpus.records import INTEGER, INTEGERS, RecordRange, Records
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_folder
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.fileio import files, ledger
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 _CHECKED_AT_ONCE = 4096
 
@@ -27,7 +27,7 @@ def find_files(patterns: str) -> list[Path]:
     for path in paths:
         if records.is_ours(str(path.parent)):
             raise UserError(f"{patterns}: these are shards written by `data`. Name their folder, {path.parent}.")
-        if (path.parent / output_folder.RUN).is_file():
+        if (path.parent / ledger.RUN).is_file():
             raise UserError(f"{path.parent}: it has no {records.MANIFEST}. If `data` was stopped, run it again.")
     return paths
 

@@ -11,8 +11,9 @@ from bert_zoo.corpus.documents import Pair
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
-from bert_zoo.text import masking, tokenizer_files
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.formatting import masking
+from bert_zoo.tokenization import tokenizer_files
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 # Version 1 has only sentence pairs, with no words marked. Version 2 has only plain WordPiece and BPE tokenizers.
 FORMAT_VERSION = 3

@@ -19,8 +19,8 @@ from bert_zoo.corpus.reading import CorpusFile
 from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
 from bert_zoo.settings.commands import DataSettings
-from bert_zoo.text import tokenizer_files, word_boundaries
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.tokenization import tokenizer_files, word_boundaries
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 # One chunk of text is in a worker's memory at a time. It becomes one shard, and random second texts come from it.
 CHUNK_CHARACTERS = 1_000_000

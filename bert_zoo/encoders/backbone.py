@@ -75,7 +75,7 @@ class Backbone(keras.Model):
     def call(self, inputs: Batch, training: bool = False) -> dict[str, tf.Tensor]:
         sequence = self._run(inputs, self.dropout(training))[-1].padded()
         if self.config.classifier_pooling == "mean":
-            summary = _mean_over_tokens(sequence, inputs["padding_mask"])
+            summary = mean_over_tokens(sequence, inputs["padding_mask"])
         else:
             summary = sequence[:, 0]
         return {"sequence_output": sequence, "pooled_output": self.pool(self._normalized(summary))}
@@ -116,7 +116,7 @@ class Backbone(keras.Model):
     def summary_state(self, inputs: Batch, drop: Dropout) -> tf.Tensor:
         """What a classifier gives to `pool`, [B, N]: the first token's state or the mean, as the config says."""
         if self.config.classifier_pooling == "mean":
-            summary = _mean_over_tokens(self._run(inputs, drop)[-1].padded(), inputs["padding_mask"])
+            summary = mean_over_tokens(self._run(inputs, drop)[-1].padded(), inputs["padding_mask"])
         else:
             summary = self.first_token_state(inputs, drop)
         return self._normalized(summary)
@@ -236,7 +236,7 @@ def _default_name() -> str:
     return f"encoder_{number}" if number else "encoder"
 
 
-def _mean_over_tokens(sequence: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+def mean_over_tokens(sequence: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """States [B, L, N] that are zero at padding to each example's mean, [B, N]. It is summed in float32."""
     lengths = tf.reduce_sum(tf.cast(mask, tf.float32), axis=1, keepdims=True)
     total = tf.reduce_sum(tf.cast(sequence, tf.float32), axis=1)

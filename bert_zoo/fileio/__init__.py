@@ -1,1 +1,1 @@
-"""Paths, atomic writes, text decoding, output folders and reports. Nothing here loads TensorFlow."""
+"""Paths, atomic writes, text decoding and output formats. Nothing here loads TensorFlow."""

@@ -272,7 +272,7 @@ def read_json(path: Path) -> dict[str, Any]:
         raise too_deep(path) from None
     if not isinstance(value, dict):
         raise UserError(f"{path}: expected a JSON object.")
-    if _depth(value) > MAX_NESTING:
+    if nesting_depth(value) > MAX_NESTING:
         raise too_deep(path)
     return value
 
@@ -281,8 +281,9 @@ def too_deep(path: Path) -> UserError:
     return UserError(f"{path}: its values are nested more than {MAX_NESTING} levels deep, which is the limit.")
 
 
-def _depth(value: Any) -> int:
-    depth, containers = 0, [value]
+def nesting_depth(value: Any) -> int:
+    """How deeply lists and dicts are nested in `value`."""
+    depth, containers = 0, [value] if isinstance(value, dict | list) else []
     while containers:
         depth += 1
         contents = (each.values() if isinstance(each, dict) else each for each in containers)

@@ -15,6 +15,8 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import ledger_file, paths
 from bert_zoo.fileio.ledger_file import FILE_NAME, GROUPS, Action
 
+RUN = "run.json"  # the file that marks a folder as a run's
+
 _WILDCARDS = {"*": "[^/]*", "#": "[0-9]+"}
 
 

@@ -1,1 +1,1 @@
-"""Using a finished model: `bert_zoo.Model`, batched running and SavedModel export."""
+"""Runs a finished model on rows."""

@@ -7,14 +7,14 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.formatting import long_texts
+from bert_zoo.formatting.prefixed import PrefixedFormatter
+from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs.examples import Example
 from bert_zoo.models.embedder import pooled_states
 from bert_zoo.store.sentence_pipeline import DenseLayer
 from bert_zoo.store.stored_model import ModelCard, StoredModel
-from bert_zoo.text import long_texts
-from bert_zoo.text.prefixed import PrefixedFormatter
-from bert_zoo.text.template import Formatter, Rows
 
 _KERAS_ACTIVATIONS = {"gelu_exact": "gelu"}  # where Keras has another name
 

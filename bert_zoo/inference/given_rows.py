@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from bert_zoo.inputs.examples import ExampleFile, whole_characters
-from bert_zoo.inputs.rows import typed
 from bert_zoo.kinds.base import Unlabelled
+from bert_zoo.tables.rows import typed
 
 _TEXT_NAMES = ("text", "text_pair")
 

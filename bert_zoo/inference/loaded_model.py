@@ -3,17 +3,17 @@
 import dataclasses
 
 from bert_zoo import kinds
+from bert_zoo.devices import strategy
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
+from bert_zoo.formatting.prefixed import PrefixedFormatter
+from bert_zoo.formatting.template import Formatter
 from bert_zoo.inference.embedder import Embedder, PipelineEmbedder
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import tasks
 from bert_zoo.kinds.base import Expected, Kind
 from bert_zoo.settings.commands import LongText, Precision
 from bert_zoo.store import loading
-from bert_zoo.text.prefixed import PrefixedFormatter
-from bert_zoo.text.template import Formatter
-from bert_zoo.training import strategy
 
 _TEXT_COUNTS = {1: "single texts", 2: "pairs of texts"}
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from bert_zoo.devices import strategy
 from bert_zoo.errors import UserError
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.kinds.base import Answer
 from bert_zoo.models.mask_filler import MaskFiller
 from bert_zoo.settings.commands import Precision
-from bert_zoo.training import strategy
 
 MASK = "{mask}"
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from bert_zoo import kinds
 from bert_zoo.console import log
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Formatter
 from bert_zoo.inference import confidence
 from bert_zoo.inference.runner import Runner
-from bert_zoo.inputs import batching
 from bert_zoo.kinds.base import Answer, Dataset, Kind, Outputs, Unlabelled
 from bert_zoo.metrics import calibration
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.template import Formatter
 
 BATCH_SIZE = 64
 

@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.errors import UserError
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Formatter, Piece, Template
 from bert_zoo.settings import schema
-from bert_zoo.text import tokenizer_files
-from bert_zoo.text.template import Formatter, Piece, Template
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.tokenization import tokenizer_files
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo.inputs import batching
-from bert_zoo.text.template import Formatter, Rows
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Formatter, Rows
 
 # A chunk is what is held in memory, and sorted by length, at one time.
 _CHUNK_ROWS = 2048

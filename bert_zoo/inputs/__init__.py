@@ -1,1 +1,1 @@
-"""Reads users' tables and benchmark tasks into examples, and makes batches of them."""
+"""Reads tables and benchmark tasks as examples with labels."""

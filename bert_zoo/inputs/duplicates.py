@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 KeysOf = Callable[[Sequence[Any]], list[Hashable]]  # from examples to their keys
 

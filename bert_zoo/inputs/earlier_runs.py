@@ -5,7 +5,7 @@ every label and a numbered header as they stood. Each of those readings can stil
 """
 
 from bert_zoo.console import log
-from bert_zoo.fileio.output_folder import RUN
+from bert_zoo.fileio.ledger import RUN
 from bert_zoo.fileio.paths import locate
 from bert_zoo.settings.commands import FileSettings
 

@@ -10,11 +10,11 @@ from bert_zoo.console import log
 from bert_zoo.errors import UserError, shorten, suggest
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.inputs import earlier_runs, layouts, understood
-from bert_zoo.inputs.columns import find_columns
 from bert_zoo.inputs.layouts.base import Wanted
-from bert_zoo.inputs.rows import Row, Shown, Table, Unreadable, is_blank, typed
-from bert_zoo.inputs.table import open_table
 from bert_zoo.settings.commands import FileSettings, TrainingSettings
+from bert_zoo.tables.columns import find_columns
+from bert_zoo.tables.rows import Row, Shown, Table, Unreadable, is_blank, typed
+from bert_zoo.tables.table import open_table
 
 LISTED = "\x00"  # ends each of a row's labels, where the file itself keeps them apart
 

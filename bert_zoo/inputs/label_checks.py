@@ -10,11 +10,13 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from typing import NoReturn
 
+from bert_zoo import scripts
 from bert_zoo.errors import UserError, shorten, some
-from bert_zoo.inputs import column_names, earlier_runs, label_parsing
+from bert_zoo.inputs import earlier_runs, label_parsing
 from bert_zoo.inputs.examples import Example, ExampleFile
 from bert_zoo.inputs.layouts import python_lists
 from bert_zoo.settings.commands import FileSettings
+from bert_zoo.tables import column_names
 
 _FEW_CLASSES = 20
 _MOST_SINGLE_ROW_CLASSES = 1000
@@ -81,7 +83,7 @@ def _name_classes(labels: Sequence[str], examples: Sequence[Example], file: Exam
 
 def _word_count(text: str) -> int:
     """Thai, Japanese and Chinese leave no spaces, so there two characters count as a word."""
-    return len(re.findall(r"[\u0e00-\u9fff]{1,2}|[^\s\u0e00-\u9fff]+", text[:500]))
+    return len(re.findall(rf"[{scripts.WITHOUT_SPACES}]{{1,2}}|[^\s{scripts.WITHOUT_SPACES}]+", text[:500]))
 
 
 def check_names(labels: Collection[str], path: str, settings: FileSettings) -> None:

@@ -11,8 +11,8 @@ from bert_zoo.console import log
 from bert_zoo.errors import UserError, some
 from bert_zoo.inputs import earlier_runs
 from bert_zoo.inputs.examples import Example
-from bert_zoo.inputs.rows import Table
 from bert_zoo.settings.commands import FileSettings
+from bert_zoo.tables.rows import Table
 
 # What R, pandas, SQL and Excel write for a missing value.
 _MISSING = {

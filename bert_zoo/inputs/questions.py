@@ -15,9 +15,10 @@ from bert_zoo.fileio.compression import binary_format
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.fileio.paths import locate
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import json_rows, understood
+from bert_zoo.formatting.choices import BLANK
+from bert_zoo.inputs import understood
 from bert_zoo.inputs.examples import whole_characters
-from bert_zoo.text.choices import BLANK
+from bert_zoo.tables import json_rows
 
 
 class Question(NamedTuple):
@@ -54,7 +55,7 @@ class Questions:
 
 
 def read(style: str, paths: Sequence[Path], labelled: bool, encoding: str | None = None) -> Questions:
-    """The questions of all `paths`, in order. `style` is that of `Reading`."""
+    """The questions of all `paths`, in order. `style` is that of `QuestionAnsweringConfig`."""
     reader = _READERS[style]
     examples = [question for path in paths for question in reader(TextFile(path, encoding))]
     source = some(paths)

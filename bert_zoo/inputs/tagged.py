@@ -9,16 +9,16 @@ from bert_zoo.console import log
 from bert_zoo.errors import UserError, shorten, some, suggest
 from bert_zoo.fileio import files
 from bert_zoo.fileio.memory_table import TableSource
+from bert_zoo.formatting import tags
+from bert_zoo.formatting.tags import Entity
 from bert_zoo.inputs import label_checks, label_parsing, layouts, tagged_tables, understood
-from bert_zoo.inputs.column_names import SPAN_LISTS, SPAN_TEXTS, TAG_LISTS, WORD_LISTS, plain
 from bert_zoo.inputs.examples import whole_characters
 from bert_zoo.inputs.layouts import class_numbers, python_lists, spans, word_rows, words
 from bert_zoo.inputs.layouts.base import Records, Sentence, Wanted
-from bert_zoo.inputs.rows import Table, typed
 from bert_zoo.inputs.tagged_tables import holds_words
 from bert_zoo.settings.commands import FileSettings
-from bert_zoo.text import tags
-from bert_zoo.text.tags import Entity
+from bert_zoo.tables.column_names import SPAN_LISTS, SPAN_TEXTS, TAG_LISTS, WORD_LISTS, plain
+from bert_zoo.tables.rows import Table, typed
 
 __all__ = ["Tagged", "TaggedText", "holds_words", "read", "unlabelled"]
 

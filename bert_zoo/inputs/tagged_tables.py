@@ -5,14 +5,14 @@ import itertools
 from bert_zoo.fileio.compression import binary_format
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import delimited, json_rows, line_formats, table
-from bert_zoo.inputs.column_names import SPAN_LISTS, SPAN_TEXTS, WORD_LISTS, plain
+from bert_zoo.formatting import tags
 from bert_zoo.inputs.layouts import conll, conllu, python_lists
 from bert_zoo.inputs.layouts.base import Records
 from bert_zoo.inputs.layouts.word_rows import TAG_NAMES, WORD_NAMES
-from bert_zoo.inputs.rows import MOST_TITLE_ROWS, Row, Table, is_blank, take_sample
 from bert_zoo.settings.commands import FileSettings
-from bert_zoo.text import tags
+from bert_zoo.tables import delimited, json_rows, line_formats, table
+from bert_zoo.tables.column_names import SPAN_LISTS, SPAN_TEXTS, WORD_LISTS, plain
+from bert_zoo.tables.rows import MOST_TITLE_ROWS, Row, Table, is_blank, take_sample
 
 _FIRST_LINES = 1000
 

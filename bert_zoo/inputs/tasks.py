@@ -10,13 +10,13 @@ from bert_zoo.console import log
 from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio.memory_table import TableSource
 from bert_zoo.fileio.paths import children, glob, locate
-from bert_zoo.inputs import table
+from bert_zoo.formatting.windows import QuestionAnsweringConfig
 from bert_zoo.inputs.examples import Example, ExampleFile
-from bert_zoo.inputs.rows import MAX_COLUMNS, Row, Table, is_blank
 from bert_zoo.settings import config_files, schema
 from bert_zoo.settings.commands import FileSettings, TaskSettings
 from bert_zoo.settings.schema import REQUIRED, setting
-from bert_zoo.text.windows import Reading
+from bert_zoo.tables import table
+from bert_zoo.tables.rows import MAX_COLUMNS, Row, Table, is_blank
 
 Metric = Literal["accuracy", "f1", "matthews_correlation", "pearson", "spearman"]
 
@@ -65,7 +65,7 @@ class Task:
     tests: dict[str, Test] = dataclasses.field(default_factory=dict)
     test_texts: tuple[str, ...] = setting((), "The tests' columns, where they are not `texts`.")
     tfds: Tfds | None = None
-    reading: Reading | None = setting(None, "For a reading task, in place of columns and labels.")
+    reading: QuestionAnsweringConfig | None = setting(None, "For a reading task, in place of columns and labels.")
     tagging: bool = setting(False, "Its files hold entities, and `labels` are their types. It needs no columns.")
     report: str = setting("dev", "The split whose score is reported.")
     also_report: tuple[str, ...] = ()

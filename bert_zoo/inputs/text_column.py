@@ -8,11 +8,11 @@ from pathlib import Path
 from bert_zoo.fileio.compression import binary_format
 from bert_zoo.fileio.files import existing_file
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import json_rows, line_formats, table
-from bert_zoo.inputs.columns import UnclearDelimiter
 from bert_zoo.inputs.examples import ExampleFile
-from bert_zoo.inputs.header import UnclearHeader
 from bert_zoo.settings.commands import FileSettings
+from bert_zoo.tables import json_rows, line_formats, table
+from bert_zoo.tables.columns import UnclearDelimiter
+from bert_zoo.tables.header import UnclearHeader
 
 
 def is_table(path: str | Path, encoding: str | None) -> bool:

@@ -8,15 +8,14 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
+from bert_zoo.devices import feeding
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching, long_texts
+from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inputs.tasks import Task
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text import long_texts
-from bert_zoo.text.template import Formatter, Rows
-from bert_zoo.training import feeding
 
 Tensors = Mapping[str, tf.Tensor]
 Outputs = Mapping[str, np.ndarray]  # what `Kind.ragged_outputs` gave, with one entry for each example along axis 0
@@ -79,6 +78,7 @@ class Kind(abc.ABC):
     """
 
     name: ClassVar[str]  # zoo.json's `kind`, which several kinds may share
+    head: ClassVar[str] = "classifier"  # what the names of its head's weights start with
     gives: ClassVar[str]  # for messages, as in "the model gives classes"
     flag: ClassVar[str | None] = None  # the switch of `finetune` that asks for this kind
     metrics: ClassVar[tuple[str, ...]]  # those that can choose a run's best step, the default first
@@ -90,7 +90,7 @@ class Kind(abc.ABC):
     takes_long_text: ClassVar[bool] = False  # whether --long_text applies
     takes_choices: ClassVar[bool] = False
     usual_columns: ClassVar[tuple[str, ...]] = ()  # a table's likely names for the texts, where the card has none
-    teaches: ClassVar[str | None] = None  # the entry of `outputs` that a student learns from, if `distill` can make one
+    teacher_output: ClassVar[str | None] = None  # the entry of `outputs` that a student of `distill` learns from
     student_kind: ClassVar[str] = "classifier"  # that student's `name`
 
     def __init__(self, card: ModelCard) -> None:
@@ -150,8 +150,8 @@ class Kind(abc.ABC):
     def adapt_trained_head(self, model: Any, formatter: Any, train: Any) -> None:  # noqa: B027
         """Readies the model of `build_for_training`, whose head has been trained before, to go on with these rows."""
 
-    def build_student(self, backbone: Backbone, formatter: Formatter, lessons: np.ndarray) -> HeadedModel:
-        """The model that `distill` trains. Its batches' `labels` come from `lessons`, which a teacher `teaches`."""
+    def build_student(self, backbone: Backbone, formatter: Formatter, targets: np.ndarray) -> HeadedModel:
+        """The model that `distill` trains. Its batches' `labels` come from `targets`, a teacher's outputs."""
         raise NotImplementedError
 
     @abc.abstractmethod

@@ -6,18 +6,18 @@ from typing import Any
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.choices import BlankFormatter, ChoiceFormatter, QuestionFormatter
+from bert_zoo.formatting.template import Rows
 from bert_zoo.inputs.questions import Question, Questions
 from bert_zoo.kinds.base import Answer, Outputs, Tensors, TrainingRows, unpadded
-from bert_zoo.kinds.reading import ReadingKind
+from bert_zoo.kinds.question_answering import QuestionAnswering
 from bert_zoo.metrics import question_answering
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.choice import ChoiceReader
-from bert_zoo.text.choices import BlankFormatter, ChoiceFormatter, QuestionFormatter
-from bert_zoo.text.template import Rows
 
 
-class _Choice(ReadingKind):
+class _Choice(QuestionAnswering):
     """Its outputs are `choice` and `answer` [B], and `probabilities` and `logits` [B, K]."""
 
     metrics = reported_metrics = ("accuracy",)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.tasks import Task
 from bert_zoo.kinds.base import Answer, Outputs, Tensors
@@ -17,7 +18,6 @@ from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.models.student import Student
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.template import Formatter, Rows
 
 _CLEAR_GAIN = 0.1  # of the way from guessing to a perfect score
 
@@ -32,7 +32,7 @@ class Classification(TableKind):
     served_outputs = ("label", "probabilities")
     has_classes = True
     has_confidence = True
-    teaches = "logits"
+    teacher_output = "logits"
 
     @classmethod
     def fits(cls, described: ModelCard | Task) -> bool:
@@ -41,7 +41,7 @@ class Classification(TableKind):
     def build(self, backbone: Backbone, formatter: Formatter) -> HeadedModel:
         return Classifier(backbone, len(self.card.labels), window=formatter.window)
 
-    def build_student(self, backbone: Backbone, formatter: Formatter, lessons: np.ndarray) -> HeadedModel:
+    def build_student(self, backbone: Backbone, formatter: Formatter, targets: np.ndarray) -> HeadedModel:
         return Student(backbone, len(self.card.labels), window=formatter.window)
 
     def loss_weights(self, targets: np.ndarray, class_weights: Any) -> np.ndarray:

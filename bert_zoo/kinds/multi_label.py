@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inputs import labelled
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.tasks import Task
@@ -18,7 +19,6 @@ from bert_zoo.models import classifier
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.template import Formatter, Rows
 
 THRESHOLD = 0.5  # the probability from which a row is given a label
 
@@ -33,7 +33,7 @@ class MultiLabel(TableKind):
     reported_metrics = ("accuracy",)
     served_outputs = ("label", "probabilities")
     has_classes = True
-    teaches = "probabilities"
+    teacher_output = "probabilities"
     student_kind = name
 
     @classmethod
@@ -49,7 +49,7 @@ class MultiLabel(TableKind):
     def build(self, backbone: Backbone, formatter: Formatter) -> HeadedModel:
         return classifier.MultiLabel(backbone, len(self.card.labels), window=formatter.window)
 
-    def build_student(self, backbone: Backbone, formatter: Formatter, lessons: np.ndarray) -> HeadedModel:
+    def build_student(self, backbone: Backbone, formatter: Formatter, targets: np.ndarray) -> HeadedModel:
         return classifier.MultiLabel(backbone, len(self.card.labels), window=formatter.window)
 
     def loss_weights(self, targets: np.ndarray, class_weights: Any) -> np.ndarray:

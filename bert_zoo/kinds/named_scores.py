@@ -5,6 +5,7 @@ from typing import Any
 
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
+from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.tasks import Task
 from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors
@@ -13,7 +14,6 @@ from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.template import Formatter, Rows
 
 
 class NamedScores(Regression):
@@ -22,7 +22,7 @@ class NamedScores(Regression):
     name = "scores"
     gives = "several scores"
     flag = None
-    teaches = None
+    teacher_output = None
     served_outputs = ("scores",)
 
     @classmethod

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
+from bert_zoo.formatting.template import Formatter, Rows, slot_count
 from bert_zoo.kinds.base import Kind, Tensors, unpadded
 from bert_zoo.kinds.classification import Classification
 from bert_zoo.kinds.regression import Regression
@@ -14,7 +15,6 @@ from bert_zoo.models.demonstrations import FilteringFormatter
 from bert_zoo.models.embedder import SentenceEmbedder
 from bert_zoo.models.prompt import PromptModel
 from bert_zoo.store.stored_model import StoredModel
-from bert_zoo.text.template import Formatter, Rows, slot_count
 
 _EMBEDDER_PADDING = -1
 

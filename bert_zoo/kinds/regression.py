@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.tasks import Task
 from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors
@@ -18,7 +19,6 @@ from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.classifier import Classifier, Standardised
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.template import Formatter, Rows
 
 _ROWS_TO_ADAPT_ON = 128
 _ADAPTING_BATCH_SIZE = 16
@@ -33,7 +33,7 @@ class Regression(TableKind):
     metrics = ("loss", "mean_absolute_error", "pearson", "spearman")
     reported_metrics = ("pearson", "spearman")
     served_outputs = ("score",)
-    teaches: ClassVar[str | None] = "score"
+    teacher_output: ClassVar[str | None] = "score"
 
     @classmethod
     def fits(cls, described: ModelCard | Task) -> bool:
@@ -58,8 +58,8 @@ class Regression(TableKind):
         targets = np.asarray(train.targets)[sample][np.concatenate(batches)]
         model.fit_scale(np.concatenate(scores), targets)
 
-    def build_student(self, backbone: Backbone, formatter: Formatter, lessons: np.ndarray) -> HeadedModel:
-        mean, deviation = float(np.mean(lessons)), float(np.std(lessons))
+    def build_student(self, backbone: Backbone, formatter: Formatter, targets: np.ndarray) -> HeadedModel:
+        mean, deviation = float(np.mean(targets)), float(np.std(targets))
         return Standardised(backbone, mean, deviation if deviation > 0 else 1.0, formatter.window)
 
     def outputs(self, model: Any, rows: Rows) -> Tensors:

@@ -8,23 +8,25 @@ import tensorflow as tf
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone, Batch
 from bert_zoo.errors import UserError
-from bert_zoo.inputs import batching, questions
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Rows
+from bert_zoo.formatting.windows import WindowFormatter
+from bert_zoo.inputs import questions
 from bert_zoo.inputs.examples import ExampleFile
 from bert_zoo.inputs.questions import Questions
 from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors, TrainingRows, Unlabelled
-from bert_zoo.kinds.reading import ReadingKind
+from bert_zoo.kinds.question_answering import QuestionAnswering
 from bert_zoo.metrics import question_answering
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.span import SpanReader
 from bert_zoo.settings.commands import FileSettings
-from bert_zoo.text.template import Rows
-from bert_zoo.text.windows import WindowFormatter
 
 
-class Span(ReadingKind):
+class Span(QuestionAnswering):
     """Its outputs are `answer` [B], cut from the passage, and `score` [B], the sum of its start and end logits."""
 
     style = "span"
+    head = "span"
     gives = "spans"
     metrics = reported_metrics = ("exact_match", "f1")
     served_outputs = ("answer", "score")

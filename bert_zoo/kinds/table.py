@@ -8,14 +8,15 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.errors import UserError, suggest
-from bert_zoo.inputs import batching, labelled, tfds
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Formatter
+from bert_zoo.inputs import labelled, tfds
 from bert_zoo.inputs.examples import ExampleFile
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.tasks import Task
 from bert_zoo.kinds.base import Expected, Kind, Outputs, TrainingRows, Unlabelled
 from bert_zoo.settings import schema
 from bert_zoo.settings.commands import FileSettings
-from bert_zoo.text.template import Formatter
 
 
 class TableKind(Kind):

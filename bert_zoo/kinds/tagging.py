@@ -9,7 +9,11 @@ import tensorflow as tf
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone, Batch
 from bert_zoo.errors import UserError
-from bert_zoo.inputs import batching, tagged
+from bert_zoo.formatting import batching, tagging, tags
+from bert_zoo.formatting.tagging import TaggingFormatter
+from bert_zoo.formatting.tags import Entity
+from bert_zoo.formatting.template import Rows
+from bert_zoo.inputs import tagged
 from bert_zoo.inputs.examples import ExampleFile
 from bert_zoo.inputs.tagged import Tagged
 from bert_zoo.inputs.tasks import Task
@@ -19,10 +23,6 @@ from bert_zoo.models import tagger
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text import tagging, tags
-from bert_zoo.text.tagging import TaggingFormatter
-from bert_zoo.text.tags import Entity
-from bert_zoo.text.template import Rows
 
 _FIELDS = ("start", "end", "text", "label", "score")
 _WORRYING_SHARE = 0.02  # of entities that begin or end inside a word
@@ -32,6 +32,7 @@ class Tagging(Kind):
     """Its outputs are those of `models.tagger.entities`. The card's `labels` are tags, such as O and B-LOC."""
 
     name = "tagger"
+    head = "tagging"
     gives = "entities"
     flag = "tagging"
     metrics = reported_metrics = ("f1", "precision", "recall")
@@ -90,7 +91,9 @@ class Tagging(Kind):
         windows = formatter.windows(rows)
         special = tf.fill([windows["tokens"].nrows(), 1], tagger.NO_TAG)
         window_tags = tf.concat([special, tf.gather(token_tags, windows["tokens"]), special], axis=1)
-        return TrainingRows({name: windows[name] for name in ("token_ids", "segment_ids")} | {"tags": window_tags})
+        return TrainingRows(
+            {name: windows[name] for name in ("token_ids", "segment_ids")} | {"token_tags": window_tags}
+        )
 
     def _word_tags(self, words: tagging.Words, train: Tagged) -> np.ndarray:
         """The number of each word's tag. A word belongs to an entity if any part of it does."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from bert_zoo.text.tags import Entity
+from bert_zoo.formatting.tags import Entity
 
 ByText = Sequence[Iterable[Entity]]
 _Found = set[tuple[int, Entity]]  # each beside the number of its text

@@ -12,7 +12,7 @@ import keras
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs.batching import stacked_parts
+from bert_zoo.formatting.batching import stacked_parts
 from bert_zoo.layers import compat
 from bert_zoo.layers.base import TRAINING_STATE, assign_here
 
@@ -45,7 +45,7 @@ def real_weights(view: Batch, weights: tf.Tensor | None = None) -> tf.Tensor:
     return weights * tf.reshape(is_real, [-1, *trailing_axes])
 
 
-def shares(view: Batch, weights: tf.Tensor | None = None, slack: float = 0) -> tf.Tensor:
+def loss_weights(view: Batch, weights: tf.Tensor | None = None, slack: float = 0) -> tf.Tensor:
     """The loss weights: `real_weights` divided by their sum over all replicas, with `slack` added to that sum."""
     weights = real_weights(view, weights)
     global_total = replica_sum(tf.reduce_sum(weights))
@@ -113,7 +113,7 @@ class HeadedModel(keras.Model):
         super().compile(*arguments, **{"jit_compile": False, "auto_scale_loss": False} | keywords)
 
     def add_loss_weights(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Returns the batch with a loss weight for each target, normalised over the global batch (see `shares`).
+        """Returns the batch with a loss weight for each target, normalised over the global batch (see `loss_weights`).
 
         It is called once a step, on all of a replica's rows. It is the only method that may sum over replicas.
         """

@@ -3,11 +3,11 @@
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs.batching import INPUTS, in_chunks
+from bert_zoo.formatting.batching import INPUTS, in_chunks
+from bert_zoo.formatting.choices import ChoiceFormatter
+from bert_zoo.formatting.template import Rows
 from bert_zoo.models.base import Logs, cross_entropy
 from bert_zoo.models.classifier import Classifier
-from bert_zoo.text.choices import ChoiceFormatter
-from bert_zoo.text.template import Rows
 
 _MISSING_CHOICE_LOGIT = -1e9
 

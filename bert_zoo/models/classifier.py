@@ -4,11 +4,11 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs.batching import pad
+from bert_zoo.formatting.batching import pad
+from bert_zoo.formatting.template import Rows
 from bert_zoo.layers.base import dense
 from bert_zoo.models import windows
-from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, shares
-from bert_zoo.text.template import Rows
+from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, loss_weights
 
 _LEAST_SLOPE = 0.25  # in standard deviations of the targets, for one of the head's outputs
 
@@ -53,7 +53,7 @@ class Classifier(HeadedModel):
         return self.infer(pad(rows))
 
     def add_loss_weights(self, batch: Batch) -> Batch:
-        return {**batch, "weights": shares(batch, batch.get("weights"))}
+        return {**batch, "weights": loss_weights(batch, batch.get("weights"))}
 
     def objective(self, batch: Batch) -> Logs:
         outputs, labels = self(batch, training=True), batch["labels"]

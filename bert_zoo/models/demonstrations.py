@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo.inputs.batching import take
+from bert_zoo.formatting import cloze
+from bert_zoo.formatting.batching import take
+from bert_zoo.formatting.template import Formatter, Rows, take_prefix
 from bert_zoo.models.embedder import SentenceEmbedder
-from bert_zoo.text import cloze
-from bert_zoo.text.template import Formatter, Rows, take_prefix
 
 _HASH_RANGE = 2**24  # a float32 holds such a number exactly
 _EMBEDDED_AT_ONCE = 64

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs.batching import pad
+from bert_zoo.encoders.backbone import Backbone, Batch, mean_over_tokens
+from bert_zoo.formatting.batching import pad
+from bert_zoo.formatting.template import Formatter, Rows, Template
 from bert_zoo.models import windows
-from bert_zoo.text.template import Formatter, Rows, Template
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 _SIMILARITY_MAX_LENGTH = 256
 
@@ -42,7 +42,7 @@ def _pool(states: tf.Tensor, is_token: tf.Tensor, pooling: str) -> tf.Tensor:
         case "cls":
             return states[:, 0]
         case "mean":
-            return tf.reduce_sum(states, axis=1) / token_counts
+            return mean_over_tokens(states, is_token)
         case "mean_sqrt_len_tokens":
             return tf.reduce_sum(states, axis=1) / tf.sqrt(token_counts)
         case "max":

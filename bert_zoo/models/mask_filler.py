@@ -3,10 +3,10 @@
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Rows
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.pretrainer import MaskedWordHead
-from bert_zoo.text.template import Rows
 
 
 class MaskFiller(HeadedModel):

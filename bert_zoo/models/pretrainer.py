@@ -8,7 +8,7 @@ from bert_zoo.encoders.backbone import Backbone, Batch
 from bert_zoo.layers import capacity
 from bert_zoo.layers.base import ACTIVATIONS, ConfiguredLayer, dense, norm
 from bert_zoo.layers.packing import Packing
-from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, real_weights, shares
+from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, loss_weights, real_weights
 from bert_zoo.settings.encoder import EncoderConfig
 
 # Google's code adds this to the number of masked tokens before it divides by it.
@@ -90,8 +90,8 @@ class Pretrainer(HeadedModel):
         return logits
 
     def add_loss_weights(self, batch: Batch) -> Batch:
-        masked_weights = shares(batch, batch["masked_weights"], _MASKED_COUNT_EPSILON)
-        return {**batch, "masked_weights": masked_weights, "weights": shares(batch)}
+        masked_weights = loss_weights(batch, batch["masked_weights"], _MASKED_COUNT_EPSILON)
+        return {**batch, "masked_weights": masked_weights, "weights": loss_weights(batch)}
 
     def objective(self, batch: Batch) -> Logs:
         targets = _targets(batch)

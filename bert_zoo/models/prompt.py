@@ -4,13 +4,13 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs.batching import pad
+from bert_zoo.formatting import cloze
+from bert_zoo.formatting.batching import pad
+from bert_zoo.formatting.template import Formatter, Rows, slot_count
 from bert_zoo.layers.embeddings import WordVectors
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.demonstrations import Demonstrations
 from bert_zoo.models.pretrainer import MaskedWordHead
-from bert_zoo.text import cloze
-from bert_zoo.text.template import Formatter, Rows, slot_count
 
 
 class PromptModel(HeadedModel):

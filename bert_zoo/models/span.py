@@ -3,11 +3,11 @@
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs.batching import in_chunks, pad
+from bert_zoo.formatting.batching import in_chunks, pad
+from bert_zoo.formatting.template import Rows
+from bert_zoo.formatting.windows import WindowFormatter
 from bert_zoo.layers.base import dense
-from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, shares
-from bert_zoo.text.template import Rows
-from bert_zoo.text.windows import WindowFormatter
+from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, loss_weights
 
 # So many of a window's best starts are paired with so many of its best ends.
 _CANDIDATES = 20
@@ -38,7 +38,7 @@ class SpanReader(HeadedModel):
         return tf.where(batch["padding_mask"][:, None], tf.transpose(logits, [0, 2, 1]), _NEVER)
 
     def add_loss_weights(self, batch: Batch) -> Batch:
-        return {**batch, "weights": shares(batch)}
+        return {**batch, "weights": loss_weights(batch)}
 
     def objective(self, batch: Batch) -> Logs:
         losses = tf.reduce_mean(cross_entropy(batch["labels"], self(batch, training=True)), axis=1)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch
-from bert_zoo.inputs.batching import in_chunks, pad
+from bert_zoo.formatting import tagging, tags
+from bert_zoo.formatting.batching import in_chunks, pad
+from bert_zoo.formatting.template import Rows
 from bert_zoo.layers.base import dense
-from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, shares
-from bert_zoo.text import tagging, tags
-from bert_zoo.text.template import Rows
+from bert_zoo.models.base import HeadedModel, Logs, cross_entropy, loss_weights
 
 NO_TAG = -1
 
@@ -17,7 +17,7 @@ NO_TAG = -1
 class Tagger(HeadedModel):
     """One dense layer on every token's state, as in the `ForTokenClassification` models of `transformers`.
 
-    A training batch has the backbone's inputs and `tags` [B, L]. A token with `NO_TAG`, such as a special
+    A training batch has the backbone's inputs and `token_tags` [B, L]. A token with `NO_TAG`, such as a special
     token or a later piece of a word, takes no part in the loss, and nor does padding.
 
     Args:
@@ -44,12 +44,12 @@ class Tagger(HeadedModel):
         return tf.gather_nd(in_chunks(self.infer, pad(windows)), windows["places"])
 
     def add_loss_weights(self, batch: Batch) -> Batch:
-        labelled = (batch["tags"] >= 0) & tf.cast(batch["padding_mask"], tf.bool)
-        return {**batch, "tag_weights": shares(batch, tf.cast(labelled, tf.float32))}
+        labelled = (batch["token_tags"] >= 0) & tf.cast(batch["padding_mask"], tf.bool)
+        return {**batch, "token_weights": loss_weights(batch, tf.cast(labelled, tf.float32))}
 
     def objective(self, batch: Batch) -> Logs:
-        losses = cross_entropy(tf.maximum(batch["tags"], 0), self(batch, training=True))
-        return {"loss": tf.reduce_sum(losses * batch["tag_weights"])}
+        losses = cross_entropy(tf.maximum(batch["token_tags"], 0), self(batch, training=True))
+        return {"loss": tf.reduce_sum(losses * batch["token_weights"])}
 
 
 def entities(

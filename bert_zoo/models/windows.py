@@ -6,7 +6,7 @@ from typing import Literal
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Batch
-from bert_zoo.inputs.batching import INPUTS
+from bert_zoo.formatting.batching import INPUTS
 
 _POOLINGS = {"max": tf.math.unsorted_segment_max, "mean": tf.math.unsorted_segment_mean}
 

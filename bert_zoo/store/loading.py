@@ -5,15 +5,15 @@ from pathlib import Path
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import output_folder
+from bert_zoo.fileio import ledger
 from bert_zoo.fileio.paths import locate
 from bert_zoo.store import model_folder
 from bert_zoo.store.foreign import garden, hf_tokenizer, hub, huggingface, keras_preset, keras_tokenizers, tf1
 from bert_zoo.store.foreign.hub import ModelFiles
 from bert_zoo.store.stored_model import StoredModel
-from bert_zoo.text import tokenizer_files, vocabulary_file
-from bert_zoo.text.tokenizer import Tokenizer
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization import tokenizer_files, vocabulary_file
+from bert_zoo.tokenization.tokenizer import Tokenizer
+from bert_zoo.tokenization.wordpiece import WordPiece
 
 
 def open_model(
@@ -86,7 +86,7 @@ def _read_with_config(model: ModelFiles, with_pipeline: bool) -> StoredModel:
 
 
 def _not_a_model(source: str, path: Path) -> UserError:
-    if (path / output_folder.RUN).is_file():
+    if (path / ledger.RUN).is_file():
         return UserError(f"{source}: it holds no finished model. If training was stopped, run it again to resume.")
     if path.exists():
         return UserError(f"{source}: not a model. Expected a folder with zoo.json, config.json or a Google checkpoint.")

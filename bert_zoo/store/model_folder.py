@@ -12,21 +12,21 @@ import safetensors.numpy
 
 from bert_zoo.errors import UserError, shorten
 from bert_zoo.fileio import files
+from bert_zoo.formatting.cloze import Prompt
+from bert_zoo.formatting.template import Piece, Template
+from bert_zoo.formatting.windows import QuestionAnsweringConfig
 from bert_zoo.layers.base import stored_weights
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings import schema
 from bert_zoo.settings.commands import LongText
 from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import safetensors_file, size_check
-from bert_zoo.store.foreign.families import registry
+from bert_zoo.store.families import registry
 from bert_zoo.store.foreign.hf_tokenizer_json import PairFormat
 from bert_zoo.store.sentence_pipeline import NamedPrompts, SentencePipeline
 from bert_zoo.store.stored_model import POSITIONS, ModelCard, StoredModel
-from bert_zoo.text import tokenizer_files
-from bert_zoo.text.cloze import Prompt
-from bert_zoo.text.template import Piece, Template
-from bert_zoo.text.tokenizer import Tokenizer
-from bert_zoo.text.windows import Reading
+from bert_zoo.tokenization import tokenizer_files
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 NEWEST_FORMAT_VERSION = 3
 CARD = "zoo.json"
@@ -103,7 +103,7 @@ def write_card(path: Path, card: ModelCard, pooler: bool) -> None:
     files.write_json(path, values)
 
 
-def _as_json(part: Reading | Prompt | SentencePipeline | NamedPrompts | None) -> dict[str, Any] | None:
+def _as_json(part: QuestionAnsweringConfig | Prompt | SentencePipeline | NamedPrompts | None) -> dict[str, Any] | None:
     return None if part is None else dataclasses.asdict(part)
 
 
@@ -193,7 +193,7 @@ def _parse_card(path: Path, values: Mapping[str, Any], encoder: EncoderConfig, t
         word_prefixes=optional("word_prefixes", str) or "",
         score_activation=optional("score_activation", Literal["sigmoid"]),
         temperature=optional("temperature", float),
-        reading=optional("reading", Reading),
+        reading=optional("reading", QuestionAnsweringConfig),
         prompt=optional("prompt", Prompt),
         embedder=_read(path.parent / EMBEDDER, may_have_embedder=False) if values.get("embedder") else None,
         sentence=optional("sentence", SentencePipeline),

@@ -8,7 +8,7 @@ import numpy as np
 
 from bert_zoo.console import log
 from bert_zoo.store.stored_model import StoredModel
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization.wordpiece import WordPiece
 
 _WORDS = "encoder/embeddings/words"
 _PER_TOKEN = (_WORDS, "masked_lm/bias")  # the tensors that have a row for each token

@@ -9,7 +9,7 @@ import safetensors
 
 from bert_zoo.errors import UserError, shorten
 from bert_zoo.fileio.paths import is_remote
-from bert_zoo.store.foreign.weight_names import ReadTensor
+from bert_zoo.store.weight_names import ReadTensor
 
 _FLOAT_TYPES = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 

@@ -10,19 +10,19 @@ import numpy as np
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
+from bert_zoo.formatting import template as templates
+from bert_zoo.formatting.cloze import Prompt
+from bert_zoo.formatting.template import Template
+from bert_zoo.formatting.windows import QuestionAnsweringConfig
 from bert_zoo.layers.base import stored_weights
 from bert_zoo.settings.commands import LongText
 from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import load_report
-from bert_zoo.store.foreign.families import registry
-from bert_zoo.store.foreign.families.base import Family
+from bert_zoo.store.families import registry
+from bert_zoo.store.families.base import Family
 from bert_zoo.store.foreign.hf_tokenizer_json import PairFormat
 from bert_zoo.store.sentence_pipeline import NamedPrompts, SentencePipeline
-from bert_zoo.text import template as templates
-from bert_zoo.text.cloze import Prompt
-from bert_zoo.text.template import Template
-from bert_zoo.text.tokenizer import Tokenizer
-from bert_zoo.text.windows import Reading
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 # For each tensor's name, a function that reads it. So a model's card can be had without its weights.
 Tensors = Mapping[str, Callable[[], np.ndarray]]
@@ -79,7 +79,7 @@ class ModelCard:
     word_prefixes: str = ""
     score_activation: Literal["sigmoid"] | None = None
     temperature: float | None = None
-    reading: Reading | None = None
+    reading: QuestionAnsweringConfig | None = None
     prompt: Prompt | None = None
     embedder: "StoredModel | None" = None
     sentence: SentencePipeline | None = None

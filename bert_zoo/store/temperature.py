@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bert_zoo.formatting import cloze
+from bert_zoo.formatting.template import slot_count
 from bert_zoo.store.stored_model import ModelCard, StoredModel
-from bert_zoo.text import cloze
-from bert_zoo.text.template import slot_count
 
 # Dividing all the tensors of one of these groups divides that head's logits.
 _CLASSIFIER = ("classifier/kernel", "classifier/bias")

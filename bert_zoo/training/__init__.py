@@ -1,1 +1,1 @@
-"""Devices, the optimizer and the loop."""
+"""A training run: its starting point, its optimizer, its loop and its checkpoints."""

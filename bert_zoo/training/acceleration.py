@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from bert_zoo.devices import hardware
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.training import hardware
 
 Settings = TypeVar("Settings", bound=TrainingSettings)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from bert_zoo.console import log
 from bert_zoo.inputs import dev_split, duplicates
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 # A run has this in its identity if its dev rows and its default length follow today's rules. One that has not must
 # resume on the rows, and at the length, that it began with.

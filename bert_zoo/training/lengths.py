@@ -10,7 +10,7 @@ import numpy as np
 
 from bert_zoo.console import log
 from bert_zoo.settings.commands import TrainingSettings
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 Settings = TypeVar("Settings", bound=TrainingSettings)
 

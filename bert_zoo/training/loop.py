@@ -16,13 +16,14 @@ import tensorflow as tf
 
 from bert_zoo import console
 from bert_zoo.console import log
+from bert_zoo.devices import feeding, hardware, shape_buckets
+from bert_zoo.devices.cluster import Cluster
+from bert_zoo.devices.fixed_inference import FixedInference
 from bert_zoo.errors import Diverged, UserError, some
 from bert_zoo.fileio import faults
 from bert_zoo.layers import compat
 from bert_zoo.settings.commands import TrainingSettings
-from bert_zoo.training import checkpoints, feeding, hardware, metrics_log, rooms, signals, steps
-from bert_zoo.training.cluster import Cluster
-from bert_zoo.training.fixed_inference import FixedInference
+from bert_zoo.training import checkpoints, metrics_log, signals, steps
 from bert_zoo.training.metrics_log import MetricsLog
 from bert_zoo.training.selection import Best, Selection
 
@@ -124,17 +125,19 @@ class Loop:
         """Traces the function that takes steps on the batches that come next."""
         with self._naming_faults(plan):
             if self.settings.static_shapes:
-                self.model.call_on_micro_batch = functools.partial(rooms.in_smallest, self.choose_rooms(plan))
+                self.model.call_on_micro_batch = functools.partial(shape_buckets.in_smallest, self.choose_buckets(plan))
             if self.settings.strategy == "tpu":
                 rows = self.settings.batch_size // self.settings.accumulation
                 self.model.call_in_inference = FixedInference(self.strategy, rows, plan.length).by_row
             return steps.trace(self.model, self.strategy, self._batches(plan), self.settings)
 
-    def choose_rooms(self, plan: TrainingPlan) -> list[rooms.Room]:
+    def choose_buckets(self, plan: TrainingPlan) -> list[shape_buckets.Bucket]:
         """The sizes for which a step of fixed shapes is compiled. A run that resumes gets the same ones."""
         parts = self.strategy.num_replicas_in_sync * self.settings.accumulation
-        late_batches = plan.batches(plan.steps - 1, feeding.Share(multiple=parts))  # by then every loss has joined in
-        return rooms.choose(late_batches, parts, plan.length, plan.predictions)
+        late_batches = plan.batches(
+            plan.steps - 1, feeding.WorkerSlice(multiple=parts)
+        )  # by then every loss has joined in
+        return shape_buckets.choose(late_batches, parts, plan.length, plan.predictions)
 
     def _train(self, plan: TrainingPlan) -> None:
         if self.step:
@@ -188,8 +191,8 @@ class Loop:
 
     def _batches(self, plan: TrainingPlan) -> Iterator[object]:
         @tf.autograph.experimental.do_not_convert  # nothing needs AutoGraph, and it takes seconds to start
-        def worker_batches(share: feeding.Share) -> tf.data.Dataset:
-            batches = plan.batches(self.step, share)
+        def worker_batches(worker_slice: feeding.WorkerSlice) -> tf.data.Dataset:
+            batches = plan.batches(self.step, worker_slice)
             if self.settings.static_shapes:
                 return feeding.with_fixed_shapes(batches, plan.length, plan.predictions)
             return batches

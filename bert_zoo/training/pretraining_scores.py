@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from bert_zoo.corpus.batches import evaluation_batches
 from bert_zoo.corpus.records import RecordRange, Records
+from bert_zoo.devices.feeding import View
+from bert_zoo.devices.fixed_inference import FixedInference
 from bert_zoo.models.base import Logs
 from bert_zoo.settings.commands import PretrainSettings
-from bert_zoo.training.feeding import View
-from bert_zoo.training.fixed_inference import FixedInference
 
 Evaluate = Callable[[], dict[str, float]]  # it scores the weights that the model has at each call
 

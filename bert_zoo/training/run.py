@@ -13,15 +13,16 @@ import keras
 import tensorflow as tf
 
 from bert_zoo.console import log
+from bert_zoo.devices.cluster import Cluster
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_folder
+from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
 from bert_zoo.layers.base import stored_weights
+from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.store import model_folder
 from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.training import acceleration, checkpoints, loop
-from bert_zoo.training.cluster import Cluster
 from bert_zoo.training.optimizer import BertAdam, Schedule
 
 # With the data and the starting point, these decide a run's result.

@@ -9,25 +9,24 @@ import keras
 import tensorflow as tf
 
 from bert_zoo.console import log
+from bert_zoo.devices import strategy as strategies
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_folder
+from bert_zoo.fileio import files
 from bert_zoo.layers.base import named_weights
 from bert_zoo.models.base import HeadedModel
+from bert_zoo.runs import output_folder
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.commands import StartSettings, TrainingSettings
 from bert_zoo.store import change_classes, loading, resize_vocabulary
 from bert_zoo.store.stored_model import ModelCard, StoredModel
-from bert_zoo.text import tokenizer_files
-from bert_zoo.text.tokenizer import Tokenizer
-from bert_zoo.text.wordpiece import WordPiece
-from bert_zoo.training import strategy as strategies
-
-_HEADS = ("classifier", "tagging")  # those whose outputs stand for labels
+from bert_zoo.tokenization import tokenizer_files
+from bert_zoo.tokenization.tokenizer import Tokenizer
+from bert_zoo.tokenization.wordpiece import WordPiece
 
 
 @dataclasses.dataclass(frozen=True)
-class Start:
+class StartingPoint:
     """The starting point of a run.
 
     Attributes:
@@ -47,34 +46,32 @@ class Start:
             "model_sha256": files.digest(self.stored.weight_files) if self.stored else None,
         }
 
-    def for_head(self, card: ModelCard) -> "Start":
-        """The start of the model that `card` describes, with as much of a stored head as suits it.
+    def for_head(self, card: ModelCard, head: str) -> "StartingPoint":
+        """The start of the model that `card` describes, with as much of the stored `head` as suits it.
 
         Where classes or tags were added, removed or reordered, those that remain keep their weights. A head for other
         classes is dropped, even where its shape would fit.
         """
         stored = self.stored
-        if stored is None:
-            return Start(card, None)
-        head = next(filter(stored.has, _HEADS), None)
+        if stored is None or not stored.has(head):
+            return StartingPoint(card, stored)
         was = stored.card
-        if head and was.kind == card.kind:
+        if was.kind == card.kind:
             if was.labels == card.labels:
-                return Start(card, stored)
+                return StartingPoint(card, stored)
             if not was.labels and change_classes.means_no_and_yes(card.labels):
                 log.info("The score of %s starts as the logit of '%s'.", stored.source, card.labels[1])
-                return Start(card, change_classes.score_as_two_classes(stored))
+                return StartingPoint(card, change_classes.score_as_two_classes(stored))
             columns = change_classes.columns_for(was.labels, card.labels, stored.is_foreign)
             if kept := len(columns) - columns.count(None):
                 message = "%d of the %d classes keep the weights that they have in %s."
                 log.info(message, kept, len(columns), stored.source)
-                return Start(card, change_classes.with_classes(stored, head, columns))
-        return Start(card, stored.without(head) if head else stored)
+                return StartingPoint(card, change_classes.with_classes(stored, head, columns))
+        return StartingPoint(card, stored.without(head))
 
-    @property
-    def has_trained_head(self) -> bool:
-        """Whether a classifier's, a regression's or a tagger's head comes with the weights."""
-        return self.stored is not None and any(map(self.stored.has, _HEADS))
+    def has_trained(self, head: str) -> bool:
+        """Whether that head comes with the weights."""
+        return self.stored is not None and self.stored.has(head)
 
     def build(
         self, make: Callable[[Backbone], HeadedModel], settings: TrainingSettings, strategy: tf.distribute.Strategy
@@ -116,7 +113,9 @@ class Start:
         return {f"encoder/{name}": weight.shape for name, weight in weights.items()}
 
 
-def open_start(settings: StartSettings, from_data: Callable[[], Tokenizer], offered: Tokenizer | None = None) -> Start:
+def open_start(
+    settings: StartSettings, from_data: Callable[[], Tokenizer], offered: Tokenizer | None = None
+) -> StartingPoint:
     """Opens what `--model`, `--vocab`, `--encoder` and `--set` name. The card has no head yet.
 
     Args:
@@ -151,7 +150,7 @@ def _must_keep_case(settings: StartSettings, offered: Tokenizer | None) -> bool:
 
 def _from_model(
     settings: StartSettings, stored: StoredModel, vocabulary: Tokenizer | None, offered: Tokenizer | None
-) -> Start:
+) -> StartingPoint:
     tokenizer = stored.card.tokenizer
     candidate = vocabulary or offered
     if isinstance(tokenizer, WordPiece) and candidate is not None:
@@ -163,10 +162,12 @@ def _from_model(
         raise UserError(f"--vocab={settings.vocab} is neither the vocabulary of {settings.model} nor an extension.")
     encoder = encoder_settings.resolve(settings.encoder, settings.set, stored.card.encoder)
     card = dataclasses.replace(stored.card.bare(), encoder=encoder, tokenizer=tokenizer, origin=settings.model)
-    return Start(card, stored)
+    return StartingPoint(card, stored)
 
 
-def _from_scratch(settings: StartSettings, vocabulary: Tokenizer | None, from_data: Callable[[], Tokenizer]) -> Start:
+def _from_scratch(
+    settings: StartSettings, vocabulary: Tokenizer | None, from_data: Callable[[], Tokenizer]
+) -> StartingPoint:
     encoder = encoder_settings.resolve(settings.encoder, settings.set)
     tokenizer = vocabulary or from_data()
     tokenizer_files.check_casing(tokenizer, settings.lower_case, "the data")
@@ -176,4 +177,4 @@ def _from_scratch(settings: StartSettings, vocabulary: Tokenizer | None, from_da
         raise UserError(
             f"--set: vocab_size={encoder.vocab_size} is less than the vocabulary's {tokenizer.size} tokens."
         )
-    return Start(ModelCard(encoder=encoder, tokenizer=tokenizer), None)
+    return StartingPoint(ModelCard(encoder=encoder, tokenizer=tokenizer), None)

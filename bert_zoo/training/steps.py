@@ -7,10 +7,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from bert_zoo.devices import hardware
+from bert_zoo.devices import strategy as strategies
+from bert_zoo.devices.feeding import View, each_view
 from bert_zoo.settings.commands import TrainingSettings
-from bert_zoo.training import hardware
-from bert_zoo.training import strategy as strategies
-from bert_zoo.training.feeding import View, each_view
 
 # Takes the number of steps, and whether this worker has been asked to stop. Returns the figures by name.
 TakeSteps = Callable[[int, bool], dict[str, float]]

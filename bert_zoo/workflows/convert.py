@@ -10,16 +10,16 @@ from bert_zoo import kinds
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError, some
-from bert_zoo.fileio import output_folder
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Formatter
 from bert_zoo.layers.base import stored_weights
 from bert_zoo.models.pretrainer import MaskedWordHead
+from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import ConvertSettings
 from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import load_report, loading, model_folder, temperature
 from bert_zoo.store.foreign import garden, huggingface_writer, keras_preset, linear_head, task_cards, tf1
 from bert_zoo.store.stored_model import POOLER, StoredModel
-from bert_zoo.text.template import Formatter
 
 # Each has `check(stored)`, which refuses what the format cannot hold, and `write(folder, stored)`.
 _FOREIGN_FORMATS = {"hf": huggingface_writer, "tf1": tf1, "keras_hub": keras_preset, "garden": garden}

@@ -12,11 +12,12 @@ from bert_zoo.console import log
 from bert_zoo.corpus import beam, reading, records, sharding, worker_pool
 from bert_zoo.corpus.reading import CorpusFile
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, ledger, output_folder, scratch
+from bert_zoo.fileio import files, ledger, scratch
+from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import DataSettings
 from bert_zoo.store import loading
-from bert_zoo.text import tokenizer_files
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.tokenization import tokenizer_files
+from bert_zoo.tokenization.tokenizer import Tokenizer
 from bert_zoo.training import starting_point
 
 # The settings that decide the shards. The manifest stores them.

@@ -13,27 +13,30 @@ import tensorflow as tf
 
 from bert_zoo import console, kinds
 from bert_zoo.console import log
+from bert_zoo.devices import feeding
+from bert_zoo.devices import strategy as strategies
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError, suggest
-from bert_zoo.fileio import files, output_folder
-from bert_zoo.inference.model import Model
+from bert_zoo.fileio import files
+from bert_zoo.formatting import batching, template
 from bert_zoo.inference.predictor import Predictor
-from bert_zoo.inputs import batching, tasks
+from bert_zoo.inputs import tasks
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.kinds.base import Dataset, Expected, Kind
 from bert_zoo.kinds.classification import Classification
 from bert_zoo.metrics import classification
+from bert_zoo.model import Model
 from bert_zoo.models.base import HeadedModel
+from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import model_folder
-from bert_zoo.text import piece_learning, template, vocabulary
-from bert_zoo.text.wordpiece import WordPiece
-from bert_zoo.training import acceleration, dev_rows, feeding, finetuning_defaults, lengths, loop
+from bert_zoo.tokenization import piece_learning, vocabulary
+from bert_zoo.tokenization.wordpiece import WordPiece
+from bert_zoo.training import acceleration, dev_rows, finetuning_defaults, lengths, loop
 from bert_zoo.training import run as training_run
-from bert_zoo.training import strategy as strategies
 from bert_zoo.training.selection import Selection
-from bert_zoo.training.starting_point import Start, open_start
+from bert_zoo.training.starting_point import StartingPoint, open_start
 
 _COMMAND = "finetune"
 _LEARNED_VOCABULARY_SIZE = 8000
@@ -173,7 +176,7 @@ def prepare(
     settings = acceleration.settle(settings, card, strategy, output.notes)
     model = start.build(add_head, settings, strategy)
     model.backbone.check_length(card.max_length, "--max_length")
-    if start.has_trained_head:
+    if start.has_trained(kind.head):
         kind.adapt_trained_head(model, formatter, train)
     rows = kind.training_rows(formatter, train, settings.class_weights)
     if settings.accumulation > 1 and row_lengths.any():
@@ -217,7 +220,9 @@ def prepare(
     )
 
 
-def _with_head(start: Start, settings: FinetuneSettings, task: tasks.Task | None, train: Dataset) -> Start:
+def _with_head(
+    start: StartingPoint, settings: FinetuneSettings, task: tasks.Task | None, train: Dataset
+) -> StartingPoint:
     """The starting point with the card of the model to be trained, and without a stored head that does not suit it."""
     kind = kinds.to_train(settings, task)
     card = dataclasses.replace(
@@ -228,26 +233,29 @@ def _with_head(start: Start, settings: FinetuneSettings, task: tasks.Task | None
         metrics=task.metrics if task else kind.reported_metrics,
         **kind.card_fields(train, task),
     )
-    return start.for_head(card)
+    return start.for_head(card, kind.head)
 
 
-def _as_its_head_was_trained(start: Start) -> Start:
+def _as_its_head_was_trained(start: StartingPoint) -> StartingPoint:
     """Gives a trained classifier's or regression's head its own template and length again."""
-    if not start.has_trained_head or not kinds.of(start.card).takes_long_text:
+    kind = kinds.of(start.card)
+    if not start.has_trained(kind.head) or not kind.takes_long_text:
         return start
     assert start.stored is not None
     card, was = start.card, start.stored.card
     if was.template and card.template and template.text_count(was.template) == template.text_count(card.template):
         card = dataclasses.replace(card, template=was.template)
-    return Start(dataclasses.replace(card, max_length=was.max_length), start.stored)
+    return StartingPoint(dataclasses.replace(card, max_length=was.max_length), start.stored)
 
 
-def _with_length(start: Start, settings: FinetuneSettings, task: tasks.Task | None, row_lengths: np.ndarray) -> Start:
+def _with_length(
+    start: StartingPoint, settings: FinetuneSettings, task: tasks.Task | None, row_lengths: np.ndarray
+) -> StartingPoint:
     """Sets the card's length: the flag's, the task's, or one that holds rows of `row_lengths` [rows] tokens."""
     card = start.card
     least = task.max_length if task else max(lengths.USUAL, card.max_length or 0)
     max_length = settings.max_length or lengths.to_hold(row_lengths, least, card.encoder.max_position_embeddings)
-    return Start(dataclasses.replace(card, max_length=max_length), start.stored)
+    return StartingPoint(dataclasses.replace(card, max_length=max_length), start.stored)
 
 
 def _with_defaults(
@@ -278,7 +286,7 @@ def _sized_rate(encoder: EncoderConfig, steps: float, earlier: dict[str, Any] | 
 
 
 def _identity(
-    settings: FinetuneSettings, start: Start, task: tasks.Task | None, train: Dataset, dev: Dataset | None
+    settings: FinetuneSettings, start: StartingPoint, task: tasks.Task | None, train: Dataset, dev: Dataset | None
 ) -> dict[str, Any]:
     """What must be the same for a run to resume."""
     return {

@@ -13,18 +13,18 @@ from bert_zoo.corpus import google_records
 from bert_zoo.corpus import records as our_records
 from bert_zoo.corpus.batches import Stream
 from bert_zoo.corpus.records import RecordRange, Records
+from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError
-from bert_zoo.inference.model import Model
+from bert_zoo.model import Model
 from bert_zoo.models.pretrainer import Pretrainer
 from bert_zoo.settings.commands import PretrainSettings, TrainingSettings
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text import tokenizer_files
+from bert_zoo.tokenization import tokenizer_files
 from bert_zoo.training import acceleration, loop, pretraining_scores
 from bert_zoo.training import run as training_run
-from bert_zoo.training import strategy as strategies
 from bert_zoo.training.muon import Muon
 from bert_zoo.training.optimizer import BertAdam
-from bert_zoo.training.starting_point import Start, open_start
+from bert_zoo.training.starting_point import StartingPoint, open_start
 
 _MASK_RATE = 0.15
 _ADAM_RATE = 1e-4
@@ -129,7 +129,7 @@ def _sources(settings: PretrainSettings) -> list[str]:
     return listed
 
 
-def _open_start(settings: PretrainSettings, first_source: str) -> Start:
+def _open_start(settings: PretrainSettings, first_source: str) -> StartingPoint:
     if our_records.is_ours(first_source):
         tokenizer = our_records.open_ours(first_source).tokenizer
         return open_start(settings, lambda: tokenizer, offered=tokenizer)
@@ -141,7 +141,7 @@ def _open_start(settings: PretrainSettings, first_source: str) -> Start:
     return open_start(settings, no_vocabulary)
 
 
-def _open_records(source: str, start: Start, settings: PretrainSettings) -> Records:
+def _open_records(source: str, start: StartingPoint, settings: PretrainSettings) -> Records:
     """Opens records of either format, and checks that they were made with the model's tokenizer."""
     tokenizer = start.card.tokenizer
     tokenizer_source = settings.model or settings.vocab or settings.data
@@ -169,7 +169,7 @@ def _check_records(corpora: Sequence[Records], sources: Sequence[str], settings:
 
 
 def _evaluation_records(
-    corpora: Sequence[Records], start: Start, settings: PretrainSettings
+    corpora: Sequence[Records], start: StartingPoint, settings: PretrainSettings
 ) -> tuple[Records, list[RecordRange]]:
     """The records to evaluate on, and which of their blocks. There may be no blocks."""
     if not settings.eval_data:
@@ -187,7 +187,7 @@ def _describe_mixture(
         log.info("%s: %.1f%% of the examples, which is %.2f passes over it.", source, 100 * share, passes)
 
 
-def _card(start: Start, records_length: int) -> ModelCard:
+def _card(start: StartingPoint, records_length: int) -> ModelCard:
     """Positions past the records' length stay untrained, unless the starting model had trained them."""
     if start.stored is None:
         return dataclasses.replace(start.card, max_length=records_length)

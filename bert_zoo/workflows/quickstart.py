@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from bert_zoo.console import log
-from bert_zoo.fileio import files, output_folder
-from bert_zoo.inference.model import Model
+from bert_zoo.fileio import files
+from bert_zoo.model import Model
+from bert_zoo.runs import output_folder
 from bert_zoo.settings import config_files
 from bert_zoo.settings.commands import (
     DataSettings,

@@ -7,17 +7,20 @@ from typing import Any
 
 from bert_zoo import console
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import output_file, output_formats
+from bert_zoo.evaluation import scoring
+from bert_zoo.fileio import output_formats
 from bert_zoo.fileio.output_formats import Format
 from bert_zoo.fileio.sheet import Sheet
-from bert_zoo.inference import answer_sheet, confidence, evaluation, saved_model
+from bert_zoo.inference import answer_sheet, confidence
 from bert_zoo.inference.given_rows import GivenRows
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inference.mask_filling import MaskFilling
-from bert_zoo.inference.model import Model
-from bert_zoo.inputs import table, tasks
+from bert_zoo.inputs import tasks
 from bert_zoo.inputs.examples import ExampleFile
 from bert_zoo.kinds.base import Answer, Unlabelled
+from bert_zoo.model import Model
+from bert_zoo.runs import output_file
+from bert_zoo.serving import saved_model
 from bert_zoo.settings.commands import (
     AnswerSettings,
     EmbedSettings,
@@ -27,6 +30,7 @@ from bert_zoo.settings.commands import (
     LoadSettings,
     PredictSettings,
 )
+from bert_zoo.tables import table
 
 Answers = Iterator[Answer]
 
@@ -42,9 +46,9 @@ def _open(settings: LoadSettings) -> LoadedModel:
 
 def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     tasks.chosen(settings, "input")
-    evaluation.check_endings(settings)
+    scoring.check_endings(settings)
     table.source_paths(settings.input)
-    return evaluation.evaluate(_open(settings), settings)
+    return scoring.evaluate(_open(settings), settings)
 
 
 def export(settings: ExportSettings) -> Path:

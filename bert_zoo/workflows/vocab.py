@@ -5,12 +5,12 @@ from pathlib import Path
 from bert_zoo.console import log
 from bert_zoo.corpus import reading
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import output_file
 from bert_zoo.fileio.paths import locate
+from bert_zoo.runs import output_file
 from bert_zoo.settings.commands import VocabSettings
 from bert_zoo.store import loading
-from bert_zoo.text import vocabulary, vocabulary_file
-from bert_zoo.text.wordpiece import VOCABULARY_FILE, WordPiece
+from bert_zoo.tokenization import vocabulary, vocabulary_file
+from bert_zoo.tokenization.wordpiece import VOCABULARY_FILE, WordPiece
 
 _DEFAULT_SIZE = 30_000
 _DEFAULT_ADDED = 1000

@@ -12,13 +12,14 @@ import filelock
 import tensorflow as tf
 
 from bert_zoo.console import log
-from bert_zoo.fileio import files, output_folder
+from bert_zoo.devices import strategy as strategies
+from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
 from bert_zoo.kinds.prompt import sentence_embedder
+from bert_zoo.runs import output_folder
 from bert_zoo.store import loading
 from bert_zoo.training import acceleration
 from bert_zoo.training import run as training_run
-from bert_zoo.training import strategy as strategies
 from sflm_tf.experiments import cell_run, report, results, similarity_bins
 from sflm_tf.experiments.plan import Cell, ExperimentPlan
 from sflm_tf.settings import ExperimentSettings, RunSettings

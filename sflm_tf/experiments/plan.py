@@ -17,7 +17,8 @@ from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.settings import schema
 from sflm_tf import data as run_data
-from sflm_tf import pet, splits
+from sflm_tf import splits
+from sflm_tf.methods import pet
 from sflm_tf.settings import DEFAULT_SHOTS, SELF_TRAINING, ExperimentSettings, RunSettings, TrainSettings
 
 Point = dict[str, Any]  # one value for each setting of a grid or a sweep

@@ -12,8 +12,9 @@ import filelock
 import numpy as np
 
 from bert_zoo.errors import UserError, some
-from bert_zoo.fileio import files, ledger, output_folder
+from bert_zoo.fileio import files, ledger
 from bert_zoo.fileio.paths import is_remote
+from bert_zoo.runs import output_folder
 from sflm_tf.experiments.plan import Cell
 
 FORMAT_VERSION = 1

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from bert_zoo.formatting import batching
 from bert_zoo.inference.runner import Runner
-from bert_zoo.inputs import batching
 from bert_zoo.inputs.examples import Example
 from bert_zoo.models.embedder import SentenceEmbedder
 from sflm_tf.experiments import results

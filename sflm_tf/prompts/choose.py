@@ -10,12 +10,12 @@ import tensorflow as tf
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, some, suggest
+from bert_zoo.formatting import cloze
+from bert_zoo.formatting.template import Formatter, Template, slot_count
 from bert_zoo.inputs.tasks import TaskPrompt
 from bert_zoo.models.mask_filler import MaskFiller
-from bert_zoo.text import cloze
-from bert_zoo.text.template import Formatter, Template, slot_count
-from bert_zoo.text.tokenizer import Tokenizer
-from bert_zoo.training.starting_point import Start
+from bert_zoo.tokenization.tokenizer import Tokenizer
+from bert_zoo.training.starting_point import StartingPoint
 from sflm_tf.data import Data
 from sflm_tf.prompts import search, syntax
 from sflm_tf.prompts.syntax import WordIds
@@ -34,7 +34,7 @@ class _Wording(NamedTuple):
     word_ids: WordIds
 
 
-def choose(settings: TrainSettings, data: Data, start: Start, max_length: int) -> tuple[Template, cloze.Prompt]:
+def choose(settings: TrainSettings, data: Data, start: StartingPoint, max_length: int) -> tuple[Template, cloze.Prompt]:
     """Settles a run's prompt, and logs it in the form that the flags take.
 
     Args:
@@ -146,7 +146,12 @@ def _label_words(
 
 
 def _search(
-    settings: TrainSettings, data: Data, start: Start, max_length: int, source: str | None, word_ids: WordIds | None
+    settings: TrainSettings,
+    data: Data,
+    start: StartingPoint,
+    max_length: int,
+    source: str | None,
+    word_ids: WordIds | None,
 ) -> _Wording:
     """Finds whichever of the template (`source`) and the label words is None."""
     if data.train is None:

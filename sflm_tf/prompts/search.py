@@ -8,13 +8,12 @@ import numpy as np
 import scipy.special
 
 from bert_zoo.errors import UserError
+from bert_zoo.formatting import batching, cloze
+from bert_zoo.formatting.template import Formatter, Template, slot_count
 from bert_zoo.inference.runner import Runner
-from bert_zoo.inputs import batching
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.models.mask_filler import MaskFiller
-from bert_zoo.text import cloze
-from bert_zoo.text.template import Formatter, Template, slot_count
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.tokenization.tokenizer import Tokenizer
 from sflm_tf import label_names
 from sflm_tf.data import Data
 from sflm_tf.prompts.syntax import CHINESE_WORD, WordIds

@@ -11,14 +11,15 @@ import string
 from collections.abc import Sequence
 from typing import Literal
 
+from bert_zoo import scripts
 from bert_zoo.errors import UserError, suggest
-from bert_zoo.text.template import Edit, Piece, Template, slot_count
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.formatting.template import Edit, Piece, Template, slot_count
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 WordIds = tuple[tuple[int, ...], ...]  # the token ids of each class's label word
 _Part = Piece | str  # a string is literal text that has yet to be tokenized
 
-CHINESE_WORD = re.compile("[\u4e00-\u9fff]+")
+CHINESE_WORD = re.compile(f"[{scripts.CHINESE}]+")
 
 _TEXT_FIELDS = {"text": 0, "text_pair": 1}
 _FIELDS = (*_TEXT_FIELDS, "mask")

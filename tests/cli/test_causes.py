@@ -10,8 +10,8 @@ import bert_zoo
 from bert_zoo import tf_startup
 from bert_zoo.cli import app
 from bert_zoo.cli.commands import COMMANDS
+from bert_zoo.devices import hardware
 from bert_zoo.inference.runner import Runner
-from bert_zoo.training import hardware
 from tests import helpers
 from tests.fileio import failing
 

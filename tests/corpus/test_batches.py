@@ -9,8 +9,8 @@ import tensorflow as tf
 from bert_zoo.corpus import batches as corpus_batches
 from bert_zoo.corpus import records
 from bert_zoo.corpus.documents import Pair
-from bert_zoo.inputs import batching
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.formatting import batching
+from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
 
 COUNT = 120
@@ -32,7 +32,9 @@ def numbered(tmp_path_factory):
 
 
 def take(numbered, count, first_step=0, shuffle=True, worker=0, workers=1):
-    batches = corpus_batches.Stream([numbered], 8, 0.15, 3, shuffle)(first_step, corpus_batches.Share(worker, workers))
+    batches = corpus_batches.Stream([numbered], 8, 0.15, 3, shuffle)(
+        first_step, corpus_batches.WorkerSlice(worker, workers)
+    )
     return list(batches.take(count).as_numpy_iterator())
 
 

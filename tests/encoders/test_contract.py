@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import bert_zoo
 from bert_zoo.encoders.backbone import Backbone, count_parameters
+from bert_zoo.formatting import template
 from bert_zoo.layers.base import named_weights
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.models.pretrainer import Pretrainer
@@ -14,7 +15,6 @@ from bert_zoo.settings import config_files
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.store import model_folder
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text import template
 from tests import helpers
 from tests.encoders import small
 from tests.encoders.small import LENGTHS, assert_close, batch

@@ -47,5 +47,5 @@ def test_a_taggers_loss_is_the_mean_over_labelled_tokens(name):
     labelled = (labels >= 0) & inputs["padding_mask"]
     logits = affine(model, "tagging", features)[labelled]
     expected = np.mean(np.log(np.exp(logits).sum(1)) - logits[np.arange(len(logits)), labels[labelled]])
-    training_batch = tf.nest.map_structure(tf.constant, inputs | {"tags": labels})
+    training_batch = tf.nest.map_structure(tf.constant, inputs | {"token_tags": labels})
     assert_close(model.objective(model.add_loss_weights(training_batch))["loss"], expected)

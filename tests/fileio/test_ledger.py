@@ -7,8 +7,9 @@ import uuid
 
 import pytest
 
-from bert_zoo.fileio import files, ledger, ledger_file, output_folder, paths
+from bert_zoo.fileio import files, ledger, ledger_file, paths
 from bert_zoo.fileio.paths import locate
+from bert_zoo.runs import output_folder
 from tests import helpers
 from tests.fileio import failing
 

@@ -10,8 +10,9 @@ import pytest
 import tensorflow as tf
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import faults, files, output_folder, paths
+from bert_zoo.fileio import faults, files, paths
 from bert_zoo.fileio.paths import locate
+from bert_zoo.runs import output_folder
 from bert_zoo.store import safetensors_file
 from tests.fileio import failing
 

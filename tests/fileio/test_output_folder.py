@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, ledger, ledger_file, output_file, output_folder, paths
+from bert_zoo.fileio import files, ledger, ledger_file, paths
 from bert_zoo.fileio.paths import locate
+from bert_zoo.runs import output_file, output_folder
 from tests.fileio.planted import Planted, unrecorded
 
 STORED = Path(__file__).parents[1] / "store"

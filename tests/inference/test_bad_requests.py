@@ -9,12 +9,11 @@ import tensorflow as tf
 
 from bert_zoo import kinds
 from bert_zoo.encoders.backbone import Backbone
-from bert_zoo.inference import bad_rows, signatures
+from bert_zoo.formatting.cloze import Demonstration, Prompt
+from bert_zoo.formatting.template import Piece
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import server_batching
+from bert_zoo.serving import bad_rows, server_batching, signatures
 from bert_zoo.store import loading, model_folder
-from bert_zoo.text.cloze import Demonstration, Prompt
-from bert_zoo.text.template import Piece
 from tests import helpers
 
 TEXTS, SECONDS = [b"the cat is a fig", b"plum"], [b"it is the owl", b"lime dog"]

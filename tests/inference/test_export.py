@@ -16,7 +16,7 @@ import tensorflow as tf
 
 import bert_zoo
 from bert_zoo.fileio import scratch
-from bert_zoo.inference import saved_model
+from bert_zoo.serving import saved_model
 from tests import helpers
 from tests.fileio.planted import Planted
 

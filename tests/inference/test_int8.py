@@ -9,11 +9,12 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 import bert_zoo
-from bert_zoo.inference import agreement, int8, saved_model, signatures
+from bert_zoo.formatting import batching
+from bert_zoo.inference import agreement
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import batching
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.questions import Question
+from bert_zoo.serving import int8, saved_model, signatures
 from bert_zoo.settings import config_files
 from tests import helpers
 

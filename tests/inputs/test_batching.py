@@ -1,9 +1,8 @@
 import pytest
 
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching, template
+from bert_zoo.formatting.template import Formatter, Piece
 from bert_zoo.inputs.examples import Example
-from bert_zoo.text import template
-from bert_zoo.text.template import Formatter, Piece
 
 
 @pytest.mark.parametrize("is_prompt", [False, True])

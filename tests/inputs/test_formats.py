@@ -22,10 +22,11 @@ from bert_zoo.fileio import text_file
 from bert_zoo.fileio.memory_table import MemoryTable
 from bert_zoo.fileio.paths import locate
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import excel, json_rows, labelled
+from bert_zoo.inputs import labelled
 from bert_zoo.inputs.examples import ExampleFile, from_memory
 from bert_zoo.inputs.text_column import column_texts, is_table
 from bert_zoo.settings.commands import FileSettings
+from bert_zoo.tables import excel, json_rows
 from tests.inputs.samples import CLEAN, RECORDS, ROWS
 
 

@@ -8,10 +8,10 @@ import seqeval.metrics
 
 from bert_zoo import kinds
 from bert_zoo.errors import UserError
+from bert_zoo.formatting import tags
 from bert_zoo.inputs import tagged, tasks
 from bert_zoo.metrics import entities
 from bert_zoo.settings.commands import FileSettings
-from bert_zoo.text import tags
 
 TEXT = "Ana Ruiz saw Rome Oslo 😀"
 ENTITIES = ((0, 8, "PER"), (13, 17, "LOC"), (18, 22, "LOC"))

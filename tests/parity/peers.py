@@ -4,12 +4,12 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Formatter
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.models.pretrainer import MaskedWordHead
 from bert_zoo.models.span import SpanReader
 from bert_zoo.models.tagger import Tagger
-from bert_zoo.text.template import Formatter
 
 
 def our_inputs(stored, *columns, max_length=None):

@@ -9,8 +9,8 @@ import tensorflow as tf
 import bert_zoo
 from bert_zoo.corpus import documents as corpus_documents
 from bert_zoo.corpus import google_records, reading
-from bert_zoo.store.foreign import weight_names
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.store import weight_names
+from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
 
 

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo.inference import signatures
 from bert_zoo.inference.loaded_model import LoadedModel
+from bert_zoo.serving import signatures
 from tests.parity import tiny_checkpoints
 
 library = pytest.importorskip("sentence_transformers")

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 import bert_zoo
 import sflm_tf
+from bert_zoo.formatting.cloze import Prompt
+from bert_zoo.formatting.template import Piece
 from bert_zoo.store import loading, model_folder
-from bert_zoo.text.cloze import Prompt
-from bert_zoo.text.template import Piece
 from tests import helpers
 from tests.parity import tiny_checkpoints
 

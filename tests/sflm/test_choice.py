@@ -4,7 +4,8 @@ import pytest
 
 from bert_zoo.errors import UserError
 from bert_zoo.settings import schema
-from sflm_tf import choice, data, learning_rate
+from sflm_tf import data, learning_rate
+from sflm_tf.methods import auto
 from sflm_tf.settings import TrainSettings
 
 ENGLISH = ["The battery died within a week.", "Setup took two minutes and it just works.", "I would not buy it again."]
@@ -17,7 +18,7 @@ def settled(texts=ENGLISH, classes=2, pool=100, **flags):
     if pool:
         flags["unlabeled"] = [{"text": f"{texts[0]} {number}"} for number in range(pool)]
     settings = schema.resolve(TrainSettings, {"train": train, "output": "never written"} | flags)
-    return choice.settle(settings, data.read(settings))
+    return auto.settle(settings, data.read(settings))
 
 
 @pytest.mark.parametrize(

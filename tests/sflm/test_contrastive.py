@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
-from sflm_tf import contrastive
+from sflm_tf.linear_head import contrastive
 from tests import helpers
 
 

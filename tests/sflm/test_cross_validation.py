@@ -10,8 +10,9 @@ import pytest
 import scipy.special
 
 import sflm_tf
-from sflm_tf import cross_validation, linear
+from sflm_tf import cross_validation
 from sflm_tf.cross_validation import LeftOut
+from sflm_tf.linear_head import discriminant
 from sflm_tf.prompts import search
 from tests import helpers
 
@@ -51,9 +52,11 @@ def test_folds_keep_groups_whole_and_leave_every_class_a_row(seed):
 
 def test_copies_of_rows_neither_raise_the_estimate_nor_narrow_it():
     vectors, classes = np.random.default_rng(0).normal(size=(40, 64)), np.arange(40) % 2
-    once = linear.fit(linear.Problem(vectors, classes, vectors[:0])).left_out.estimate()
+    once = discriminant.fit(discriminant.Problem(vectors, classes, vectors[:0])).left_out.estimate()
     copies = np.random.default_rng(1).permutation(np.tile(np.arange(40), 2))
-    twice = linear.fit(linear.Problem(vectors[copies], classes[copies], vectors[:0], groups=copies)).left_out.estimate()
+    twice = discriminant.fit(
+        discriminant.Problem(vectors[copies], classes[copies], vectors[:0], groups=copies)
+    ).left_out.estimate()
     assert twice.low < 0.5 < twice.high
     assert twice.high - twice.low == pytest.approx(once.high - once.low, abs=0.03)
 

@@ -5,10 +5,10 @@ import pytest
 import tensorflow as tf
 
 import sflm_tf
+from bert_zoo.formatting import cloze
+from bert_zoo.formatting.template import Formatter
 from bert_zoo.layers.base import named_weights
 from bert_zoo.store import loading
-from bert_zoo.text import cloze
-from bert_zoo.text.template import Formatter
 from sflm_tf.prompts import search, syntax
 from tests import helpers
 from tests.parity import tiny_checkpoints

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 import sflm_tf
 from bert_zoo.layers.base import named_weights
-from bert_zoo.store.foreign.families import registry
-from sflm_tf.model import Gate
+from bert_zoo.store.families import registry
+from sflm_tf.self_training.model import Gate
 from sflm_tf.settings import RunSettings
 from tests import helpers
 

@@ -5,7 +5,7 @@ import pytest
 
 import bert_zoo
 import sflm_tf
-from sflm_tf import combined
+from sflm_tf.methods import combined
 from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
 

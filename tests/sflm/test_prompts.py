@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 import bert_zoo
 import sflm_tf
+from bert_zoo.formatting import batching, cloze
+from bert_zoo.formatting.template import Formatter, slot_count
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import batching, tasks
+from bert_zoo.inputs import tasks
 from bert_zoo.settings import config_files
 from bert_zoo.store import loading
-from bert_zoo.text import cloze
-from bert_zoo.text.template import Formatter, slot_count
 from sflm_tf.prompts import search, syntax
 
 ROBERTA = "distilbert/distilroberta-base"

@@ -9,8 +9,9 @@ import bert_zoo
 import sflm_tf
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.settings import schema
-from bert_zoo.training.starting_point import Start
-from sflm_tf import data, pet
+from bert_zoo.training.starting_point import StartingPoint
+from sflm_tf import data
+from sflm_tf.methods import pet
 from sflm_tf.settings import TrainSettings
 from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
@@ -175,8 +176,8 @@ def test_pet_resumes_keeps_its_best_round_and_removes_only_its_rounds(flags, sam
         assert sflm("train", **flags).status == 130
     assert unrecorded(flags["output"]) == []
     planted = Planted(flags["output"], "rounds/2/notes.txt", "rounds/7/zoo.json")
-    hashed, identity = [], Start.identity
-    monkeypatch.setattr(Start, "identity", lambda start: hashed.append(start) or identity(start))
+    hashed, identity = [], StartingPoint.identity
+    monkeypatch.setattr(StartingPoint, "identity", lambda start: hashed.append(start) or identity(start))
     result = sflm("train", **flags)
     assert len(hashed) == 1  # and not once a round
     planted.assert_whole()

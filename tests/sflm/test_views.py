@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import sflm_tf
-from sflm_tf import augment
+from sflm_tf.self_training import augment
 
 LENGTHS = [0, 1, 2, 3, 7, 20] * 100
 SENTENCES = tf.ragged.constant([list(range(length)) for length in LENGTHS], tf.int32)

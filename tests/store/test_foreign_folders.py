@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import bert_zoo
 from bert_zoo.store import loading
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
 from tests.parity import tiny_checkpoints
 

@@ -28,5 +28,5 @@ def test_a_stored_tagger_finds_the_same_entities():
 
 def test_a_stored_distillation_goes_on_from_the_teachers_stored_answers(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
-    monkeypatch.delattr("bert_zoo.workflows.distill.teaching._write")
+    monkeypatch.delattr("bert_zoo.workflows.distill.teacher_outputs._write")
     assert "after step 1" in cli("distill", model="windows", input="rows.csv", steps=2, output="student").err

@@ -10,14 +10,14 @@ import tokenizers
 from tokenizers import AddedToken, models, normalizers, pre_tokenizers, processors, trainers
 
 import bert_zoo
-from bert_zoo.inference import saved_model
+from bert_zoo.formatting.template import plain_template
+from bert_zoo.serving import saved_model
 from bert_zoo.store.foreign import hf_tokenizer
 from bert_zoo.store.foreign.hub import open_repository
-from bert_zoo.text import tokenizer_files, word_boundaries
-from bert_zoo.text.bpe import BytePair
-from bert_zoo.text.sentence_piece import SentencePiece
-from bert_zoo.text.template import plain_template
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization import tokenizer_files, word_boundaries
+from bert_zoo.tokenization.bpe import BytePair
+from bert_zoo.tokenization.sentence_piece import SentencePiece
+from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
 from tests.text import peers
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from bert_zoo.text import masking
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.formatting import masking
+from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
 
 TOKENIZER = WordPiece([*helpers.SPECIAL, *(f"w{n}" for n in range(995))], "", True)

@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo.text import template
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.formatting import template
+from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
 
 TOKENIZER = WordPiece([*helpers.SPECIAL, *"abcdefghi"], "", True)

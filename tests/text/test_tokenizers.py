@@ -8,9 +8,10 @@ import tensorflow as tf
 from hypothesis import strategies as st
 
 import bert_zoo
-from bert_zoo.text import template, tokenizer_files
-from bert_zoo.text.bpe import EXACT_WORD_BYTES, BytePair, byte_symbols
-from bert_zoo.text.wordpiece import WordPiece, split_words
+from bert_zoo.formatting import template
+from bert_zoo.tokenization import tokenizer_files
+from bert_zoo.tokenization.bpe import EXACT_WORD_BYTES, BytePair, byte_symbols
+from bert_zoo.tokenization.wordpiece import WordPiece, split_words
 from tests import helpers
 
 # Characters whose category is the same in Python's, RE2's and Rust's Unicode tables.

@@ -6,9 +6,9 @@ import tokenizers
 
 import bert_zoo
 from bert_zoo.store import loading
-from bert_zoo.text import vocabulary
-from bert_zoo.text.piece_learning import by_googles_search
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization import vocabulary
+from bert_zoo.tokenization.piece_learning import by_googles_search
+from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
 from tests.fileio.planted import Planted
 

@@ -8,9 +8,9 @@ import pytest
 import tensorflow as tf
 
 import sflm_tf
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
-from tools import tables
+from tools.docs import tables
 from tools.speed import plain_data, race
 from tools.speed.rows import Rows
 

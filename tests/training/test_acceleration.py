@@ -8,8 +8,9 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
+from bert_zoo.devices import hardware
 from bert_zoo.settings.commands import TrainingSettings
-from bert_zoo.training import acceleration, hardware
+from bert_zoo.training import acceleration
 from tests import helpers
 
 AMPERE, TURING = (8, 0), (7, 5)

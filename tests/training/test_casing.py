@@ -7,7 +7,7 @@ import pytest
 import bert_zoo
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.store import loading
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization.wordpiece import WordPiece
 from bert_zoo.training import starting_point
 from tests import helpers
 

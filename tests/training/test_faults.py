@@ -8,9 +8,9 @@ import signal
 import pytest
 
 import bert_zoo
-from bert_zoo.fileio import output_folder
+from bert_zoo.runs import output_folder
 from tests import helpers
-from tools import kill_runs
+from tools.distributed import kill_runs
 
 
 @pytest.fixture

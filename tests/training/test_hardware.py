@@ -11,8 +11,9 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
+from bert_zoo.devices import hardware
 from bert_zoo.fileio.paths import RemotePath, locate
-from bert_zoo.training import hardware, metrics_log
+from bert_zoo.training import metrics_log
 from tests import helpers
 
 SERVER = """

@@ -10,13 +10,14 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
+from bert_zoo.devices import hardware
+from bert_zoo.devices import strategy as strategies
+from bert_zoo.devices.fixed_inference import FixedInference
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
 from bert_zoo.layers import compat
 from bert_zoo.settings.commands import TrainingSettings
-from bert_zoo.training import hardware, steps
-from bert_zoo.training import strategy as strategies
-from bert_zoo.training.fixed_inference import FixedInference
+from bert_zoo.training import steps
 from tests import helpers
 
 OTHER_HEADS = ["sflm", "tagging", "cmrc2018", "c3"]

@@ -11,8 +11,9 @@ import pytest
 import tensorflow as tf
 
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, ledger, ledger_file, output_folder, paths, scratch
+from bert_zoo.fileio import files, ledger, ledger_file, paths, scratch
 from bert_zoo.fileio.paths import locate
+from bert_zoo.runs import output_folder
 from bert_zoo.store.foreign import tf1
 from bert_zoo.training import checkpoints, loop, metrics_log
 from tests import helpers

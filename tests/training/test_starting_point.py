@@ -11,7 +11,7 @@ import scipy.stats
 import bert_zoo
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.store import change_classes, loading, model_folder, resize_vocabulary
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization.wordpiece import WordPiece
 from bert_zoo.training import lengths
 from tests import helpers
 

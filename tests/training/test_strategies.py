@@ -13,10 +13,10 @@ import tensorflow as tf
 import bert_zoo
 from bert_zoo.corpus import batches as corpus_batches
 from bert_zoo.corpus import records
+from bert_zoo.devices import strategy as strategies
 from bert_zoo.models import base
-from bert_zoo.training import strategy as strategies
 from tests import helpers
-from tools import local_workers
+from tools.distributed import local_workers
 
 JOBS = ["pretrain", "finetune", "sflm"]
 WORKER = """

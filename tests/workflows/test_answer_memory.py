@@ -6,13 +6,13 @@ import tensorflow as tf
 from tensorflow.python.framework import op_callbacks
 
 import bert_zoo
+from bert_zoo.formatting.tagging import TaggingFormatter
+from bert_zoo.formatting.template import plain_template
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs.examples import Example
 from bert_zoo.models import tagger
 from bert_zoo.store import loading
-from bert_zoo.text.tagging import TaggingFormatter
-from bert_zoo.text.template import plain_template
 from tests import helpers
 from tests.parity import tiny_checkpoints
 

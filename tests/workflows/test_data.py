@@ -9,7 +9,7 @@ import tensorflow as tf
 import bert_zoo
 from bert_zoo.corpus import records, sharding
 from bert_zoo.fileio import ledger, ledger_file
-from bert_zoo.text import word_boundaries
+from bert_zoo.tokenization import word_boundaries
 from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
 from tests.parity import tiny_checkpoints

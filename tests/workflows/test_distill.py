@@ -16,7 +16,7 @@ from bert_zoo.models.student import Student
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.commands import DistillSettings
 from bert_zoo.store import loading
-from bert_zoo.workflows.distill import student, teaching
+from bert_zoo.workflows.distill import student, teacher_outputs
 from tests import helpers
 
 ENGLISH = ["The film was far too long, but the music and the acting were wonderful.", "I would not watch it again."]
@@ -57,11 +57,11 @@ def test_the_loss_is_pytorchs_kl_divergence_at_a_temperature_of_2():
 
 @pytest.mark.slow
 def test_a_stopped_run_asks_the_teacher_nothing_twice_and_ends_alike(classifier, pool, tmp_path, monkeypatch):
-    monkeypatch.setattr(teaching, "_ROWS_IN_A_PART", 16)
+    monkeypatch.setattr(teacher_outputs, "_ROWS_IN_A_PART", 16)
     flags = {"model": classifier, "input": pool, "steps": 4, "batch_size": 4, "checkpoint_steps": 2, "log_steps": 1}
     bert_zoo.distill(**flags, output=tmp_path / "whole")
     part_count = len(list((tmp_path / "whole" / "teacher").iterdir()))
-    write, written = teaching._write, []
+    write, written = teacher_outputs._write, []
 
     def breaks_once(path, *arguments):
         written.append(path.name)
@@ -69,7 +69,7 @@ def test_a_stopped_run_asks_the_teacher_nothing_twice_and_ends_alike(classifier,
             raise KeyboardInterrupt
         write(path, *arguments)
 
-    monkeypatch.setattr(teaching, "_write", breaks_once)
+    monkeypatch.setattr(teacher_outputs, "_write", breaks_once)
     with pytest.raises(KeyboardInterrupt):
         bert_zoo.distill(**flags, output=tmp_path / "stopped")
     with monkeypatch.context() as patch:

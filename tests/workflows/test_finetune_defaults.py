@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo.fileio import output_folder
+from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.workflows import finetune
 from tests import helpers

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo.text import long_texts
-from bert_zoo.text.template import plain_template
+from bert_zoo.formatting import long_texts
+from bert_zoo.formatting.template import plain_template
 from tests import helpers
 
 FRUIT = helpers.TOPICS["fruit"]

@@ -10,15 +10,16 @@ from hypothesis import strategies as st
 
 import bert_zoo
 from bert_zoo import kinds
-from bert_zoo.inputs import batching, questions
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.choices import BlankFormatter, QuestionFormatter
+from bert_zoo.formatting.windows import QuestionAnsweringConfig
+from bert_zoo.inputs import questions
 from bert_zoo.inputs.questions import Question
 from bert_zoo.metrics import question_answering
 from bert_zoo.models.span import best_spans
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.store import loading
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.choices import BlankFormatter, QuestionFormatter
-from bert_zoo.text.windows import Reading
 from tests import helpers
 
 ANIMALS = helpers.TOPICS["动物"]
@@ -42,7 +43,12 @@ def test_span_scores_are_those_of_the_official_script(answers, given, expected):
 def span_kind(tokenizer, **reading):
     encoder = encoder_settings.resolve("origin", {"vocab_size": tokenizer.size})
     return kinds.of(
-        ModelCard(kind="reader", encoder=encoder, tokenizer=tokenizer, reading=Reading(style="span", **reading))
+        ModelCard(
+            kind="reader",
+            encoder=encoder,
+            tokenizer=tokenizer,
+            reading=QuestionAnsweringConfig(style="span", **reading),
+        )
     )
 
 

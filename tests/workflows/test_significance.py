@@ -3,7 +3,7 @@ import pytest
 import scipy.stats
 
 from bert_zoo.workflows.compare import significance, summary
-from tools import simulate_significance
+from tools.studies import simulate_significance
 
 
 def test_with_no_noise_from_rows_it_is_scipys_paired_t_test():

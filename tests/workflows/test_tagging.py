@@ -10,12 +10,12 @@ import tensorflow as tf
 from seqeval import scheme
 
 import bert_zoo
+from bert_zoo.formatting import tagging, tags
+from bert_zoo.formatting.template import plain_template
 from bert_zoo.inputs import tagged
 from bert_zoo.models import tagger
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.store import loading, model_folder
-from bert_zoo.text import tagging, tags
-from bert_zoo.text.template import plain_template
 from tests import helpers
 from tests.parity import tiny_checkpoints
 

@@ -14,7 +14,8 @@ from absl import app, flags
 
 from bert_zoo import console
 from bert_zoo.errors import UserError, suggest
-from bert_zoo.fileio import files, output_file
+from bert_zoo.fileio import files
+from bert_zoo.runs import output_file
 from tools.speed import race, tables
 from tools.speed.race import Contender
 from tools.speed.rows import MATRIX, Rows

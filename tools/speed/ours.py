@@ -58,15 +58,16 @@ def _training(package: str, function: str, job: Job) -> Ready:
     """The steps of a training command, over its first few batches again and again."""
     with tf_startup.starting():
         importlib.import_module("tensorflow")
-    from bert_zoo.corpus.batches import Share
-    from bert_zoo.training import flops, hardware
+    from bert_zoo.corpus.batches import WorkerSlice
+    from bert_zoo.devices import hardware
+    from bert_zoo.training import flops
 
     training = prepared_run(package, function, job)
     if job["on_gpu"] and hardware.device_type(training.strategy) != "GPU":
         raise RuntimeError("TensorFlow finds no GPU. Install the extra `gpu`.")
     plan = dataclasses.replace(training.plan, select=None)  # no contender keeps a copy of its best weights
     loop = dataclasses.replace(training, plan=plan).new_loop()
-    all_batches = plan.batches(0, Share())
+    all_batches = plan.batches(0, WorkerSlice())
     timed_batches = list(all_batches.take(job["steps"]))
     _store_for_peers(timed_batches, loop.model, Path(job["batches"]))
     repeating_plan = dataclasses.replace(plan, batches=lambda *_: all_batches.take(job["steps"]).repeat())

@@ -69,7 +69,7 @@ def lists(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
 
 def main(arguments: Sequence[str]) -> int:
     with tf_startup.starting():
-        from bert_zoo.text.wordpiece import WordPiece
+        from bert_zoo.tokenization.wordpiece import WordPiece
     with mock.patch.object(WordPiece, "lists", lists):
         return commands.main(["create_pretraining_data", *arguments])
 

@@ -14,8 +14,9 @@ from absl import app, flags
 
 import bert_zoo
 from bert_zoo import console
-from bert_zoo.fileio import files, output_file
+from bert_zoo.fileio import files
 from bert_zoo.inputs import labelled, tasks
+from bert_zoo.runs import output_file
 from tools.speed import race, tables
 from tools.speed.race import Contender
 

@@ -14,7 +14,7 @@ from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.inputs.layouts import class_numbers, fasttext_labels, label_studio, prodigy, python_lists, spacy, zero_one
 from bert_zoo.inputs.layouts.base import Convert, LabelCells, LabelLayout, LeftOut, Record, Records, Wanted
-from bert_zoo.inputs.rows import SAMPLE_ROWS, Row, Table, collect_keys, is_blank
+from bert_zoo.tables.rows import SAMPLE_ROWS, Row, Table, collect_keys, is_blank
 
 # In each table, the first layout that fits is used.
 ROW_LAYOUTS = {"Label Studio": label_studio.converter, "Prodigy": prodigy.converter, "spaCy": spacy.converter}

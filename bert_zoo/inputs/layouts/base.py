@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from bert_zoo.inputs.column_names import plain
-from bert_zoo.inputs.rows import MOST_TITLE_ROWS, Table, is_blank
+from bert_zoo.tables.column_names import plain
+from bert_zoo.tables.rows import MOST_TITLE_ROWS, Table, is_blank
 
 Record = dict[str, Any]  # a row's cells by their columns' names
 Convert = Callable[[Record], Record]

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs.rows import SAMPLE_ROWS, Row, Table
-from bert_zoo.text import tags
+from bert_zoo.formatting import tags
+from bert_zoo.tables.rows import SAMPLE_ROWS, Row, Table
 
 ENDINGS = ("conll", "conllu", "conllup", "iob", "iob2", "bio", "bioes", "bmes")
 

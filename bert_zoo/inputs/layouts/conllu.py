@@ -5,9 +5,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from bert_zoo.formatting import tags
 from bert_zoo.inputs.layouts.base import Glued
-from bert_zoo.inputs.rows import Row, Table
-from bert_zoo.text import tags
+from bert_zoo.tables.rows import Row, Table
 
 _FORM, _MISC = 1, 9
 _TAG_KEYS = ("ner", "name", "ne", "entity", "tag")

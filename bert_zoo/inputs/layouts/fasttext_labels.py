@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from bert_zoo.inputs.layouts.base import LabelCells, LabelLayout
-from bert_zoo.inputs.line_formats import FASTTEXT_LABEL
+from bert_zoo.tables.line_formats import FASTTEXT_LABEL
 
 _LABELS = re.compile(r"\s*(__label__\S++\s*)+")
 

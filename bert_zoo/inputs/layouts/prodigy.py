@@ -1,8 +1,8 @@
 """Prodigy's `db-out`. Each row has the annotator's `answer`, and only an accepted row is an example."""
 
 from bert_zoo.errors import UserError, shorten
-from bert_zoo.inputs.column_names import plain
 from bert_zoo.inputs.layouts.base import Convert, LeftOut, Record, Records, Wanted
+from bert_zoo.tables.column_names import plain
 
 _LEFT_OUT = {"reject": "rejected row(s)", "ignore": "ignored row(s)"}
 _ANSWERS = ("accept", *_LEFT_OUT)

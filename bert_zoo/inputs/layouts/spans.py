@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from bert_zoo.errors import UserError, shorten
-from bert_zoo.text.tags import Entity
+from bert_zoo.formatting.tags import Entity
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")  # UTF-16 needs two units for each of these, such as an emoji
 _SPACED_LETTER = re.compile(r"(?![\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\ud7af])\w")

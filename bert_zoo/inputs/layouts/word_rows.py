@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bert_zoo.errors import UserError, some
-from bert_zoo.inputs import column_names
-from bert_zoo.inputs.column_names import plain
+from bert_zoo.formatting import tags
 from bert_zoo.inputs.layouts import class_numbers
 from bert_zoo.inputs.layouts.base import Sentence
-from bert_zoo.inputs.rows import Row, Table, is_blank, typed
 from bert_zoo.settings.commands import FileSettings
-from bert_zoo.text import tags
+from bert_zoo.tables import column_names
+from bert_zoo.tables.column_names import plain
+from bert_zoo.tables.rows import Row, Table, is_blank, typed
 
 WORD_NAMES = ("word", "token", "words", "tokens", "form")
 TAG_NAMES = ("tag", "ner_tag", "entity", "bio", "iob", *column_names.TAG_LISTS)

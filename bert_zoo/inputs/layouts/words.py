@@ -4,16 +4,17 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from bert_zoo import scripts
 from bert_zoo.errors import UserError, shorten
+from bert_zoo.formatting import tags
+from bert_zoo.formatting.tags import Entity
 from bert_zoo.inputs.layouts.base import Glued, Sentence
-from bert_zoo.inputs.rows import Table
-from bert_zoo.text import tags
-from bert_zoo.text.tags import Entity
+from bert_zoo.tables.rows import Table
 
 UNTYPED = "ENTITY"  # the type of entities that are tagged with only B and I
 
-_CHINESE = re.compile("[\u3400-\u9fff]")
-_WRITTEN_BY_CHARACTER = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]|\s|$")
+_CHINESE = re.compile(f"[{scripts.CHINESE}]")
+_WRITTEN_BY_CHARACTER = re.compile(rf"[\u0e00-\u0eff{scripts.CHINESE_OR_JAPANESE}\uac00-\ud7af]|\s|$")
 _LANGUAGE = re.compile(r"[a-z]{2,3}(-[a-z]+)*:(?=.)")  # WikiANN writes en:Anna
 _POSITION = re.compile(r"(?<=.)\d+$")  # the Weibo corpus writes each character's place in its word: 李0 华1
 # Other ways to write B-PER: B_PER, b-PER, PER-B and a lone B.

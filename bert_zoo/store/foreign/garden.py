@@ -17,10 +17,10 @@ from bert_zoo.fileio import faults, files
 from bert_zoo.settings import config_files, schema
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.encoder import EncoderConfig
-from bert_zoo.store import size_check
-from bert_zoo.store.foreign import tf1, weight_names
+from bert_zoo.store import size_check, weight_names
+from bert_zoo.store.foreign import tf1
 from bert_zoo.store.stored_model import ModelCard, StoredModel
-from bert_zoo.text import tokenizer_files
+from bert_zoo.tokenization import tokenizer_files
 
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 PARAMS = "params.yaml"

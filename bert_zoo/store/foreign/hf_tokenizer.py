@@ -9,6 +9,7 @@ from typing import Any
 
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
+from bert_zoo.formatting.template import Template
 from bert_zoo.store.foreign import hf_tokenizer_json
 from bert_zoo.store.foreign.hf_tokenizer_folder import (
     ADDED_TOKENS_FILE,
@@ -19,13 +20,12 @@ from bert_zoo.store.foreign.hf_tokenizer_folder import (
     TokenizerFolder,
 )
 from bert_zoo.store.foreign.hf_tokenizer_json import Json, Normalization, PairFormat
-from bert_zoo.text import bpe, tokenizer_files, wordpiece
-from bert_zoo.text.added_tokens import AddedToken
-from bert_zoo.text.bpe import BytePair
-from bert_zoo.text.sentence_piece import MARK, SentencePiece
-from bert_zoo.text.template import Template
-from bert_zoo.text.tokenizer import Tokenizer
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization import bpe, tokenizer_files, wordpiece
+from bert_zoo.tokenization.added_tokens import AddedToken
+from bert_zoo.tokenization.bpe import BytePair
+from bert_zoo.tokenization.sentence_piece import MARK, SentencePiece
+from bert_zoo.tokenization.tokenizer import Tokenizer
+from bert_zoo.tokenization.wordpiece import WordPiece
 
 # The files that `read` may need.
 FILE_NAMES = (

@@ -8,12 +8,12 @@ from bert_zoo.fileio import files
 from bert_zoo.fileio.text_file import TextFile
 from bert_zoo.store.foreign import hf_tokenizer_json
 from bert_zoo.store.foreign.hf_tokenizer_json import Json, Normalization, check_options, unsupported
-from bert_zoo.text import bpe, wordpiece
-from bert_zoo.text.added_tokens import AddedToken
-from bert_zoo.text.bpe import BytePair
-from bert_zoo.text.sentence_piece import MARK, ScoredPiece, SentencePiece
-from bert_zoo.text.tokenizer import MAX_SIZE, Extras, Tokenizer
-from bert_zoo.text.wordpiece import Dialect, WordPiece
+from bert_zoo.tokenization import bpe, wordpiece
+from bert_zoo.tokenization.added_tokens import AddedToken
+from bert_zoo.tokenization.bpe import BytePair
+from bert_zoo.tokenization.sentence_piece import MARK, ScoredPiece, SentencePiece
+from bert_zoo.tokenization.tokenizer import MAX_SIZE, Extras, Tokenizer
+from bert_zoo.tokenization.wordpiece import Dialect, WordPiece
 
 PIPELINE_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bert_zoo.errors import UserError
-from bert_zoo.text.normalizer import CHARACTER_MAP, UNICODE_FORMS
-from bert_zoo.text.sentence_piece import MARK
-from bert_zoo.text.template import Template
-from bert_zoo.text.tokenizer import Tokenizer
+from bert_zoo.formatting.template import Template
+from bert_zoo.tokenization.normalizer import CHARACTER_MAP, UNICODE_FORMS
+from bert_zoo.tokenization.sentence_piece import MARK
+from bert_zoo.tokenization.tokenizer import Tokenizer
 
 Json = dict[str, Any]
 

@@ -14,15 +14,15 @@ from bert_zoo.fileio import files
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings import schema
 from bert_zoo.settings.encoder import EncoderConfig
-from bert_zoo.store import safetensors_file, size_check
-from bert_zoo.store.foreign import hf_tokenizer, linear_head, sentence_transformers, task_cards, weight_names
-from bert_zoo.store.foreign.families import registry
-from bert_zoo.store.foreign.families.base import Family, Head
+from bert_zoo.store import safetensors_file, size_check, weight_names
+from bert_zoo.store.families import registry
+from bert_zoo.store.families.base import Family, Head
+from bert_zoo.store.foreign import hf_tokenizer, linear_head, sentence_transformers, task_cards
 from bert_zoo.store.foreign.hf_tokenizer_json import PairFormat
 from bert_zoo.store.foreign.hub import ModelFiles
-from bert_zoo.store.foreign.weight_names import ReadTensor
 from bert_zoo.store.stored_model import POSITIONS, ModelCard, StoredModel
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.store.weight_names import ReadTensor
+from bert_zoo.tokenization.wordpiece import WordPiece
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"

@@ -8,19 +8,13 @@ import safetensors.numpy
 
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
+from bert_zoo.formatting.template import text_count
 from bert_zoo.settings.encoder import EncoderConfig
-from bert_zoo.store.foreign import (
-    hf_tokenizer,
-    huggingface,
-    linear_head,
-    sentence_transformers_writer,
-    task_cards,
-    weight_names,
-)
-from bert_zoo.store.foreign.families import registry
-from bert_zoo.store.foreign.families.base import Family, Head
+from bert_zoo.store import weight_names
+from bert_zoo.store.families import registry
+from bert_zoo.store.families.base import Family, Head
+from bert_zoo.store.foreign import hf_tokenizer, huggingface, linear_head, sentence_transformers_writer, task_cards
 from bert_zoo.store.stored_model import POSITIONS, ModelCard, StoredModel
-from bert_zoo.text.template import text_count
 
 
 def check(stored: StoredModel) -> None:

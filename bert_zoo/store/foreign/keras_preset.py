@@ -8,7 +8,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +17,14 @@ from bert_zoo.fileio import faults, files
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings import schema
 from bert_zoo.settings.encoder import EncoderConfig
-from bert_zoo.store import size_check
-from bert_zoo.store.foreign import format_limits, keras_tokenizers, task_cards, weight_names
+from bert_zoo.store import size_check, weight_names
+from bert_zoo.store.families.base import KerasBackbone
+from bert_zoo.store.families.registry import FAMILIES
+from bert_zoo.store.foreign import format_limits, keras_tokenizers, task_cards
 from bert_zoo.store.foreign.hub import ModelFiles
 from bert_zoo.store.sentence_pipeline import SentencePipeline
 from bert_zoo.store.stored_model import POOLER, POSITIONS, SEGMENTS, ModelCard, StoredModel
-from bert_zoo.text import tokenizer_files
+from bert_zoo.tokenization import tokenizer_files
 
 _CONFIG = "config.json"
 _TASK = "task.json"
@@ -30,22 +32,6 @@ _PREPROCESSOR = "preprocessor.json"
 _WEIGHTS = "model.weights.h5"
 _TASK_WEIGHTS = "task.weights.h5"
 _FORMAT = "keras_hub"
-
-
-class Architecture(NamedTuple):
-    """One of KerasHub's backbones.
-
-    Attributes:
-        class_prefix: What the names of its classes start with.
-        fixed: The values of our config that it has no argument for.
-        sizes: Its argument for each other key of our config.
-        has_tasks: Whether it has classes with a classifier and with a masked-LM head.
-    """
-
-    class_prefix: str
-    fixed: Mapping[str, Any]
-    sizes: Mapping[str, str]
-    has_tasks: bool = True
 
 
 _SIZES = {
@@ -57,18 +43,7 @@ _SIZES = {
     "max_position_embeddings": "max_sequence_length",
     "hidden_dropout_prob": "dropout",
 }
-_BERT_SIZES = _SIZES | {"type_vocab_size": "num_segments"}
-_ELECTRA_SIZES = _BERT_SIZES | {"vocab_size": "vocab_size", "embedding_size": "embedding_dim"}
-_BERT = {"hidden_act": "gelu", "layer_norm_eps": 1e-12}
-_ROBERTA = {"hidden_act": "gelu_exact", "layer_norm_eps": 1e-5, "use_token_type": False, "type_vocab_size": 1}
-# By the name of our family.
-_ARCHITECTURES = {
-    "bert": Architecture("Bert", _BERT, _BERT_SIZES),
-    "roberta": Architecture("Roberta", _ROBERTA, _SIZES),
-    "xlm-roberta": Architecture("XLMRoberta", _ROBERTA, _SIZES),
-    "distilbert": Architecture("DistilBert", _ROBERTA | {"layer_norm_eps": 1e-12, "pooler_act": "relu"}, _SIZES),
-    "electra": Architecture("Electra", _BERT | {"pooler_act": "gelu_exact"}, _ELECTRA_SIZES, has_tasks=False),
-}
+_BACKBONES = {name: family.keras_backbone for name, family in FAMILIES.items() if family.keras_backbone}
 # Its masked-LM head is the same whatever the backbone.
 MASKED_LM_CONFIG: Mapping[str, Any] = {"masked_lm_act": "gelu_exact", "layer_norm_eps": 1e-5}
 
@@ -97,15 +72,15 @@ _BLOCK = {
 }
 
 
-def _keras_class(architecture: Architecture, suffix: str) -> Any:
+def _keras_class(architecture: KerasBackbone, suffix: str) -> Any:
     import keras_nlp
 
     return getattr(keras_nlp.models, architecture.class_prefix + suffix)
 
 
-def _build_backbone(architecture: Architecture, encoder: EncoderConfig) -> Any:
+def _build_backbone(architecture: KerasBackbone, encoder: EncoderConfig) -> Any:
     encoder = dataclasses.replace(encoder, embedding_size=encoder.embedding_width)
-    arguments = {theirs: getattr(encoder, ours) for ours, theirs in architecture.sizes.items()}
+    arguments = {theirs: getattr(encoder, ours) for ours, theirs in (_SIZES | architecture.own_sizes).items()}
     return _keras_class(architecture, "Backbone")(**arguments, dtype="float32")
 
 
@@ -122,15 +97,15 @@ def is_preset(model: ModelFiles) -> bool:
 def _read_card(model: ModelFiles) -> ModelCard:
     """The card of a preset's encoder and tokenizer, for which no weights are needed."""
     class_name, arguments = keras_tokenizers.read_layer(model, _CONFIG)
-    family_names = {f"{known.class_prefix}Backbone": name for name, known in _ARCHITECTURES.items()}
+    family_names = {f"{known.class_prefix}Backbone": name for name, known in _BACKBONES.items()}
     if class_name not in family_names:
         raise UserError(
             f"{model.source}: it is a KerasHub {shorten(class_name)}, which cannot be read. "
             f"Choose one of these: {some(family_names)}."
         )
     family_name = family_names[class_name]
-    architecture = _ARCHITECTURES[family_name]
-    values = {ours: arguments.get(theirs) for ours, theirs in architecture.sizes.items()}
+    architecture = _BACKBONES[family_name]
+    values = {ours: arguments.get(theirs) for ours, theirs in (_SIZES | architecture.own_sizes).items()}
     values["attention_probs_dropout_prob"] = values["hidden_dropout_prob"]
     encoder = encoder_settings.parse({**values, **architecture.fixed}, f"{model.source}: {_CONFIG}")
     return ModelCard(encoder=encoder, tokenizer=keras_tokenizers.read(model), family_name=family_name)
@@ -139,7 +114,7 @@ def _read_card(model: ModelFiles) -> ModelCard:
 def read(model: ModelFiles) -> StoredModel:
     """A preset's backbone and tokenizer, with the head of its task if it has one."""
     card = _read_card(model)
-    architecture = _ARCHITECTURES[card.family.name]
+    architecture = _BACKBONES[card.family.name]
     model.fetch([_TASK, _PREPROCESSOR])
     task, task_arguments = _read_task(model, architecture)
     if task == "TextClassifier":
@@ -167,7 +142,7 @@ def read(model: ModelFiles) -> StoredModel:
     return stored
 
 
-def _read_task(model: ModelFiles, architecture: Architecture) -> tuple[str | None, dict[str, Any]]:
+def _read_task(model: ModelFiles, architecture: KerasBackbone) -> tuple[str | None, dict[str, Any]]:
     """The task's class without the backbone's prefix, such as "MaskedLM", and its arguments."""
     if not (model.folder / _TASK).is_file():
         return None, {}
@@ -215,7 +190,7 @@ def _embedder_card(model: ModelFiles, card: ModelCard, arguments: Mapping[str, A
 
 
 def _load_weights(model: ModelFiles, card: ModelCard, task: str | None) -> Any:
-    architecture = _ARCHITECTURES[card.family.name]
+    architecture = _BACKBONES[card.family.name]
     keras_model = backbone = _build_backbone(architecture, card.encoder)
     if task == "TextClassifier":
         keras_model = _keras_class(architecture, task)(backbone, max(len(card.labels), 1), compile=False)
@@ -239,13 +214,13 @@ def _load_weights(model: ModelFiles, card: ModelCard, task: str | None) -> Any:
 def check(stored: StoredModel) -> None:
     """Refuses a model that none of KerasHub's classes computes."""
     card = stored.card
-    if card.family.name not in _ARCHITECTURES:
+    if card.family.name not in _BACKBONES:
         raise format_limits.cannot_hold(stored, _FORMAT, f"a {card.family.title} model")
-    architecture = _ARCHITECTURES[card.family.name]
+    architecture = _BACKBONES[card.family.name]
     format_limits.check_architecture(stored, _FORMAT, computed_config(card))
     if not keras_tokenizers.can_write(card):
         raise format_limits.cannot_hold(stored, _FORMAT, f"any tokenizer but {card.family.title}'s plain one")
-    if card.reads_second_segment() and "type_vocab_size" not in architecture.sizes:
+    if card.reads_second_segment() and "type_vocab_size" not in (_SIZES | architecture.own_sizes):
         what = f"segment embeddings in a {card.family.title} model"
         raise format_limits.cannot_hold(stored, _FORMAT, what, "Keep the model in our format.")
     if not card.encoder.hidden_act.startswith("gelu"):
@@ -259,15 +234,15 @@ def check(stored: StoredModel) -> None:
 
 def computed_config(card: ModelCard) -> EncoderConfig:
     """What KerasHub's backbone computes in place of the card's encoder."""
-    architecture = _ARCHITECTURES[card.family.name]
-    sizes = {key: getattr(card.encoder, key) for key in architecture.sizes}
+    architecture = _BACKBONES[card.family.name]
+    sizes = {key: getattr(card.encoder, key) for key in (_SIZES | architecture.own_sizes)}
     return EncoderConfig(**sizes, **architecture.fixed)
 
 
 def write(folder: Path, stored: StoredModel) -> None:
     """Writes a model that has passed `check`: as a task if it has a head, or else as a backbone and a tokenizer."""
     card = stored.card
-    architecture = _ARCHITECTURES[card.family.name]
+    architecture = _BACKBONES[card.family.name]
     keras_class = functools.partial(_keras_class, architecture)
     tokenizer = keras_tokenizers.to_keras(card.tokenizer, keras_class("Tokenizer"))
     model = _build_backbone(architecture, card.encoder)
@@ -291,9 +266,9 @@ def write(folder: Path, stored: StoredModel) -> None:
     )  # for opening it here again, with options that KerasHub does not store
 
 
-def _arrays(stored: StoredModel, architecture: Architecture) -> dict[str, np.ndarray]:
+def _arrays(stored: StoredModel, architecture: KerasBackbone) -> dict[str, np.ndarray]:
     arrays = stored.arrays_with_segments()
-    if "type_vocab_size" not in architecture.sizes:
+    if "type_vocab_size" not in (_SIZES | architecture.own_sizes):
         # It has no segments. The one row that every token reads is added to the positions instead.
         arrays[POSITIONS] = arrays[POSITIONS] + arrays[SEGMENTS][0]
     return arrays

@@ -7,11 +7,11 @@ from bert_zoo.fileio import files
 from bert_zoo.fileio.text_file import TextFile
 from bert_zoo.store.foreign.hub import ModelFiles
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text import bpe, tokenizer_files
-from bert_zoo.text.bpe import BytePair
-from bert_zoo.text.sentence_piece import SentencePiece
-from bert_zoo.text.tokenizer import Tokenizer
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization import bpe, tokenizer_files
+from bert_zoo.tokenization.bpe import BytePair
+from bert_zoo.tokenization.sentence_piece import SentencePiece
+from bert_zoo.tokenization.tokenizer import Tokenizer
+from bert_zoo.tokenization.wordpiece import WordPiece
 
 _CONFIG = "tokenizer.json"
 _ASSETS = "assets/tokenizer"

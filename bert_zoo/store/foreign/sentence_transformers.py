@@ -8,8 +8,7 @@ from typing import Any, Literal, NamedTuple
 from bert_zoo.errors import UserError, shorten
 from bert_zoo.fileio import files
 from bert_zoo.settings import schema
-from bert_zoo.store import safetensors_file
-from bert_zoo.store.foreign import weight_names
+from bert_zoo.store import safetensors_file, weight_names
 from bert_zoo.store.foreign.hub import ModelFiles
 from bert_zoo.store.sentence_pipeline import DenseLayer, NamedPrompts, SentencePipeline
 

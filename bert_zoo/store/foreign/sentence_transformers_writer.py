@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from bert_zoo.fileio import files
-from bert_zoo.store.foreign import weight_names
+from bert_zoo.store import weight_names
 from bert_zoo.store.foreign.sentence_transformers import (
     CROSS_ENCODER,
     ENCODER_CONFIG,

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Literal
 
+from bert_zoo.formatting.windows import QuestionAnsweringConfig
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.windows import Reading
 
 # What a classifier's outputs stand for: one class of several, any number of them, or scores.
 Problem = Literal["classes", "multi_label", "scores"]
@@ -35,7 +35,9 @@ def classifier(card: ModelCard, names: Sequence[str], problem: Problem, pair: bo
 
 def reader(card: ModelCard, style: Literal["span", "question"]) -> ModelCard:
     """The card of a model that answers a question with a span of its passage, or with one of its choices."""
-    return dataclasses.replace(card, kind="reader", template=card.plain_template(True), reading=Reading(style=style))
+    return dataclasses.replace(
+        card, kind="reader", template=card.plain_template(True), reading=QuestionAnsweringConfig(style=style)
+    )
 
 
 def tagger(card: ModelCard, labels: Sequence[str]) -> ModelCard:

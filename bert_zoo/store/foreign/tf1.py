@@ -15,12 +15,12 @@ from bert_zoo.fileio import files, paths
 from bert_zoo.fileio.paths import locate
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.encoder import EncoderConfig
-from bert_zoo.store import size_check
-from bert_zoo.store.foreign import format_limits, weight_names
-from bert_zoo.store.foreign.families.bert import Bert
+from bert_zoo.store import size_check, weight_names
+from bert_zoo.store.families.bert import Bert
+from bert_zoo.store.foreign import format_limits
 from bert_zoo.store.stored_model import ModelCard, StoredModel
-from bert_zoo.text import tokenizer_files
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization import tokenizer_files
+from bert_zoo.tokenization.wordpiece import WordPiece
 
 CONFIG = "bert_config.json"
 PREFIX = "bert_model.ckpt"

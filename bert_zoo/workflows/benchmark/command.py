@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 
 from bert_zoo import console
 from bert_zoo.console import log
+from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError, some
-from bert_zoo.fileio import files, ledger, output_folder
+from bert_zoo.fileio import files, ledger
 from bert_zoo.fileio.paths import locate
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs import tasks
+from bert_zoo.runs import output_folder
 from bert_zoo.settings import schema
 from bert_zoo.settings.commands import BenchmarkSettings, FinetuneSettings
 from bert_zoo.store import loading, model_folder
 from bert_zoo.training import acceleration, checkpoints, starting_point
 from bert_zoo.training import run as training_run
-from bert_zoo.training import strategy as strategies
 from bert_zoo.workflows import finetune
 from bert_zoo.workflows.benchmark import submission, suite_task, suites
 from bert_zoo.workflows.benchmark.suite_task import SuiteTask

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_folder
+from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
+from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import CompareSettings
 from bert_zoo.training import acceleration, dev_rows
 from bert_zoo.training import run as training_run

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from bert_zoo.corpus.batches import Share
+from bert_zoo.corpus.batches import WorkerSlice
 from bert_zoo.encoders.backbone import count_parameters
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Formatter
 from bert_zoo.inputs.examples import Example
 from bert_zoo.models.classifier import Classifier
-from bert_zoo.text.template import Formatter
 from bert_zoo.training import flops
 from bert_zoo.training.run import Training
 
@@ -60,7 +60,7 @@ def _time_steps(training: Training) -> list[_Timing]:
 def _flops_per_step(training: Training) -> int:
     batch_size = training.settings.batch_size
     counts = []
-    for batch in training.plan.batches(0, Share()).take(_COUNTED_BATCHES):
+    for batch in training.plan.batches(0, WorkerSlice()).take(_COUNTED_BATCHES):
         first_rows = {key: values[:_COUNTED_ROWS] for key, values in batch.items()}
         counts.append(flops.of_step(training.model, first_rows) * batch_size / min(batch_size, _COUNTED_ROWS))
     return round(statistics.fmean(counts))

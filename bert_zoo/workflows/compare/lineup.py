@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, some
-from bert_zoo.fileio import output_folder
+from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import CompareSettings
 from bert_zoo.training import run as training_run
 from bert_zoo.workflows.compare import costs, entrants

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bert_zoo import kinds
+from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio import files
 from bert_zoo.inference.loaded_model import LoadedModel
@@ -18,7 +19,6 @@ from bert_zoo.settings import schema
 from bert_zoo.settings.commands import CompareSettings, FinetuneSettings, PretrainSettings
 from bert_zoo.training import checkpoints, metrics_log
 from bert_zoo.training import run as training_run
-from bert_zoo.training import strategy as strategies
 from bert_zoo.training.dev_rows import DevRules
 from bert_zoo.training.selection import LOWER_IS_BETTER
 from bert_zoo.workflows import finetune, pretrain

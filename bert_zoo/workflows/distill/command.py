@@ -10,21 +10,24 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo import kinds
+from bert_zoo.devices import strategy as strategies
+from bert_zoo.devices.cluster import Cluster
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_folder
+from bert_zoo.fileio import files
+from bert_zoo.formatting import batching
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inference.model import Model
-from bert_zoo.inputs import batching, duplicates, table
+from bert_zoo.inputs import duplicates
 from bert_zoo.inputs.examples import Example
 from bert_zoo.kinds.base import TrainingRows
+from bert_zoo.model import Model
+from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import DistillSettings
 from bert_zoo.store import model_folder
+from bert_zoo.tables import table
 from bert_zoo.training import acceleration, finetuning_defaults, loop
 from bert_zoo.training import run as training_run
-from bert_zoo.training import strategy as strategies
-from bert_zoo.training.cluster import Cluster
-from bert_zoo.training.starting_point import Start
-from bert_zoo.workflows.distill import report, student, teaching
+from bert_zoo.training.starting_point import StartingPoint
+from bert_zoo.workflows.distill import report, student, teacher_outputs
 
 _FEWEST_TEXTS = 20
 _HELD_OUT_SHARE = 0.1
@@ -45,7 +48,7 @@ def run(settings: DistillSettings) -> Model:
         raise UserError("`distill` runs on one machine, but TF_CONFIG names several. Use --strategy=mirrored.")
     input_paths = [settings.model, settings.student, *table.source_paths(settings.input)]
     teacher = LoadedModel(settings.model, settings.precision, settings.max_length)
-    if teacher.predictor.kind.teaches is None:
+    if teacher.predictor.kind.teacher_output is None:
         raise UserError(
             f"{settings.model}: it gives {teacher.predictor.kind.gives}, but `distill` needs classes or one score."
         )
@@ -66,14 +69,14 @@ def run(settings: DistillSettings) -> Model:
     }
     output = training_run.claim(settings, student.COMMAND, identity, *input_paths)
     with output.held():
-        needs = [*model_folder.file_names(start.card), *loop.FILE_NAMES, teaching.FILE_NAMES, report.FILE_NAME]
+        needs = [*model_folder.file_names(start.card), *loop.FILE_NAMES, teacher_outputs.FILE_NAMES, report.FILE_NAME]
         output.start(needs, **output.notes)
         predictor = teacher.predictor_for(len(texts.train[0].texts), texts.name)
-        lessons = teaching.lessons(predictor, str(predictor.kind.teaches), texts.train, output.path)
+        targets = teacher_outputs.ask(predictor, str(predictor.kind.teacher_output), texts.train, output.path)
 
-    # From here on, the run resumes the one that the lessons began.
+    # From here on, the run resumes the one that the targets began.
     output = dataclasses.replace(output, resuming=True, was_empty=False)
-    training_run.fit(_training(settings, strategy, output, start, texts, lessons))
+    training_run.fit(_training(settings, strategy, output, start, texts, targets))
     training_run.free_memory()
     _write_report(settings, teacher, texts)
     return Model(settings.output)
@@ -98,7 +101,9 @@ def _read(settings: DistillSettings, teacher: LoadedModel) -> _Texts:
     return _Texts(str(source.name), distinct[held_out:], unseen)
 
 
-def _start(settings: DistillSettings, teacher: LoadedModel, texts: _Texts) -> tuple[Start, student.Choice | None]:
+def _start(
+    settings: DistillSettings, teacher: LoadedModel, texts: _Texts
+) -> tuple[StartingPoint, student.Choice | None]:
     """The student with the teacher's labels, and which default it is, unless `--student` names it."""
     choice = None
     if settings.student:
@@ -118,16 +123,16 @@ def _start(settings: DistillSettings, teacher: LoadedModel, texts: _Texts) -> tu
         columns=taught.columns,
         metrics=taught.metrics,
     )
-    return Start(card, start.stored.without("classifier") if start.stored else None), choice
+    return StartingPoint(card, start.stored.without("classifier") if start.stored else None), choice
 
 
 def _training(
     settings: DistillSettings,
     strategy: tf.distribute.Strategy,
     output: output_folder.Output,
-    start: Start,
+    start: StartingPoint,
     texts: _Texts,
-    lessons: np.ndarray,
+    targets: np.ndarray,
 ) -> training_run.Training:
     card = start.card
     settings = acceleration.settle(settings, card, strategy, output.notes)
@@ -135,9 +140,9 @@ def _training(
     assert settings.epochs is not None
     kind = kinds.of(card)
     formatter = kind.formatter(card.max_length)
-    model = start.build(lambda backbone: kind.build_student(backbone, formatter, lessons), settings, strategy)
+    model = start.build(lambda backbone: kind.build_student(backbone, formatter, targets), settings, strategy)
     encoded: Any = batching.encode(formatter, texts.train, texts.name)
-    rows = TrainingRows(encoded | {"labels": tf.constant(lessons)})
+    rows = TrainingRows(encoded | {"labels": tf.constant(targets)})
     plan = loop.TrainingPlan(
         title="Distilling",
         steps=settings.steps or max(1, math.floor(rows.size * settings.epochs / settings.batch_size)),

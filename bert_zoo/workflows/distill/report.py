@@ -11,10 +11,11 @@ import tensorflow as tf
 
 from bert_zoo import console
 from bert_zoo.fileio import files
-from bert_zoo.inference import agreement, signatures
+from bert_zoo.formatting import batching
+from bert_zoo.inference import agreement
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import batching
 from bert_zoo.inputs.examples import Example
+from bert_zoo.serving import signatures
 
 FORMAT_VERSION = 1
 FILE_NAME = "distillation.json"

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import output_folder
+from bert_zoo.runs import output_folder
 from bert_zoo.settings import config_files
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.commands import DistillSettings, StartSettings
 from bert_zoo.store.stored_model import StoredModel
-from bert_zoo.text import language
-from bert_zoo.training.starting_point import Start, open_start
+from bert_zoo.tokenization import language
+from bert_zoo.training.starting_point import StartingPoint, open_start
 
 COMMAND = "distill"
 
@@ -55,14 +55,14 @@ def choose(settings: DistillSettings, teacher: StoredModel, texts: Sequence[str]
     return Choice(None, max(filter(is_small_enough, range(1, encoder.num_hidden_layers)), default=1))
 
 
-def open_default(settings: DistillSettings, teacher: StoredModel, choice: Choice) -> Start:
+def open_default(settings: DistillSettings, teacher: StoredModel, choice: Choice) -> StartingPoint:
     changes = {"num_hidden_layers": choice.layers} | (settings.set or {})
     source = choice.model or settings.model
     log.info("The student starts from the first %s layers of %s.", changes["num_hidden_layers"], source)
     return _open(teacher, model=source, set=changes, output=settings.output)
 
 
-def open_named(settings: DistillSettings, teacher: StoredModel) -> Start:
+def open_named(settings: DistillSettings, teacher: StoredModel) -> StartingPoint:
     """Opens `--student`. An encoder gets the teacher's vocabulary, and its weights too unless `--set` has a width."""
     name, changes = str(settings.student), settings.set or {}
     is_encoder = name in config_files.shipped("encoders") or name.endswith((".yaml", ".yml"))
@@ -76,7 +76,7 @@ def open_named(settings: DistillSettings, teacher: StoredModel) -> Start:
     return _open(teacher, **source, set=changes, output=settings.output)
 
 
-def _open(teacher: StoredModel, **fields: Any) -> Start:
+def _open(teacher: StoredModel, **fields: Any) -> StartingPoint:
     # The teacher's casing is the one that it answers with, whatever a run that trained it further would choose.
     tokenizer = teacher.card.tokenizer
     offered = tokenizer if fields.get("model") == teacher.source else None

@@ -18,7 +18,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
 from bert_zoo.fileio.text_file import TextFile
 from bert_zoo.settings.google import CreatePretrainingData
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization.wordpiece import WordPiece
 from bert_zoo.workflows.google import inputs
 
 

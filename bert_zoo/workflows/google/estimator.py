@@ -9,18 +9,19 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.console import log
+from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, ledger, output_folder
+from bert_zoo.fileio import files, ledger
+from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.settings.google import Training
-from bert_zoo.store import model_folder
-from bert_zoo.store.foreign import tf1, weight_names
+from bert_zoo.store import model_folder, weight_names
+from bert_zoo.store.foreign import tf1
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text import tokenizer_files
+from bert_zoo.tokenization import tokenizer_files
 from bert_zoo.training import checkpoints, loop, metrics_log
-from bert_zoo.training import strategy as strategies
 from bert_zoo.training.optimizer import BertAdam, Schedule
-from bert_zoo.training.starting_point import Start
+from bert_zoo.training.starting_point import StartingPoint
 from bert_zoo.workflows.google import inputs
 
 _OUR_SCOPE = "bert_zoo/"  # begins the names of what Google's checkpoints lack, such as the dropout seed
@@ -83,7 +84,9 @@ class Estimator:
         self.settings = _training_settings(flags)
         self.strategy = strategies.create(self.settings, one_process="Each of Google's scripts")
 
-    def load(self, start: Start, make: Callable[..., keras.Model], head: str, steps: int, warmup: int) -> keras.Model:
+    def load(
+        self, start: StartingPoint, make: Callable[..., keras.Model], head: str, steps: int, warmup: int
+    ) -> keras.Model:
         """Builds the model. A checkpoint in `output_dir` takes precedence over `init_checkpoint`.
 
         Args:
@@ -100,7 +103,7 @@ class Estimator:
             model.compile(BertAdam(Schedule(flags.learning_rate, warmup, steps)))
         self._loop = loop.Loop(model, self.strategy, self.settings, self._folder, store=Checkpoints)
         self._loop.restore()
-        has_trained_head = self._loop.step > 0 or (start.stored is not None and start.stored.has(head))
+        has_trained_head = self._loop.step > 0 or start.has_trained(head)
         if not (flags.do_train or has_trained_head):
             raise UserError(
                 f"Neither {flags.output_dir} nor --init_checkpoint holds a trained {head} head. Pass --do_train."

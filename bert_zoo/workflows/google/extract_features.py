@@ -15,9 +15,8 @@ from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import batching
+from bert_zoo.formatting import batching, template
 from bert_zoo.settings.google import ExtractFeatures
-from bert_zoo.text import template
 from bert_zoo.workflows.google import inputs
 
 _BETWEEN_TEXTS = " ||| "

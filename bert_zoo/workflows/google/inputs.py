@@ -7,14 +7,15 @@ from pathlib import Path
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_file
+from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
+from bert_zoo.runs import output_file
 from bert_zoo.settings.google import Run
 from bert_zoo.store import loading
 from bert_zoo.store.foreign import garden, tf1
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.text.wordpiece import WordPiece
-from bert_zoo.training.starting_point import Start
+from bert_zoo.tokenization.wordpiece import WordPiece
+from bert_zoo.training.starting_point import StartingPoint
 
 # The folder of one of Google's released models.
 _RELEASE = re.compile(r"(?P<kind>uncased|multilingual|chinese|cased|multi_cased)_L-\d+_H-\d+_A-\d+")
@@ -35,7 +36,7 @@ def tokenizer(vocab_file: str, lower_case: bool, checkpoint: str | None = None) 
     return wordpiece
 
 
-def start(flags: Run, wordpiece: WordPiece) -> Start:
+def start(flags: Run, wordpiece: WordPiece) -> StartingPoint:
     """The model that `--bert_config_file` describes, with the weights of `--init_checkpoint` if there is one."""
     encoder = tf1.read_config(files.existing_file(flags.bert_config_file))
     if wordpiece.size > encoder.vocab_size:
@@ -46,14 +47,14 @@ def start(flags: Run, wordpiece: WordPiece) -> Start:
     checkpoint = flags.init_checkpoint
     card = ModelCard(encoder=encoder, tokenizer=wordpiece, max_length=flags.max_seq_length, origin=checkpoint)
     if not checkpoint:
-        return Start(card, None)
+        return StartingPoint(card, None)
     prefix = tf1.prefix_of(locate(checkpoint))
     if prefix and garden.OBJECT_GRAPH not in tf1.open_tensors(prefix):  # Google's own needs no files beside it
-        return Start(card, tf1.read_weights(prefix, card))
+        return StartingPoint(card, tf1.read_weights(prefix, card))
     stored = loading.open_model(checkpoint)
     if stored.card.encoder.variant != "origin":
         raise UserError(f"{stored.source}: Google's scripts have no {stored.card.encoder.variant} encoder.")
-    return Start(card, dataclasses.replace(stored, card=card))
+    return StartingPoint(card, dataclasses.replace(stored, card=card))
 
 
 def result_file(path: str | Path, sources: Iterable[object], checkpoint: str | None = None) -> Path:

@@ -14,18 +14,20 @@ from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inference.runner import Runner
-from bert_zoo.inputs import batching, labelled, table, tasks
+from bert_zoo.inputs import labelled, tasks
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
-from bert_zoo.inputs.rows import is_blank
 from bert_zoo.kinds.base import TrainingRows
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.settings import config_files
 from bert_zoo.settings.google import RunClassifier
-from bert_zoo.text.template import Formatter, Rows
+from bert_zoo.tables import table
+from bert_zoo.tables.rows import is_blank
 from bert_zoo.training import loop
-from bert_zoo.training.starting_point import Start
+from bert_zoo.training.starting_point import StartingPoint
 from bert_zoo.workflows.google import inputs
 from bert_zoo.workflows.google.estimator import Estimator
 
@@ -57,7 +59,7 @@ def run(flags: RunClassifier) -> dict[str, float] | None:
     steps = _count_steps(flags, splits["train"]) if flags.do_train else 1
     warmup = int(steps * flags.warmup_proportion)
     make = functools.partial(_classifier, classes=len(card.labels))
-    model = estimator.load(Start(card, start.stored), make, "classifier", steps, warmup)
+    model = estimator.load(StartingPoint(card, start.stored), make, "classifier", steps, warmup)
 
     rows = {}
     for name, split in splits.items():

@@ -10,7 +10,7 @@ from bert_zoo.fileio import files
 from bert_zoo.models.pretrainer import Pretrainer
 from bert_zoo.settings.google import RunPretraining
 from bert_zoo.store.foreign import tf1
-from bert_zoo.text.wordpiece import WordPiece
+from bert_zoo.tokenization.wordpiece import WordPiece
 from bert_zoo.training import pretraining_scores
 from bert_zoo.workflows import pretrain
 from bert_zoo.workflows.google import inputs

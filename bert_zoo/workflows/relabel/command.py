@@ -12,18 +12,20 @@ import tensorflow as tf
 
 from bert_zoo import kinds
 from bert_zoo.console import log
+from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files, output_file, output_folder, output_formats, paths
+from bert_zoo.fileio import files, output_formats, paths
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import duplicates, labelled, table
+from bert_zoo.inputs import duplicates, labelled
 from bert_zoo.inputs.labelled import Labelled
+from bert_zoo.runs import output_file, output_folder
 from bert_zoo.settings import schema
 from bert_zoo.settings.commands import FinetuneSettings, RelabelSettings
 from bert_zoo.store import loading
 from bert_zoo.store.stored_model import StoredModel
+from bert_zoo.tables import table
 from bert_zoo.training import checkpoints, finetuning_defaults, starting_point
 from bert_zoo.training import run as training_run
-from bert_zoo.training import strategy as strategies
 from bert_zoo.workflows import finetune
 from bert_zoo.workflows.relabel import corrections, merge
 

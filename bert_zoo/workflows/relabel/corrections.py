@@ -13,11 +13,12 @@ from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio import output_formats
 from bert_zoo.fileio.memory_table import TableSource
 from bert_zoo.fileio.sheet import Sheet
-from bert_zoo.inputs import label_spellings, table
+from bert_zoo.inputs import label_spellings
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
-from bert_zoo.inputs.rows import Row, is_blank
 from bert_zoo.settings.commands import RelabelSettings
+from bert_zoo.tables import table
+from bert_zoo.tables.rows import Row, is_blank
 
 _NEEDED_COLUMNS = ("row", "text", "label")
 _ROW_NUMBER = re.compile(r"(?P<whole>[0-9]{1,18})([.,]0*)?")  # a spreadsheet may have made 3.0 of 3

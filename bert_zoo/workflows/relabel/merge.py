@@ -15,9 +15,9 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import output_formats
 from bert_zoo.fileio.sheet import Sheet, as_json, as_text
 from bert_zoo.fileio.text_file import TextFile
-from bert_zoo.inputs import json_rows, table
 from bert_zoo.inputs.examples import ExampleFile
 from bert_zoo.settings.commands import RelabelSettings
+from bert_zoo.tables import json_rows, table
 from bert_zoo.workflows.relabel import corrections
 
 NewLabels = Mapping[int, str]  # by row number

@@ -1,0 +1,1 @@
+"""Spreads a step over devices and workers, at fixed shapes where they need them."""

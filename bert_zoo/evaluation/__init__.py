@@ -1,0 +1,1 @@
+"""Scores a stored model on labelled rows, and reports its mistakes."""

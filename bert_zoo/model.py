@@ -1,0 +1,291 @@
+"""`bert_zoo.Model`: the public face of a stored model."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.errors import UserError
+from bert_zoo.evaluation import scoring
+from bert_zoo.formatting import batching
+from bert_zoo.inference import confidence, python_input
+from bert_zoo.inference.loaded_model import LoadedModel
+from bert_zoo.inference.preprocessor import Preprocessor
+from bert_zoo.kinds.base import Expected, Unlabelled
+from bert_zoo.serving import saved_model
+from bert_zoo.settings import schema
+from bert_zoo.settings.commands import (
+    EmbedSettings,
+    EvaluateSettings,
+    ExportSettings,
+    LongText,
+    Precision,
+    PredictSettings,
+    Signature,
+)
+from bert_zoo.settings.keywords import names_keywords
+from bert_zoo.settings.python_types import AnyPath, DataFrame, Table
+
+Texts = Iterable[str] | DataFrame | Iterable[Mapping[str, Any]]
+
+
+class Model:
+    """A stored model of any kind, ready to predict, embed, evaluate and export.
+
+    `bert_zoo.load` makes one, and the training functions return one. It can be passed wherever a model's path can.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        precision: Precision = "auto",
+        max_length: int | None = None,
+        lower_case: bool | None = None,
+        long_text: LongText | None = None,
+    ) -> None:
+        self._options: dict[str, Any] = {
+            "precision": precision,
+            "max_length": max_length,
+            "lower_case": lower_case,
+            "long_text": long_text,
+        }
+        self._loaded = LoadedModel(source, **self._options)
+
+    def __fspath__(self) -> str:
+        return self._loaded.stored.source
+
+    def __repr__(self) -> str:
+        card = self._loaded.card
+        return f"<bert_zoo.Model {card.kind} {card.encoder.variant} from {self._loaded.stored.source}>"
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes, in the order of an export's `probabilities`. Empty for a model that has none."""
+        return list(self._loaded.card.labels)
+
+    @property
+    def backbone(self) -> Backbone:
+        """The encoder, as a Keras model. Training it changes this model's answers, but not its folder."""
+        return self._loaded.backbone
+
+    @functools.cached_property
+    def preprocessor(self) -> Preprocessor:
+        """The Keras layer from a batch of strings, or a tuple of two, to the backbone's inputs."""
+        card = self._loaded.card
+        return Preprocessor(
+            card.tokenizer, card.plain_template(pair=False), card.plain_template(pair=True), self._loaded.max_length
+        )
+
+    @names_keywords
+    def tokenize(self, texts: Iterable[str], pairs: Iterable[str] | None = None) -> dict[str, tf.Tensor]:
+        """The backbone's inputs for these texts: `token_ids`, `segment_ids` and `padding_mask`, each [texts, L]."""
+        examples = python_input.examples(texts, pairs, Expected())
+        if not examples:
+            raise UserError("texts: there is nothing to tokenize.")
+        columns = batching.text_columns(examples)
+        return self.preprocessor(tuple(columns) if len(columns) == 2 else columns[0])
+
+    @names_keywords
+    def predict(
+        self,
+        texts: Texts,
+        pairs: Iterable[str] | None = None,
+        *,
+        choices: Iterable[Sequence[str]] | None = None,
+        threshold: float | None = None,
+        top_k: int | None = None,
+        batch_size: int = 64,
+        text_column: str | int | None = None,
+        pair_column: str | int | None = None,
+    ) -> list[dict[str, Any]]:
+        """Answers each text, in order.
+
+        Args:
+            texts: strings; or a DataFrame or a list of dicts, whose text columns are found as a file's are.
+            pairs: the second text of each pair, for a model that takes pairs.
+            choices: a list of choices for each text, for a multiple-choice model.
+            threshold: the confidence below which a classifier's answer is marked as `abstained`.
+            top_k: how many of a classifier's highest probabilities to give.
+            batch_size: rows in one call of the model.
+            text_column: the table's column of texts, where that is not clear.
+            pair_column: its column of second texts.
+
+        Returns:
+            For each text, its `label`, `probabilities` and `confidence`; or its `score`, `entities` or `answer`.
+        """
+        checked = _checked(batch_size=batch_size, text_column=text_column, pair_column=pair_column)
+        limits = schema.check(PredictSettings, {"threshold": threshold, "top_k": top_k}, None)
+        confidence.check(self._loaded.predictor.kind, **limits)
+        columns = checked["text_column"], checked["pair_column"]
+        examples: Sequence[Any] = python_input.examples(texts, pairs, self._loaded.expected(*columns), *columns)
+        takes_choices = self._loaded.predictor.kind.takes_choices
+        if choices is not None and not takes_choices:
+            raise UserError("choices: this model takes none.")
+        if choices is None and takes_choices:
+            raise UserError("choices: this model needs a list for each text.")
+        if takes_choices:
+            examples = python_input.questions(examples, choices)
+        if not examples:
+            return []
+        predictor = self._loaded.predictor_for(len(examples[0].texts), "predict")
+        return list(predictor.answers(Unlabelled(None, examples), checked["batch_size"], **limits))
+
+    @names_keywords
+    def embed(
+        self,
+        texts: Texts,
+        pairs: Iterable[str] | None = None,
+        *,
+        pooling: Literal["cls", "mean"] | None = None,
+        batch_size: int = 64,
+        text_column: str | int | None = None,
+        pair_column: str | int | None = None,
+    ) -> npt.NDArray[np.float32]:
+        """One vector for each text, as an array [texts, width].
+
+        Args:
+            texts: strings; or a DataFrame or a list of dicts, whose text columns are found as a file's are.
+            pairs: a second text to read together with each text.
+            pooling: the last layer's state at the first token, or its mean over all tokens. By default a
+                sentence-transformers model gives what its own library gives, and any other model the mean.
+            batch_size: rows in one call of the model.
+            text_column: the table's column of texts, where that is not clear.
+            pair_column: its column of second texts.
+        """
+        checked = _checked(batch_size=batch_size, text_column=text_column, pair_column=pair_column)
+        embedder = self._loaded.embedder(schema.convert(pooling, Literal["cls", "mean"] | None, "pooling"))
+        examples = python_input.examples(texts, pairs, Expected(), checked["text_column"], checked["pair_column"])
+        if not examples:
+            return np.zeros((0, embedder.width), np.float32)
+        return np.array(list(embedder.embed(examples, len(examples[0].texts), checked["batch_size"], None)))
+
+    @names_keywords
+    def evaluate(
+        self,
+        input: Table | None = None,
+        *,
+        task: AnyPath | None = None,
+        data_dir: AnyPath | None = None,
+        split: str | None = None,
+        per_class: bool = False,
+        errors: AnyPath | None = None,
+        report: AnyPath | None = None,
+        overwrite: bool = False,
+        batch_size: int = 64,
+        text_column: str | int | None = None,
+        pair_column: str | int | None = None,
+        label_column: str | int | None = None,
+        header: bool | None = None,
+        delimiter: str | None = None,
+        encoding: str | None = None,
+        sheet: str | int | None = None,
+        offsets: Literal["characters", "utf16"] | None = None,
+        literal_labels: bool | None = None,
+        max_length: int | None = None,
+        long_text: LongText | None = None,
+        precision: Precision | None = None,
+        lower_case: bool | None = None,
+    ) -> dict[str, Any]:
+        """Scores labelled rows, or a `task` in `data_dir`, as `bert_zoo.evaluate` does.
+
+        `max_length`, `long_text`, `precision` and `lower_case` are by default those that the model was loaded with.
+
+        Returns:
+            The number of `examples`, and each score by its name.
+        """
+        keywords = {
+            "input": input,
+            "task": task,
+            "data_dir": data_dir,
+            "split": split,
+            "per_class": per_class,
+            "errors": errors,
+            "report": report,
+            "overwrite": overwrite,
+            "batch_size": batch_size,
+            "text_column": text_column,
+            "pair_column": pair_column,
+            "label_column": label_column,
+            "header": header,
+            "delimiter": delimiter,
+            "encoding": encoding,
+            "sheet": sheet,
+            "offsets": offsets,
+            "literal_labels": literal_labels,
+        }
+        settings = schema.resolve(EvaluateSettings, {"model": self, **keywords})
+        loaded = self._loaded_with(
+            max_length=max_length, long_text=long_text, precision=precision, lower_case=lower_case
+        )
+        return scoring.evaluate(loaded, settings)
+
+    @names_keywords
+    def export(
+        self,
+        output: AnyPath,
+        *,
+        signatures: str | Sequence[Signature] = (),
+        overwrite: bool = False,
+        quantize: Literal["int8"] | None = None,
+        input: Table | None = None,
+        threshold: float | None = None,
+        text_column: str | int | None = None,
+        pair_column: str | int | None = None,
+        label_column: str | int | None = None,
+        header: bool | None = None,
+        delimiter: str | None = None,
+        encoding: str | None = None,
+        sheet: str | int | None = None,
+        offsets: Literal["characters", "utf16"] | None = None,
+        literal_labels: bool | None = None,
+        max_length: int | None = None,
+        long_text: LongText | None = None,
+        precision: Precision | None = None,
+        lower_case: bool | None = None,
+    ) -> Path:
+        """Writes the next version of a SavedModel under `output`, as `bert_zoo.export` does.
+
+        `max_length`, `long_text`, `precision` and `lower_case` are by default those that the model was loaded with.
+
+        Returns:
+            The new version's folder.
+        """
+        keywords = {
+            "output": output,
+            "signatures": signatures,
+            "overwrite": overwrite,
+            "quantize": quantize,
+            "input": input,
+            "threshold": threshold,
+            "text_column": text_column,
+            "pair_column": pair_column,
+            "label_column": label_column,
+            "header": header,
+            "delimiter": delimiter,
+            "encoding": encoding,
+            "sheet": sheet,
+            "offsets": offsets,
+            "literal_labels": literal_labels,
+        }
+        settings = schema.resolve(ExportSettings, {"model": self, **keywords})
+        loaded = self._loaded_with(
+            max_length=max_length, long_text=long_text, precision=precision, lower_case=lower_case
+        )
+        return saved_model.write(loaded, settings)
+
+    def _loaded_with(self, **options: Any) -> LoadedModel:
+        """This model; or, if any option is given, another that is loaded from the same source."""
+        given = _checked(**{name: value for name, value in options.items() if value is not None})
+        if not given:
+            return self._loaded
+        return LoadedModel(self._loaded.stored.source, **self._options | given)
+
+
+def _checked(**keywords: Any) -> dict[str, Any]:
+    """The keywords, held to the types and limits of the flags of the same names."""
+    return schema.check(EmbedSettings, keywords, None)

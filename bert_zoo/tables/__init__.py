@@ -1,0 +1,1 @@
+"""Reads a user's file of any format as rows and columns."""

@@ -1,0 +1,1 @@
+"""A linear classifier on an encoder's vectors."""

@@ -1,0 +1,284 @@
+"""A linear classifier on fixed vectors, which learns from a few labelled rows and then from a pool.
+
+It is linear discriminant analysis: each class is a Gaussian around its own mean, and all share one covariance. In the
+shapes below, C is the number of classes, D the length of a vector and U the number of rows in the pool.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.special
+
+from sflm_tf import cross_validation
+from sflm_tf.cross_validation import LeftOut
+
+FEWEST_POOL_ROWS = 50  # a smaller pool says too little about its neighbours and its shares
+FEW_CLASSES = 10
+
+_FOLDS = 5
+_ROUNDS = 4
+_NEIGHBOURS = 5
+_NEIGHBOURS_SAY = 0.5  # the part of a row's pseudo-label that comes from its neighbours
+_TYPICAL_MARGIN = 5.0  # logits are scaled so that the median row's two best classes lie so far apart
+_PASSES = 20
+_CLEARLY = 2  # times as uneven as luck would make them
+_LEAST_SHRINKAGE = 0.05
+_TINY = 1e-9
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """The vectors to learn from.
+
+    Attributes:
+        labelled: Those of the labelled rows, [rows, D].
+        classes: The class of each labelled row, [rows]. Every class has at least one.
+        pool: Those of the unlabeled rows, [U, D].
+        names: Those of the classes' names, [C, D], if the names mean something. Each counts as one more labelled row.
+        priors: Each class's share of the pool, [C]. With None, the shares are estimated.
+        groups: Numbers the labelled rows so that duplicates share a number, [rows]. With None, there are none.
+    """
+
+    labelled: np.ndarray
+    classes: np.ndarray
+    pool: np.ndarray
+    names: np.ndarray | None = None
+    priors: np.ndarray | None = None
+    groups: np.ndarray | None = None
+
+    @property
+    def row_groups(self) -> np.ndarray:
+        return np.arange(len(self.classes)) if self.groups is None else self.groups
+
+    @property
+    def class_count(self) -> int:
+        return int(self.classes.max()) + 1
+
+    def known_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The labelled rows and the names: their vectors [rows, D], and their one-hot classes [rows, C]."""
+        one_hot = np.eye(self.class_count)
+        if self.names is None:
+            return self.labelled, one_hot[self.classes]
+        return np.concatenate([self.labelled, self.names]), np.concatenate([one_hot[self.classes], one_hot])
+
+    def folds(self) -> Iterator[tuple["Problem", np.ndarray]]:
+        """Yields the problem without some of its labelled rows, and the numbers of those rows."""
+        for left_out in cross_validation.folds(self.classes, self.row_groups, _FOLDS):
+            labelled, classes = np.delete(self.labelled, left_out, axis=0), np.delete(self.classes, left_out)
+            yield dataclasses.replace(self, labelled=labelled, classes=classes, groups=None), left_out
+
+
+class Head(NamedTuple):
+    """The weights of a dense layer."""
+
+    kernel: np.ndarray  # [D, C]
+    bias: np.ndarray  # [C]
+
+    def logits(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.kernel + self.bias
+
+
+class Fit(NamedTuple):
+    """A trained head, with what cross-validation says of it."""
+
+    head: Head
+    left_out: LeftOut | None  # None if no row could be left out
+
+
+def fit(problem: Problem) -> Fit:
+    """Trains a head, and scales its logits so that its confidence suits rows that it has not seen."""
+    problem = dataclasses.replace(problem, priors=_priors_to_hold(problem))
+    head = _self_trained(problem)
+    folds = list(problem.folds())
+    if not folds:
+        return Fit(_scaled(head, _unchecked_scale(head, problem)), None)
+    logits = np.concatenate([_self_trained(rest).logits(problem.labelled[rows]) for rest, rows in folds])
+    rows = np.concatenate([rows for _, rows in folds])
+    learned_share = min(len(rest.classes) for rest, _ in folds) / len(problem.classes)
+    left_out = LeftOut(rows, logits, problem.classes[rows], problem.row_groups[rows], learned_share)
+    return Fit(_scaled(head, left_out.calibrating_factor()), left_out)
+
+
+def refit(before: Problem, fitted: Fit, after: Problem) -> Head:
+    """Trains a head on the vectors of an encoder that has itself been trained on the labelled rows.
+
+    Such an encoder knows those rows, so leaving some out of the head's training would flatter it. Whatever rests on
+    that is taken from the earlier vectors: whether the pool is uneven, and how sure the head is of a typical row.
+
+    Args:
+        before: The vectors from before the encoder was trained.
+        fitted: The result of `fit` on them.
+        after: The same rows' vectors now.
+    """
+    head = _self_trained(dataclasses.replace(after, priors=_priors_to_hold(before)))
+    has_pool = len(before.pool) >= FEWEST_POOL_ROWS
+    earlier_logits = fitted.head.logits(before.pool if has_pool else before.labelled)
+    logits = head.logits(after.pool if has_pool else after.labelled)
+    return _scaled(head, _margin_scale(logits) / _margin_scale(earlier_logits))
+
+
+def joint_pool_classes(problem: Problem, partner_logits: np.ndarray) -> np.ndarray:
+    """Each pool row's class [U], as a head and another model agree on it.
+
+    Both have an equal say. The head learns from their joint answers in rounds, so it picks up what only the other
+    model can see. Unless the pool's shares are given, no class is favoured, for a common one would swallow a rare one.
+
+    Args:
+        problem: The head's vectors.
+        partner_logits: What the other model makes of the pool, [U, C].
+    """
+
+    def joint_probabilities(head: Head) -> np.ndarray:
+        logits = _at_typical_margin(head.logits(problem.pool)) + _at_typical_margin(partner_logits)
+        probabilities = scipy.special.softmax(_at_typical_margin(logits), axis=1)
+        return probabilities if problem.priors is None else _with_priors(probabilities, problem.priors)
+
+    known_vectors, known_targets = problem.known_rows()
+    vectors = np.concatenate([problem.pool, known_vectors])
+    head = _supervised(problem)
+    for _ in range(_ROUNDS):
+        pseudo_labels = _normalized(joint_probabilities(head) ** 2)
+        head = _discriminant(vectors, np.concatenate([pseudo_labels, known_targets]), _shrinkage(problem))
+    return joint_probabilities(head).argmax(axis=1)
+
+
+def _priors_to_hold(problem: Problem) -> np.ndarray | None:
+    """The shares [C] that self-training holds the pool to, or None if it is to find them."""
+    # Among many classes, a few would swallow their neighbours. Holding the shares equal stops that.
+    if problem.priors is None and problem.class_count > FEW_CLASSES and not _is_clearly_uneven(problem):
+        return _equal_priors(problem)
+    return problem.priors
+
+
+def pool_priors(problem: Problem) -> np.ndarray:
+    """An estimate of each class's share of the pool, [C]. They are taken as equal unless they clearly are not."""
+    if not _is_clearly_uneven(problem):
+        return _equal_priors(problem)
+    class_sizes = _pool_probabilities(_self_trained(problem), problem).sum(axis=0) + 1
+    return class_sizes / class_sizes.sum()
+
+
+def _pool_probabilities(head: Head, problem: Problem) -> np.ndarray:
+    """Each pool row's probability of each class, [U, C], allowing for how common the classes are in the pool."""
+    return _probabilities(head.logits(problem.pool), problem.priors)
+
+
+def _discriminant(vectors: np.ndarray, targets: np.ndarray, shrinkage: float) -> Head:
+    """Fits the Gaussians to `vectors` [rows, D], whose `targets` [rows, C] may spread a row over several classes."""
+    import sklearn.covariance  # here, as it takes a second that other methods can save
+
+    class_sizes = targets.sum(axis=0)
+    centre = vectors.mean(axis=0, dtype=np.float64)
+    centred = vectors - centre
+    means = targets.T @ centred / class_sizes[:, None]
+    within_classes = (centred.T @ centred - (means.T * class_sizes) @ means) / len(vectors)
+    covariance = sklearn.covariance.shrunk_covariance(within_classes, shrinkage) + _TINY * np.eye(len(centre))
+    kernel = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), means.T)
+    return Head(kernel, -centre @ kernel - (means * kernel.T).sum(axis=1) / 2)
+
+
+def _shrinkage(problem: Problem) -> float:
+    """How far the covariance is pulled towards a sphere. The fewer the labelled rows, the less of it can be known."""
+    rows, width = problem.labelled.shape
+    return max(_LEAST_SHRINKAGE, width / (width + 2 * rows))
+
+
+def _supervised(problem: Problem) -> Head:
+    return _discriminant(*problem.known_rows(), _shrinkage(problem))
+
+
+def _self_trained(problem: Problem) -> Head:
+    """Fits the labelled rows, and then in rounds the pool too, under the classes that the round before gave it."""
+    head = _supervised(problem)
+    if len(problem.pool) < FEWEST_POOL_ROWS:
+        return head
+    known_vectors, known_targets = problem.known_rows()
+    vectors = np.concatenate([problem.pool, known_vectors])
+    neighbours = _neighbours(vectors)[: len(problem.pool)]
+    for _ in range(_ROUNDS):
+        alone = _pool_probabilities(head, problem)
+        of_neighbours = np.concatenate([alone, known_targets])[neighbours].mean(axis=1)
+        smoothed = (1 - _NEIGHBOURS_SAY) * alone + _NEIGHBOURS_SAY * of_neighbours
+        pseudo_labels = _normalized(smoothed**2)  # squaring undoes the blur that smoothing brings
+        if problem.priors is not None:
+            pseudo_labels = _with_priors(pseudo_labels, problem.priors)
+        head = _discriminant(vectors, np.concatenate([pseudo_labels, known_targets]), _shrinkage(problem))
+    return head
+
+
+def _neighbours(vectors: np.ndarray) -> np.ndarray:
+    """The numbers of each row's nearest other rows, [rows, neighbours]."""
+    import sklearn.neighbors
+
+    search = sklearn.neighbors.NearestNeighbors(n_neighbors=_NEIGHBOURS, metric="cosine")
+    return search.fit(vectors - vectors.mean(axis=0)).kneighbors(return_distance=False)
+
+
+def _probabilities(logits: np.ndarray, priors: np.ndarray | None) -> np.ndarray:
+    """The pool's `logits` [U, C] as probabilities that allow for how common each class is.
+
+    Without `priors` [C], expectation maximisation finds them (Saerens et al. 2002).
+    """
+    likelihoods = scipy.special.softmax(_at_typical_margin(logits), axis=1)
+    if priors is not None:
+        return _with_priors(likelihoods, priors)
+    probabilities = likelihoods
+    for _ in range(_PASSES):
+        class_sizes = probabilities.sum(axis=0) + 1  # each starts with one row, so that none can vanish
+        probabilities = _normalized(likelihoods * class_sizes)
+    return probabilities
+
+
+def _with_priors(probabilities: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """Scales `probabilities` [U, C] until their mean over the rows is `priors` [C]. This is Sinkhorn's method."""
+    probabilities = probabilities + _TINY
+    for _ in range(_PASSES):
+        probabilities = _normalized(probabilities * priors / probabilities.mean(axis=0))
+    return probabilities
+
+
+def _normalized(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _is_clearly_uneven(problem: Problem) -> bool:
+    """Whether the pool's predicted classes are more uneven than the luck of which rows were labelled can explain.
+
+    The jackknife measures that luck, by how far the shares move when some labelled rows are left out.
+    """
+    if len(problem.pool) < FEWEST_POOL_ROWS:
+        return False
+    predictions = [_supervised(rest).logits(problem.pool).argmax(axis=1) for rest, _ in problem.folds()]
+    if len(predictions) < 2:
+        return False
+    priors = _normalized(np.array([np.bincount(classes, minlength=problem.class_count) for classes in predictions]))
+    from_luck = (len(priors) - 1) * priors.var(axis=0).sum()
+    in_all = np.square(priors.mean(axis=0) - _equal_priors(problem)).sum()
+    return bool(in_all > _CLEARLY * from_luck)
+
+
+def _equal_priors(problem: Problem) -> np.ndarray:
+    return np.full(problem.class_count, 1 / problem.class_count)
+
+
+def _margin_scale(logits: np.ndarray) -> float:
+    """The factor that gives the median row of `logits` [rows, C] the typical margin."""
+    return _TYPICAL_MARGIN / cross_validation.median_margin(logits)
+
+
+def _at_typical_margin(logits: np.ndarray) -> np.ndarray:
+    return logits * _margin_scale(logits)
+
+
+def _unchecked_scale(head: Head, problem: Problem) -> float:
+    """The factor on a head's logits where no row can be left out. It is surer of rows that it has learned from."""
+    if len(problem.pool) < FEWEST_POOL_ROWS:
+        return _margin_scale(head.logits(problem.labelled))
+    return cross_validation.USUAL_MARGIN / cross_validation.median_margin(head.logits(problem.pool))
+
+
+def _scaled(head: Head, factor: float) -> Head:
+    return Head(head.kernel * factor, head.bias * factor)

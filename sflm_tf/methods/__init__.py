@@ -1,0 +1,1 @@
+"""The few-shot methods, one to a file."""

@@ -1,0 +1,1 @@
+"""SFLM's training step, and the batches and views that it takes."""

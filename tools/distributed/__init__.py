@@ -1,0 +1,1 @@
+"""Runs commands as several workers on this machine, and kills them."""

@@ -1,0 +1,1 @@
+"""Makes the docs' tables and plots from the files in docs/results/."""

@@ -1,0 +1,206 @@
+"""Makes the docs' tables from the files in docs/results/: `python -m tools.docs.tables`.
+
+A table stands under a line like `<!-- compare: tnews.json -->`, which names its maker and its files, parted by commas.
+"""
+
+import collections
+import re
+from collections.abc import Callable
+from pathlib import Path
+from statistics import mean, median, stdev
+from typing import Any
+
+from bert_zoo.fileio import files
+from bert_zoo.workflows.compare import report
+from sflm_tf.experiments import tables as few_shot
+from tools.speed import tables as speed
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+
+
+def _flipped(*trials: dict[str, Any]) -> list[list[str]]:
+    rows = [["Model", "`--sample`", "Flipped rows among those read", "Dev: flipped", "corrected", "never flipped"]]
+    for trial in trials:
+        found = trial["flipped_among_read"]
+        scores = (f"{100 * mean(trial['dev'][name]):.1f}" for name in ("flipped", "corrected", "clean"))
+        rows.append([f"`{trial['model']}`", str(trial["sample"]), f"{found} ({found / trial['read']:.0%})", *scores])
+    return rows
+
+
+def _two_files(results: dict[str, Any]) -> list[list[str]]:
+    runs_by_case = collections.defaultdict(list)
+    for run in results["runs"]:
+        runs_by_case[run["case"]].append(run)
+
+    rows = [["Data", "Labelled", "Pool", "Method", "Ours", "Each draw", "Logistic regression", "Its best encoder"]]
+    for case, runs in runs_by_case.items():
+        first = runs[0]
+        ours = [100 * run["ours"] for run in runs]
+        peers = {model: mean(100 * run["peers"][model] for run in runs) for model in first["peers"]}
+        best = max(peers, key=peers.__getitem__, default=None)
+        setup = [f"`{case}`", f"{first['labelled']:,}", f"{first['pool']:,}", first["method"]]
+        scores = [f"{mean(ours):.1f}", ", ".join(f"{score:.1f}" for score in ours)]
+        rows.append(setup + scores + ([f"{peers[best]:.1f}", f"`{best}`"] if best else ["", ""]))
+    has_peers = any(run["peers"] for run in results["runs"])
+    return rows if has_peers else [row[:-2] for row in rows]
+
+
+def _few_shot_confidence(results: dict[str, Any]) -> list[list[str]]:
+    runs_by_case = collections.defaultdict(list)
+    for run in results["runs"]:
+        runs_by_case[run["case"]].append(run)
+
+    rows = [["Data", "Method", "Accuracy", "Estimate", "Intervals that hold it", "Calibration error", "Each draw"]]
+    for case, runs in runs_by_case.items():
+        accuracy, estimate = mean(run["ours"] for run in runs), mean(run["estimate"]["accuracy"] for run in runs)
+        held = sum(run["estimate"]["low"] <= run["ours"] <= run["estimate"]["high"] for run in runs)
+        errors = [run["calibration_error"] for run in runs]
+        row = [
+            f"`{case}`",
+            runs[0]["method"],
+            f"{100 * accuracy:.1f}",
+            f"{100 * estimate:.0f}",
+            f"{held} of {len(runs)}",
+        ]
+        rows.append([*row, f"{mean(errors):.3f}", ", ".join(f"{error:.3f}" for error in errors)])
+    return rows
+
+
+def _no_flags(*files_results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Data", "Rows", "Model", "Seed", "Length", "Accuracy", "Temperature", "Calibration error"]]
+    for run in (run for results in files_results for run in results["runs"]):
+        setup = [f"`{run['case']}`", f"{run['rows']:,}", f"`{run['model'].rpartition('/')[2]}`", str(run["seed"])]
+        temperature = f"{run['temperature']:.2f}" if run["temperature"] else "none"
+        scores = [f"{100 * run['accuracy']:.1f}", temperature, f"{run['calibration_error']:.3f}"]
+        rows.append([*setup, str(run["max_length"]), *scores])
+    return rows
+
+
+def _hand_set(*files_results: dict[str, Any]) -> list[list[str]]:
+    rows = [["`--learning_rate`", "`--epochs`", *(results["train"] for results in files_results)]]
+    for runs in zip(*(results["runs"] for results in files_results), strict=True):
+        flags = (
+            f"{runs[0]['flags'][name]:g}" if runs[0]["flags"] else "default" for name in ("learning_rate", "epochs")
+        )
+        rows.append([*flags, *(f"{100 * mean(run['accuracies']):.1f}" for run in runs)])
+    return rows
+
+
+def _optimizer_changes(*files_results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Change", *(results["train"] for results in files_results)]]
+    for runs in zip(*(results["runs"] for results in files_results), strict=True):
+        seeds = (", ".join(f"{100 * accuracy:.1f}" for accuracy in run["accuracies"]) for run in runs)
+        rows.append([runs[0]["change"], *seeds])
+    return rows
+
+
+def _compiled_step(results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Work", "Real tokens", "Step time, compiled ÷ dynamic", "Seconds to the first step: compiled", "dynamic"]]
+    for name, figures in results.items():
+        starts = (f"{figures[step]['start_seconds']:.0f}" for step in ("compiled", "dynamic"))
+        rows.append([name, f"{figures['real_share']:.0%}", f"{figures['time_ratio']:.2f}×", *starts])
+    return rows
+
+
+def _pretraining_race(*races: dict[str, Any]) -> list[list[str]]:
+    rows = [["Records", "Width", "Google's: best rate", "steps", "loss", "`efficient_pretrain`: steps", "loss", "Time"]]
+    for race in races:
+        google, ours = race["timed"]["google"], race["timed"]["efficient"]
+        row = [f"`{race['data']}`", str(race["width"]), f"{google['flags']['learning_rate']:g}"]
+        for run in (google, ours):
+            row += [f"{run['flags']['steps']:,}", f"{run['loss']:.2f}"]
+        rows.append([*row, f"{ours['seconds'] / google['seconds']:.2f}×"])
+    return rows
+
+
+def _pretraining_changes(*races: dict[str, Any]) -> list[list[str]]:
+    rows = [["Change", *(f"Loss on `{race['data']}`" for race in races)]]
+    for runs in zip(*(race["changes"] for race in races), strict=True):
+        flags = " ".join(f"`--{name}={str(value).lower()}`" for name, value in runs[0]["change"].items())
+        rows.append([flags or "none", *(f"{run['loss']:.2f}" for run in runs)])
+    return rows
+
+
+def _pretraining_tnews(race: dict[str, Any]) -> list[list[str]]:
+    names = {"google": "Google's recipe", "efficient": "`efficient_pretrain`"}
+    rows = [["Pre-trained with", "Rate of fine-tuning", "Mean accuracy", "Each seed"]]
+    for runs in race["tnews"]:
+        percents = [100 * accuracy for accuracy in runs["accuracies"]]
+        each_seed = ", ".join(f"{percent:.1f}" for percent in percents)
+        rows.append([names[runs["recipe"]], f"{runs['learning_rate']:g}", f"{mean(percents):.1f}", each_seed])
+    return rows
+
+
+def _precision(results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Model", "Width", "Speed in bfloat16", "Accuracy: float32", "bfloat16"]]
+    for model, runs in results["models"].items():
+        full, half = runs["float32"], runs["bfloat16"]
+        speeds = [before / after for before, after in zip(full["seconds"], half["seconds"], strict=True)]
+        speed = f"{median(speeds):.2f}× ({min(speeds):.2f}–{max(speeds):.2f})"
+        accuracies = (f"{100 * mean(each['accuracies']):.1f}" for each in (full, half))
+        rows.append([f"`{model.rpartition('/')[2]}`", str(runs["width"]), speed, *accuracies])
+    return rows
+
+
+def _one_change(results: dict[str, Any]) -> list[list[str]]:
+    """Each variant of an experiment beside the first, paired by task and split."""
+    first = results["runs"][0]
+    usual = first["variant"] | {"method": first["method"]}
+    scores: dict[str, dict[tuple[str, int], float]] = collections.defaultdict(dict)
+    for run in results["runs"]:
+        given = run["variant"] | {"method": run["method"]}
+        changed = [name for name in given if given[name] != usual[name] and name != "mu"]  # TREC has too few rows for 4
+        flags = " ".join(f"`--{name}={str(given[name]).lower()}`" for name in changed)
+        scores[flags][run["task"], run["seed"]] = 100 * run["scores"]["held_out"]["accuracy"]
+
+    tasks = list(dict.fromkeys(task for task, _ in scores[""]))
+    rows = [["Change", *tasks, "Mean", "Gain (standard error)"]]
+    for flags, by_run in scores.items():
+        by_task = [mean(score for (name, _), score in by_run.items() if name == task) for task in tasks]
+        gains = [score - scores[""][run] for run, score in by_run.items()]
+        gain = f"{mean(gains):+.1f} ({stdev(gains) / len(gains) ** 0.5:.1f})" if flags else ""
+        rows.append([flags or "none", *(f"{score:.1f}" for score in (*by_task, mean(by_task))), gain])
+    return rows
+
+
+_MAKERS: dict[str, Callable[..., list[list[str]]]] = {
+    "compare": report.table,
+    "compiled_step": _compiled_step,
+    "experiment": few_shot.table,
+    "few_shot_confidence": _few_shot_confidence,
+    "no_flags": _no_flags,
+    "flipped": _flipped,
+    "hand_set": _hand_set,
+    "one_change": _one_change,
+    "optimizer_changes": _optimizer_changes,
+    "precision": _precision,
+    "pretraining_changes": _pretraining_changes,
+    "pretraining_tnews": _pretraining_tnews,
+    "pretraining_race": _pretraining_race,
+    "two_files": _two_files,
+    "serving": speed.serving,
+    "speed": speed.headlines,
+    "contenders": speed.contenders,
+}
+_TABLE = re.compile(r"^(?P<mark><!-- (?P<maker>\w+): (?P<files>\S+) -->\n)(?:\n?(?:\|.*\n)+)?", re.MULTILINE)
+
+
+def refreshed(page: str) -> str:
+    """The page's text, with every marked table made anew."""
+
+    def table(match: re.Match[str]) -> str:
+        results = [files.read_json(DOCS / "results" / name) for name in match["files"].split(",")]
+        header, *rows = _MAKERS[match["maker"]](*results)
+        rule = "|---" * len(header) + "|\n"
+        return "".join([match["mark"], "\n", _line(header), rule, *map(_line, rows)])
+
+    return _TABLE.sub(table, page)
+
+
+def _line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"
+
+
+if __name__ == "__main__":
+    for path in DOCS.glob("*.md"):
+        files.write_text(path, refreshed(path.read_text("utf-8")))

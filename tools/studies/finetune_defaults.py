@@ -1,0 +1,78 @@
+"""`finetune` with no flag but the model: its accuracy and its calibration error on test rows. It resumes.
+
+    python -m tools.studies.finetune_defaults --data=data --output=runs/defaults --cases=imdb --model=NAME
+
+`--data` has the layout of the tests' data/.
+"""
+
+import itertools
+import json
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from absl import app, flags
+
+import bert_zoo
+from bert_zoo.fileio import files
+from tools.studies.two_files import cases
+from tools.studies.two_files.cases import Row
+
+
+def _banking77(data: Path) -> tuple[list[Row], list[Row]]:
+    train, test = (cases.parallel_lines(data / "intents/banking77" / split) for split in ("train", "test"))
+    return train, test
+
+
+def _clinc150(data: Path) -> tuple[list[Row], list[Row]]:
+    splits = cases.clinc150_splits(data)
+    return splits["train"], splits["test"]
+
+
+def _imdb(data: Path) -> tuple[list[Row], list[Row]]:
+    return cases.film_reviews(data, "dev"), cases.film_reviews(data, "test")
+
+
+def _three_a_class(data: Path) -> tuple[list[Row], list[Row]]:
+    """Three of Banking77's rows for each class, and a few more of one, which alone could spare a dev row."""
+    train, test = _banking77(data)
+    few = cases.draw(train, test, seed=0, shots=3).train
+    return few + [row for row in train if row.label == few[0].label and row not in few][:4], test
+
+
+_CASES: dict[str, Callable[[Path], tuple[list[Row], list[Row]]]] = {
+    "banking77": _banking77,
+    "clinc150": _clinc150,
+    "three_a_class": _three_a_class,
+    "imdb": _imdb,
+}
+
+_DATA = flags.DEFINE_string("data", None, "The folder above intents and own.", required=True)
+_OUTPUT = flags.DEFINE_string("output", None, "The folder for the models and results.json.", required=True)
+_NAMES = flags.DEFINE_list("cases", list(_CASES), "Which data sets to run.")
+_MODEL = flags.DEFINE_string("model", "hf://google/bert_uncased_L-2_H-128_A-2", "The model to start from.")
+_SEEDS = flags.DEFINE_list("seeds", ["0"], "The seeds to train with.")
+
+
+def main(_: Sequence[str]) -> None:
+    output = Path(_OUTPUT.value)
+    path = output / "results.json"
+    runs = files.read_json(path)["runs"] if path.exists() else []
+    for seed, name in itertools.product(map(int, _SEEDS.value), _NAMES.value):
+        if any((run["case"], run["seed"]) == (name, seed) for run in runs):
+            continue
+        train, test = ([row._asdict() for row in rows] for rows in _CASES[name](Path(_DATA.value)))
+        folder = output / f"{name}-{seed}"
+        started = time.process_time()
+        model = bert_zoo.finetune(model=_MODEL.value, train=train, seed=seed, output=folder)
+        run = {"case": name, "seed": seed, "model": _MODEL.value, "rows": len(train)}
+        run["core_seconds"] = round(time.process_time() - started)
+        card = files.read_json(folder / "zoo.json")
+        run |= {"max_length": card["max_length"], "temperature": card.get("temperature")}
+        runs.append(run | model.evaluate(test))
+        files.write_json(path, {"runs": runs})
+    print(*map(json.dumps, runs), sep="\n")
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,112 @@
+"""`sflm train` given only two files, beside sentence vectors with logistic regression on the same labelled rows.
+
+    python -m tools.studies.two_files --data=data --output=runs/two-files --cases=banking77,yelp --seeds=13,21,42
+
+`--data` has the layout of the tests' data/. The command needs the extra `parity`, and resumes in `--output`.
+"""
+
+import csv
+import functools
+import itertools
+import json
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import app, flags
+
+from bert_zoo.fileio import files
+from tools.studies.two_files.cases import CASES, Case
+
+_DATA = flags.DEFINE_string("data", None, "The folder above intents, own and lm-bff.", required=True)
+_OUTPUT = flags.DEFINE_string("output", None, "The folder for the models and results.json.", required=True)
+_CASES = flags.DEFINE_list("cases", list(CASES), "Which data sets to run.")
+_SEEDS = flags.DEFINE_list("seeds", ["13"], "Each seed draws labelled rows and a pool.")
+_PEERS = flags.DEFINE_list(
+    "peers",
+    ["all-MiniLM-L6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"],
+    "The sentence-transformers models to compare with.",
+)
+
+
+_ESTIMATE = re.compile(r"gets about (\d+)% right \((\d+)% to (\d+)%\)")
+
+
+def _command(module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    finished = subprocess.run([sys.executable, "-m", module, *arguments], capture_output=True, text=True, check=False)
+    sys.stderr.write(finished.stderr)
+    finished.check_returncode()
+    return finished
+
+
+def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Path:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def _ours(case: Case, folder: Path) -> dict[str, Any]:
+    """Trains and scores as a user would."""
+    folder.mkdir(parents=True, exist_ok=True)
+    train = _write_table(folder / "train.csv", ("text", "label"), case.train)
+    pool = _write_table(folder / "pool.csv", ("text",), ([row.text] for row in case.pool))
+    test = _write_table(folder / "test.csv", ("text", "label"), case.test)
+    model = folder / "model"
+    started = time.monotonic()
+    unlabeled = [f"--unlabeled={pool}"] if case.pool else []
+    log = _command("sflm_tf", "train", f"--train={train}", *unlabeled, f"--output={model}", "--overwrite").stderr
+    seconds = round(time.monotonic() - started)
+    scores = json.loads(_command("bert_zoo", "evaluate", f"--model={model}", f"--input={test}").stdout)
+    settings = files.read_json(model / "zoo.json")["settings"]
+    (percents,) = _ESTIMATE.findall(log)
+    return {
+        "model": settings["model"],
+        "method": settings["method"],
+        "seconds": seconds,
+        "ours": scores["accuracy"],
+        "calibration_error": scores["calibration_error"],
+        "estimate": dict(zip(("accuracy", "low", "high"), (int(percent) / 100 for percent in percents), strict=True)),
+    }
+
+
+@functools.cache  # every seed scores the same rows
+def _peers_vectors(model_name: str, texts: tuple[str, ...]) -> Any:
+    import sentence_transformers
+
+    model = sentence_transformers.SentenceTransformer(f"sentence-transformers/{model_name}")
+    return model.encode(list(texts), normalize_embeddings=True)
+
+
+def _peer(case: Case, model_name: str) -> float:
+    """The regression gets the best of three strengths on the scored rows themselves, which favours it."""
+    from sklearn.linear_model import LogisticRegression
+
+    train, test = (
+        (_peers_vectors(model_name, tuple(row.text for row in rows)), [row.label for row in rows])
+        for rows in (case.train, case.test)
+    )
+    return max(LogisticRegression(C=strength, max_iter=1000).fit(*train).score(*test) for strength in (1, 10, 100))
+
+
+def main(_: Sequence[str]) -> None:
+    output = Path(_OUTPUT.value)
+    path = output / "results.json"
+    runs = files.read_json(path)["runs"] if path.exists() else []
+    for seed, name in itertools.product(map(int, _SEEDS.value), _CASES.value):
+        if any((run["case"], run["seed"]) == (name, seed) for run in runs):
+            continue
+        case = CASES[name](Path(_DATA.value), seed)
+        sizes = {"labelled": len(case.train), "pool": len(case.pool), "scored": len(case.test)}
+        ours = _ours(case, output / f"{name}-{seed}")
+        peers = {model: _peer(case, model) for model in _PEERS.value}
+        runs.append({"case": name, "seed": seed, **sizes, **ours, "peers": peers})
+        files.write_json(path, {"runs": runs})
+    print(*map(json.dumps, runs), sep="\n")
+
+
+if __name__ == "__main__":
+    app.run(main)
