@@ -1,0 +1,1 @@
+{format: glue, tasks: {task.yaml: {}}}
