@@ -28,6 +28,17 @@ log.setLevel(logging.INFO)
 log.propagate = False
 
 
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """Logs nothing in this block."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Aligned columns of plain text; the first row is the header."""
     from rich.console import Console

@@ -20,6 +20,10 @@ class Diverged(UserError):
     """A run's loss or gradient is no longer finite, most often because its learning rate is too high."""
 
 
+class OtherRun(UserError):
+    """The output folder holds a run with other settings or data."""
+
+
 class LostWorker(UserError):
     """Another worker of the run is gone. TensorFlow's shutdown would wait for it, so the command line skips that."""
 

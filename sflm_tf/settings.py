@@ -1,8 +1,7 @@
 """The settings of the `sflm` commands. This module loads no TensorFlow."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 from bert_zoo.fileio.memory_table import TableSource
 from bert_zoo.settings import limits
@@ -11,12 +10,13 @@ from bert_zoo.settings.commands.shared import (
     LABELLED,
     LOWER_CASE_TO_TRAIN,
     MODEL,
-    OVERWRITE,
     UNLABELLED,
     ModelName,
     PathName,
 )
-from bert_zoo.settings.schema import REQUIRED, setting
+from bert_zoo.settings.commands.training import RowDecisions
+from bert_zoo.settings.resumable import Resumable
+from bert_zoo.settings.schema import REQUIRED, changeable, decision, free, setting
 
 Method = Literal["sflm", "lmbff", "pet", "pet_full", "ft"]
 TrainMethod = Literal["auto", "sflm", "lmbff", "embedding", "combined", "pet", "pet_full", "ft"]
@@ -29,15 +29,8 @@ SELF_TRAINING = (
     *("threshold", "self_training_weight", "masked_lm_weight", "supervised_share", "alignment", "strong_view"),
     *("mask_rate", "pure_masking", "mask_text_only", "separate_masked_lm", "teacher_dropout", "estimate_prior"),
 )
-
-# The defaults that `RunSettings.with_defaults` fills in. They may change between releases.
-_LATE_DEFAULTS = {
-    "batch_size": 8,
-    "train_layers": 6,
-    "teacher_dropout": True,
-    "threshold": None,  # it adapts at each step
-    "learning_rate": None,  # it is settled once the model is open
-}
+# The settings that describe a prompt.
+PROMPT = ("template", "label_words", "demonstrations", "draws", "similarity_filter", "uneven_words")
 
 _MODEL = f"The model to start from, which needs its masked-LM head. {MODEL}"
 _SHOTS = {"least": 1, "most": 1_000_000}
@@ -46,31 +39,29 @@ _LOSS_WEIGHT = {"least": 0, "most": 1_000_000}
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunSettings(TrainingSettings):
+class RunSettings(TrainingSettings, RowDecisions):
     """What one run and an experiment have in common."""
 
     RECIPES: ClassVar[str] = "sflm_recipes"
 
-    config: PathName | None = setting(
+    config: PathName | None = free(
         None, "A recipe such as fast, thorough or paper, or a YAML file of these settings. Flags take precedence."
     )
-    model: ModelName = setting(None, f"The model to start from. {MODEL} Default: one that suits your rows.")
-    set: dict[str, Any] | None = setting(None, "Changes to the encoder, like hidden_dropout_prob=0.2.")
+    model: ModelName = changeable(None, f"The model to start from. {MODEL} Default: one that suits your rows.")
+    set: dict[str, Any] | None = changeable(None, "Changes to the encoder, like hidden_dropout_prob=0.2.")
     lower_case: bool | None = setting(None, LOWER_CASE_TO_TRAIN)
     shots: int | None = setting(
         None, "How many labelled rows to draw for each class. Default: 16 of a task's, or all of a file's.", **_SHOTS
     )
     mu: int = setting(DEFAULT_MU, "Unlabeled rows for each labelled row, in a step and in a task's split.", **_MU)
 
-    steps: int | None = setting(
+    steps: int | None = changeable(
         None,
         "Steps in all; 0 is zero-shot. Default: 4 passes over the labelled rows, but from 80 to 1,000 steps.",
         least=0,
         most=limits.MAX_STEPS,
     )
-    batch_size: int = setting(
-        None, "Labelled rows in a step, over all devices together. Default: 8.", **limits.BATCH_SIZE
-    )
+    batch_size: int = setting(8, "Labelled rows in a step, over all devices together.", **limits.BATCH_SIZE)
     learning_rate: float = setting(
         None,
         "The learning rate at the first step. It falls to 0. "
@@ -85,14 +76,14 @@ class RunSettings(TrainingSettings):
         most=limits.MAX_LENGTH,
     )
     train_layers: int = setting(
-        None,
-        "Train only so many of a deeper model's top blocks. 0 trains everything. Default: 6.",
+        6,
+        "Train only so many of a deeper model's top blocks. 0 trains everything.",
         least=0,
         most=10_000,
     )
     eval_steps: int = setting(100, "Steps between scores on the dev rows. The best step is kept.", **limits.INTERVAL)
-    log_steps: int = setting(10, "Steps between lines of metrics.jsonl.", **limits.INTERVAL)
-    checkpoint_steps: int = setting(100, "Steps between checkpoints.", **limits.INTERVAL)
+    log_steps: int = free(10, "Steps between lines of metrics.jsonl.", **limits.INTERVAL)
+    checkpoint_steps: int = free(100, "Steps between checkpoints.", **limits.INTERVAL)
 
     threshold: float | None = setting(
         None,
@@ -106,14 +97,12 @@ class RunSettings(TrainingSettings):
     supervised_share: float = setting(
         0.25, "The share of the steps, at the start, that use only the labelled rows.", least=0, below=1
     )
-    teacher_dropout: bool = setting(None, "Leave dropout on in the pass that makes the pseudo-labels. Default: yes.")
+    teacher_dropout: bool = setting(True, "Leave dropout on in the pass that makes the pseudo-labels.")
     alignment: bool = setting(True, "Steer the pseudo-labels towards the class shares of --prior.")
     prior: dict[str, float] | None = setting(
         None, "The classes' shares of the unlabeled rows, like neg:0.8,pos:0.2. Default: estimated.", most=10**15
     )
-    estimate_prior: bool | None = setting(
-        None, "With no --prior, estimate the shares, and do not take them to be equal. Default: yes."
-    )
+    estimate_prior: bool = setting(True, "With no --prior, estimate the shares, and do not take them to be equal.")
     strong_view: StrongView = setting("mask", "How an unlabeled row is changed before it learns from its pseudo-label.")
     mask_rate: float = setting(0.15, "The share of tokens that masking selects.", least=0, below=1)
     pure_masking: bool = setting(False, "Turn every selected token into a mask, and not just 80% of them.")
@@ -124,18 +113,13 @@ class RunSettings(TrainingSettings):
     draws: int | None = setting(
         None, "How many sets of demonstrations a prediction is averaged over. Default: 16.", least=1, most=10_000
     )
-    similarity_filter: ModelName | None = setting(
+    similarity_filter: ModelName | None = changeable(
         None, "A model that embeds texts, with which demonstrations are drawn from the rows most like each text."
     )
     uneven_words: Literal["one_slot", "own_slots"] = setting(
         "one_slot",
         "How label words of different lengths are scored: all their pieces at one mask, or each piece at its own.",
     )
-
-    def with_defaults(self, earlier: Mapping[str, Any] | None = None) -> Self:
-        """Fills in what no flag gave. A run that resumes keeps its `earlier` values, whichever release chose them."""
-        defaults = {name: (earlier or {}).get(name, default) for name, default in _LATE_DEFAULTS.items()}
-        return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +130,7 @@ class TrainSettings(TaskSettings, RunSettings):
         "encoder. combined is a prompt that learns the pool's labels from those two. pet and pet_full add "
         "pseudo-labelled rows in rounds. ft is plain fine-tuning. auto picks one of the first four.",
     )
-    sentence_model: ModelName | None = setting(
+    sentence_model: ModelName | None = changeable(
         None, "The sentence encoder that helps to label the pool for --method=combined. Default: one for the language."
     )
     contrastive_steps: int | None = setting(
@@ -156,59 +140,59 @@ class TrainSettings(TaskSettings, RunSettings):
         least=0,
         most=100_000,
     )
-    train: TableSource | None = setting(None, f"The labelled rows to train on, in place of --task. {LABELLED}")
-    unlabeled: TableSource | None = setting(None, f"The rows to self-train on. Any labels are ignored. {UNLABELLED}")
-    dev: TableSource | None = setting(
-        None, "Labelled rows on which the best step is chosen. Default: keep the last step."
-    )
+    train: TableSource | None = free(None, f"The labelled rows to train on, in place of --task. {LABELLED}")
+    unlabeled: TableSource | None = free(None, f"The rows to self-train on. Any labels are ignored. {UNLABELLED}")
+    dev: TableSource | None = free(None, "Labelled rows on which the best step is chosen. Default: keep the last step.")
     calibrate: bool = setting(
         True, "Fit a prompt's temperature on the dev rows, or else by cross-validation, which estimates accuracy too."
     )
-    template: str | None = setting(
+    template: str | None = changeable(
         None, "The prompt, like '{text} It was {mask}.', or in LM-BFF's star syntax. Default: chosen for you."
     )
-    label_words: dict[str, str] | None = setting(
+    label_words: dict[str, str] | None = changeable(
         None, "The word that stands for each class, like neg:terrible,pos:great. Default: made from the labels."
     )
+    supervised_steps: int | None = decision(None)  # a run that is extended keeps the step at which self-training began
 
 
 @dataclass(frozen=True, kw_only=True)
-class SplitSettings(TaskSettings):
-    output: PathName = setting(REQUIRED, "The folder for the train, dev and unlabeled files.")
-    input: TableSource | None = setting(None, f"The labelled rows to draw from, in place of --task. {LABELLED}")
+class SplitSettings(TaskSettings, Resumable):
+    output: PathName = free(REQUIRED, "The folder for the train, dev and unlabeled files.")
+    input: TableSource | None = free(None, f"The labelled rows to draw from, in place of --task. {LABELLED}")
     shots: int = setting(DEFAULT_SHOTS, "Rows of each class to train on. As many again are drawn for dev.", **_SHOTS)
     mu: int | None = setting(
         None, "Unlabeled rows for each training row. Default: 4, or fewer if a class is too small.", **_MU
     )
     seed: int = setting(0, "Fixes the draw. The paper's seeds are 13, 21, 42, 87 and 100.", **limits.SEED)
-    overwrite: bool = setting(False, OVERWRITE)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExperimentSettings(RunSettings):
-    output: PathName = setting(REQUIRED, "The folder for results.json and report.html. The same command resumes there.")
-    model: ModelName = setting("hf://distilbert/distilroberta-base", _MODEL)
-    data_dir: tuple[PathName, ...] = setting(
+    output: PathName = free(REQUIRED, "The folder for results.json and report.html. The same command resumes there.")
+    model: ModelName = changeable("hf://distilbert/distilroberta-base", _MODEL)
+    data_dir: tuple[PathName, ...] = free(
         REQUIRED, "One or more folders that hold a folder for each task.", longest=limits.MAX_LIST
     )
-    tasks: tuple[PathName, ...] = setting(
+    tasks: tuple[PathName, ...] = changeable(
         REQUIRED,
         "The tasks, like fewshot/cr,fewshot/mr. SOURCE:TARGET trains on one task and scores on another.",
         longest=limits.MAX_LIST,
     )
-    methods: tuple[Method, ...] = setting(("ft", "lmbff", "sflm"), "The methods to compare.", longest=limits.MAX_LIST)
-    seeds: tuple[int, ...] = setting((13, 21, 42, 87, 100), "Each seed gives a split and a run.", **limits.SEEDS)
-    grid: dict[str, Any] | None = setting(
+    methods: tuple[Method, ...] = changeable(
+        ("ft", "lmbff", "sflm"), "The methods to compare.", longest=limits.MAX_LIST
+    )
+    seeds: tuple[int, ...] = changeable((13, 21, 42, 87, 100), "Each seed gives a split and a run.", **limits.SEEDS)
+    grid: dict[str, Any] | None = changeable(
         None, "Settings to choose among on the dev rows, like learning_rate=1e-5/2e-5,mu=2/4."
     )
-    sweep: dict[str, Any] | None = setting(None, "Settings to report side by side, like shots=4/8/16/32.")
+    sweep: dict[str, Any] | None = changeable(None, "Settings to report side by side, like shots=4/8/16/32.")
     score_on: Literal["test", "held_out"] = setting(
         "test", "The rows to score. held_out is the training rows outside the split, and is meant for tuning."
     )
     score_rows: int | None = setting(
         None, "Score only a fixed random sample of so many rows. Default: all.", least=2, most=10**12
     )
-    bins_model: ModelName | None = setting(
+    bins_model: ModelName | None = free(
         None, "A model that embeds texts, to score lmbff and sflm by how like the labelled rows each test row is."
     )
-    keep_models: bool = setting(False, "Keep each run's model folder after it has been scored.")
+    keep_models: bool = free(False, "Keep each run's model folder after it has been scored.")

@@ -18,7 +18,8 @@ from bert_zoo.fileio.text_file import TextFile
 from bert_zoo.inputs import duplicates, label_spellings, labelled, tasks
 from bert_zoo.inputs.examples import Example, ExampleFile
 from bert_zoo.inputs.labelled import Labelled
-from bert_zoo.runs import output_folder
+from bert_zoo.runs import output_folder, record
+from bert_zoo.settings.resumable import Default
 from bert_zoo.tables import table
 from bert_zoo.tables.rows import Row, is_blank
 from sflm_tf import splits
@@ -29,21 +30,22 @@ _LINE_FORMATS = ("delimited", "json_lines", "fasttext")
 
 
 def run(settings: SplitSettings) -> Path:
+    settings = record.resume(settings, "split")
     task = tasks.chosen(settings, "input")
     file, data = _read(settings, task)
     score_range = task.score_range if task else ()
-    mu = _default_mu(data, score_range, settings.shots) if settings.mu is None else settings.mu
+    if settings.mu is None:
+        settings = settings.with_defaults(mu=Default(_default_mu(data, score_range, settings.shots)))
     keys_of = None if task else duplicates.by_words
-    split = splits.draw(data, score_range, settings.shots, mu, settings.seed, keys_of=keys_of)
+    split = splits.draw(data, score_range, settings.shots, settings.mu or 0, settings.seed, keys_of=keys_of)
 
     texts = _train_and_dev_files(file, split, task, settings.encoding)
     if split.pool:
         texts[splits.UNLABELED] = _without_labels(file, split.pool)
     test_files = _test_files(task, str(settings.data_dir)) if task else {}
 
-    identity = {"rows_sha256": data.fingerprint(), "shots": settings.shots, "mu": mu, "seed": settings.seed}
     inputs = [file.path if task else settings.input, *test_files.values()]
-    output = output_folder.claim(settings.output, "split", identity, settings.overwrite, inputs)
+    output = output_folder.claim(settings, "split", {"rows_sha256": data.fingerprint()}, inputs)
     if output.resuming:
         _refuse_edited(output.path, texts)
     with output.held():

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from bert_zoo.cli.command import Command
-from bert_zoo.settings import keywords
+from bert_zoo.settings import keywords, schema
 from bert_zoo.settings.schema import REQUIRED
 
 # After a command's required and usual flags come those that are in no group, and then these.
@@ -54,7 +54,7 @@ def in_order(command: Command) -> list[dataclasses.Field[Any]]:
 
 
 def _grouped(command: Command) -> dict[str, list[dataclasses.Field[Any]]]:
-    left = {field.name: field for field in dataclasses.fields(command.settings)}
+    left = {field.name: field for field in schema.flags(command.settings)}
 
     def take(names: Sequence[str]) -> list[dataclasses.Field[Any]]:
         return [left.pop(name) for name in names if name in left]

@@ -31,14 +31,11 @@ class Options(NamedTuple):
     Attributes:
         encoding: The files' encoding.
         text_column: The name or number of a table's column of text.
-        plain_text: Whether every file is taken for plain text, whatever it looks like. Data folders that were begun
-            before tables could be read are finished this way.
         sheet: The name or number of a workbook's sheet.
     """
 
     encoding: str | None = None
     text_column: str | None = None
-    plain_text: bool = False
     sheet: str | None = None
 
 
@@ -59,14 +56,13 @@ class CorpusFile(NamedTuple):
         return _article_lines(lines) if self.format == "articles" else lines
 
 
-def corpus_files(patterns: str, *not_text: str, sub_folders: bool = True) -> list[Path]:
+def corpus_files(patterns: str, *not_text: str) -> list[Path]:
     """The files that comma-separated paths, globs and folders name.
 
     Args:
         patterns: What the user typed.
         not_text: The command's other paths, such as its output. If they lie in a folder of the corpus, they are no
             part of it. Nor is the file in which `vocab` records a vocabulary's casing.
-        sub_folders: Whether a folder stands for the files in its sub-folders too.
     """
     names = [patterns] if locate(patterns).exists() else patterns.split(",")
     named = {locate(name) for name in names}
@@ -75,8 +71,6 @@ def corpus_files(patterns: str, *not_text: str, sub_folders: bool = True) -> lis
         for other in map(locate, not_text):
             if paths.relative_name(other.resolve(), folder.resolve()):
                 found = [path for path in found if path in named or not _lies_in(path, other)]
-        if not sub_folders:
-            found = [path for path in found if path.parent in named or not _lies_in(path, folder)]
     if not found:
         raise UserError(f"{patterns}: no file matches.")
     return found
@@ -101,8 +95,6 @@ def _open_file(path: Path, options: Options) -> CorpusFile:
     if binary_format(path):
         return CorpusFile(str(path), "table", options.encoding, options.text_column, options.sheet)
     file = TextFile(path, options.encoding)
-    if options.plain_text:
-        return CorpusFile(str(path), "text", file.encoding)
     if is_table(path, file.encoding):
         return CorpusFile(str(path), "table", file.encoding, options.text_column)
     has_tags = _OPENING_TAG.match(file.start.lstrip()) is not None

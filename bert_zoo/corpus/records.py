@@ -135,11 +135,6 @@ def _record(pair: Pair, special: Mapping[str, int], whole_words: bool) -> bytes:
     return serialize(features)
 
 
-def format_version(tokenizer: Tokenizer) -> int:
-    """The version to write in a manifest: the oldest whose readers understand this tokenizer."""
-    return 2 if tokenizer_files.format_version(tokenizer) == 1 else FORMAT_VERSION
-
-
 def is_ours(source: str) -> bool:
     """Whether `source` is a finished folder of `data`."""
     return (locate(source) / MANIFEST).is_file()

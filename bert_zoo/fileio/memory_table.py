@@ -21,10 +21,6 @@ class MemoryTable:
         kind = "DataFrame" if is_data_frame(self.rows) else "list"
         return f"the `{self.keyword}` {kind}"
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "MemoryTable":
-        # `dataclasses.asdict` copies every setting. The rows are only ever read, and may be large.
-        return self
-
 
 # The type of a setting that names a table: a path, or the rows themselves.
 TableSource = str | MemoryTable

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -54,6 +55,25 @@ def lock(path: Path, shared: bool = False) -> Iterator[bool]:
         yield is_locked
     finally:
         os.close(handle)
+
+
+@contextlib.contextmanager
+def turn(target: Path) -> Iterator[bool]:
+    """Yields whether this process is now the only one on its machine to work on `target`. In a bucket it always is."""
+    if paths.is_remote(target):
+        yield True
+        return
+    marker = target.with_name(f".{target.name[:_LONGEST_STEM]}.{zlib.crc32(target.name.encode()):08x}.partial")
+    marker.mkdir(exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(lock(marker))
+        except (BlockingIOError, FileNotFoundError):
+            is_ours = False
+        else:
+            is_ours = True
+            stack.callback(paths.delete, marker)
+        yield is_ours
 
 
 @contextlib.contextmanager

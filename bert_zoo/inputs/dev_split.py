@@ -11,10 +11,6 @@ from bert_zoo.console import log
 from bert_zoo.inputs.duplicates import KeysOf
 from bert_zoo.inputs.labelled import Labelled
 
-# With fewer dev rows, the standard error of an accuracy can reach ten points. Luck would then pick the step and the
-# temperature.
-FEWEST_ROWS_TO_CHOOSE = 30
-
 
 def hold_out(data: Labelled, fraction: float, seed: int, keys_of: KeysOf) -> tuple[Labelled, Labelled | None]:
     """The rows to train on, and about `fraction` of each class to score, or None if that is no rows at all.

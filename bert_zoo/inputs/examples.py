@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, shorten, suggest
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
-from bert_zoo.inputs import earlier_runs, layouts, understood
+from bert_zoo.inputs import layouts, understood
 from bert_zoo.inputs.layouts.base import Wanted
 from bert_zoo.settings.commands import FileSettings, TrainingSettings
 from bert_zoo.tables.columns import find_columns
@@ -77,7 +77,6 @@ class ExampleFile:
         self._is_for_training = isinstance(settings, TrainingSettings)
         is_answered = not (labelled or is_corpus or self._is_for_training)
         self._drops_carriage_returns = not is_answered and source.format in ("delimited", "excel", "folder")
-        earlier_runs.mention_encoding(settings, self.path, source.encoding)
 
         label_names = settings.label_column or (hints[-1] if hints else "")
         self.indicators: list[str] = []

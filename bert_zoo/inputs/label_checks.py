@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from bert_zoo import scripts
 from bert_zoo.errors import UserError, shorten, some
-from bert_zoo.inputs import earlier_runs, label_parsing
+from bert_zoo.inputs import label_parsing
 from bert_zoo.inputs.examples import Example, ExampleFile
 from bert_zoo.inputs.layouts import python_lists
 from bert_zoo.settings.commands import FileSettings
@@ -24,8 +24,7 @@ _TOTAL = re.compile(r"\W*((grand |sub)?totals?|sum|count|average|mean|summe|gesa
 
 
 def _refuse(place: str, cause: str, otherwise: str, settings: FileSettings) -> NoReturn:
-    hint = earlier_runs.resume_hint(settings, "--literal_labels")
-    raise UserError(f"{place}: {cause} If {otherwise}, pass --literal_labels.{hint}")
+    raise UserError(f"{place}: {cause} If {otherwise}, pass --literal_labels.")
 
 
 def check_classes(examples: Sequence[Example], file: ExampleFile, settings: FileSettings) -> None:

@@ -9,7 +9,6 @@ from collections.abc import Collection, Sequence
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, some
-from bert_zoo.inputs import earlier_runs
 from bert_zoo.inputs.examples import Example
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.tables.rows import Table
@@ -90,7 +89,7 @@ def refuse_unlabelled_rows(
     else:
         remedy = f"Give such rows a label or remove them ({len(marked):,} of {len(examples):,})."
     if classes is None:
-        remedy += " If it is a class, pass --literal_labels." + earlier_runs.resume_hint(settings, "--literal_labels")
+        remedy += " If it is a class, pass --literal_labels."
     raise UserError(f"{table.place(first.line)}: '{first.label}' {meaning}. {remedy}")
 
 
@@ -103,11 +102,10 @@ def blank_missing_marks(
     if not marked:
         return examples
     log.info(
-        "%s: '%s' is read as no labels, in %d row(s). If it is a class, pass --literal_labels.%s",
+        "%s: '%s' is read as no labels, in %d row(s). If it is a class, pass --literal_labels.",
         table.place(marked[0].line),
         marked[0].label,
         len(marked),
-        earlier_runs.resume_hint(settings, "--literal_labels"),
     )
     return [example._replace(label="") if example.label in marks else example for example in examples]
 
@@ -122,10 +120,9 @@ def merge_spellings(examples: list[Example], table: Table, settings: FileSetting
     if not merged:
         return examples
     log.info(
-        "%s: the labels %s are read as one class. To keep them apart, pass --literal_labels.%s",
+        "%s: the labels %s are read as one class. To keep them apart, pass --literal_labels.",
         table.path,
         some(merged, 3),
-        earlier_runs.resume_hint(settings, "--literal_labels"),
     )
     return respell(examples, [alike[0] for alike in spellings.values()])
 

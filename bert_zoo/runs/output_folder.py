@@ -2,7 +2,7 @@
 
 A command claims its folder, which checks it and changes nothing. It then holds the folder while it writes:
 
-    output = output_folder.claim(settings.output, "data", identity, settings.overwrite, inputs)
+    output = output_folder.claim(settings, "data", fingerprints, inputs)
     with output.held():
         output.start(["manifest.json", "train-#.tfrecord"])
         files.write_json(output.path / "manifest.json", manifest)
@@ -18,13 +18,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from bert_zoo.errors import UserError, some
+from bert_zoo.errors import OtherRun, UserError, some
 from bert_zoo.fileio import files, ledger, ledger_file, paths, scratch
 from bert_zoo.fileio.ledger import RUN
 from bert_zoo.fileio.paths import locate
-from bert_zoo.runs import old_folders, output_file
-
-FORMAT_VERSION = 1
+from bert_zoo.runs import output_file, record, upgrade
+from bert_zoo.runs.record import Record
+from bert_zoo.settings.resumable import Resumable
 
 _ADVICE = "Choose another --output, or pass --overwrite."
 # These all write a trained model with its checkpoints, so --overwrite lets one take the place of another.
@@ -37,36 +37,36 @@ class Output:
 
     Attributes:
         path: The folder.
-        record: What run.json holds: the command, and the identity of the run. Empty if there is no run.json.
+        record: What run.json is to hold, with the notes of the run that is resumed. None if there is to be none.
+        decisive: Those of its settings that decide the result.
         resuming: Whether the folder's files are kept, because they belong to this very run.
-        notes: What the run that is being resumed passed to `start`.
         was_empty: Whether the folder was empty when it was claimed.
         command: The command that writes here.
         inputs: The resolved paths of the files that the command reads.
     """
 
     path: Path
-    record: dict[str, Any]
+    record: Record | None
+    decisive: dict[str, Any]
     resuming: bool
-    notes: dict[str, Any]
     was_empty: bool
     command: str
     inputs: frozenset[Path]
     _while_held: list[contextlib.ExitStack] = dataclasses.field(default_factory=list, repr=False, compare=False)
 
     @property
+    def notes(self) -> dict[str, Any]:
+        """What the run that is being resumed passed to `start`."""
+        return self.record.notes if self.record else {}
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that decides the run's result."""
+        return self.decisive | (self.record.fingerprints if self.record else {})
+
+    @property
     def _is_clearing(self) -> bool:
         return not self.resuming and not self.was_empty
-
-    def check_unrecorded(self, identity: Mapping[str, Any], assumed: Mapping[str, Any]) -> None:
-        """Refuses to resume a run under another value of a setting that its release did not have yet.
-
-        Args:
-            identity: What was passed to `claim`.
-            assumed: For each such setting, the value that stands for what the earlier release did.
-        """
-        unrecorded = {name: value for name, value in assumed.items() if name not in self.record["identity"]}
-        _refuse_changes(self.path, changes(unrecorded, identity))
 
     @contextlib.contextmanager
     def held(self, shared: bool = False) -> Iterator[None]:
@@ -94,7 +94,8 @@ class Output:
         return UserError(f"{self.path}: another job is using this folder. Wait for it, or choose another --output.")
 
     def _was_begun_alike(self) -> bool:
-        return files.read_json(self.path / RUN).items() >= self.record.items()
+        stored = record.read(self.path, self.command)
+        return bool(stored and self.record and not stored.differences(self.decisive, self.record.fingerprints))
 
     def start(self, needs: Iterable[str] = (), replaces: Iterable[str] = (), **notes: Any) -> None:
         """Removes the earlier result unless this run resumes it, and records every write until `held` ends.
@@ -107,9 +108,10 @@ class Output:
             notes: Values to keep in run.json for a run that resumes this one.
         """
         needs = [*needs, RUN] if self.record else list(needs)
-        is_joined = self.resuming and not self.record
         stored = ledger.read(self.path)
-        found = _earlier_entries(self.path, stored, needs, self.command if is_joined else None) or ledger.Entries("")
+        found = _still_valid(self.path, stored) or ledger.Entries("")
+        if stored is None and self.record and self.resuming:  # the run is known to be ours, but not its files
+            replaces = [*replaces, *needs, *upgrade.UNLISTED_FILES.get(self.command, ())]
         taken_over = ledger.find(self.path, replaces)
         earlier = dataclasses.replace(found, command=self.command, files=found.files.union(taken_over))
         earlier_files = _removable(self.path, earlier) if self._is_clearing else earlier.names(self.path)
@@ -127,7 +129,7 @@ class Output:
             open_ledger.rewrite(earlier, ledger.Entries(self.command))
         self._while_held[-1].enter_context(ledger.recording(open_ledger))
         if self.record:
-            files.write_json(self.path / RUN, self.record | {"notes": notes})
+            dataclasses.replace(self.record, notes=self.notes | notes).write(self.path)
 
     def _refuse_taken_names(self, needs: list[str], earlier_files: set[str]) -> None:
         if self.resuming:  # checkpoints and results may have been copied in from another machine
@@ -161,52 +163,55 @@ class Output:
         files.tidy([self.path], self.path.parent)
 
 
-def claim(
-    output: str, command: str, identity: Mapping[str, Any] | None, overwrite: bool, inputs: Iterable[object] = ()
-) -> Output:
-    """Checks that a command may write in a folder, and finds out whether it resumes a run there.
+def claim(settings: Resumable, command: str, fingerprints: Mapping[str, Any], inputs: Iterable[object] = ()) -> Output:
+    """Checks that a run may write in `settings.output`, and finds out whether it resumes the one that is there.
 
     Args:
-        output: The folder that the user named.
+        settings: The run's settings, with every default filled in.
         command: The command's name.
-        identity: Whatever must be the same for a run to resume. None for a command that never resumes.
-        overwrite: Whether to remove what an earlier run of the command wrote, and start afresh.
+        fingerprints: Whatever else must be the same for a run to resume.
         inputs: Every file, folder and checkpoint prefix that the command reads. Whatever is no path is skipped.
     """
+    new = Record(command, settings.as_json(), dict(settings.reasons), json.loads(json.dumps(fingerprints)), {})
+    fresh = _checked(settings.output, command, settings.overwrite, inputs)
+    fresh = dataclasses.replace(fresh, record=new, decisive=settings.as_json("decisive"))
+    path = fresh.path
+    is_inner_run = bool(ledger.around(path))  # the command around this one has checked the folder
+    if is_inner_run and (path / RUN).is_file() and not ledger.is_recorded(path / RUN):
+        raise ledger.name_taken(path / RUN)
+    stored = None if settings.overwrite or fresh.was_empty else record.read(path, command)
+    if stored is None:
+        return fresh if is_inner_run else _unless_in_use(fresh, settings.output, settings.overwrite)
+    if stored.command != command:
+        _check_takeover(settings.output, stored.command, command, overwrite=False)
+    if changed := stored.differences(fresh.decisive, new.fingerprints):
+        raise OtherRun(f"{settings.output}: it holds a run with other settings ({some(changed, 4)}). {_ADVICE}")
+    return dataclasses.replace(fresh, record=dataclasses.replace(new, notes=stored.notes), resuming=True)
+
+
+def claim_afresh(output: str, command: str, overwrite: bool, inputs: Iterable[object] = ()) -> Output:
+    """As `claim`, for a command that never resumes, and so has no run.json."""
+    return _unless_in_use(_checked(output, command, overwrite, inputs), output, overwrite)
+
+
+def _checked(output: str, command: str, overwrite: bool, inputs: Iterable[object]) -> Output:
     path, sources = locate(output), output_file.named_paths(inputs)
     output_file.check_writable(path)
     if any(path.resolve() == source.resolve() for source in sources):
         raise ledger.input_at_risk(path)
-    record = {}
-    if identity is not None:
-        record = {"format_version": FORMAT_VERSION, "command": command, "identity": json.loads(json.dumps(identity))}
-    names = contents(path)
-    fresh = Output(
-        path, record, resuming=False, notes={}, was_empty=not names, command=command, inputs=_input_files(sources)
-    )
-
-    earlier = _earlier_entries(path, ledger.read(path))
-    if names and earlier is not None and earlier.command != command:
+    was_empty, input_files = not contents(path), _input_files(sources)
+    earlier = _still_valid(path, ledger.read(path))
+    if not was_empty and earlier is not None and earlier.command != command:
         _check_takeover(output, earlier.command, command, overwrite)
-    is_inner_run = bool(ledger.around(path))  # the command around this one has checked the folder
-    if is_inner_run and RUN in names and not ledger.is_recorded(path / RUN):
-        raise ledger.name_taken(path / RUN)
     if overwrite and earlier is not None:
-        _refuse_inputs(path, _removable(path, earlier), fresh.inputs)
-    if overwrite or not names or (is_inner_run and RUN not in names):
-        return fresh
-    if RUN not in names or identity is None:
-        raise UserError(f"{output}: the folder is not empty ({some(names, 3)}). {_ADVICE}")
-    with files.versioned_json(path / RUN, FORMAT_VERSION) as run:
-        # Only what the earlier run recorded is compared, so a release that adds a setting can resume it.
-        _refuse_changes(output, changes(run["identity"], record["identity"]))
-        record["identity"] = run["identity"]
-        return dataclasses.replace(fresh, record=record, resuming=True, notes=run["notes"])
+        _refuse_inputs(path, _removable(path, earlier), input_files)
+    return Output(path, None, {}, resuming=False, was_empty=was_empty, command=command, inputs=input_files)
 
 
-def _refuse_changes(output: str | Path, changed: list[str]) -> None:
-    if changed:
-        raise UserError(f"{output}: it holds a run with other settings ({some(changed, 4)}). {_ADVICE}")
+def _unless_in_use(fresh: Output, output: str, overwrite: bool) -> Output:
+    if not (fresh.was_empty or overwrite):
+        raise UserError(f"{output}: the folder is not empty ({some(contents(fresh.path), 3)}). {_ADVICE}")
+    return fresh
 
 
 def _check_takeover(output: str, earlier_command: str, command: str, overwrite: bool) -> None:
@@ -222,16 +227,7 @@ def join(output: str | Path, command: str, inputs: Iterable[object] = ()) -> Out
     path = locate(output)
     output_file.check_writable(path)
     input_files = _input_files(output_file.named_paths(inputs))
-    return Output(path, record={}, resuming=True, notes={}, was_empty=False, command=command, inputs=input_files)
-
-
-def earlier_identity(output: str, command: str) -> dict[str, Any] | None:
-    """The identity of the run of `command` in a folder, so that a default which has changed can keep its old value."""
-    path = locate(output) / RUN
-    if not path.is_file() or old_folders.entries(path.parent) is None:
-        return None
-    with files.versioned_json(path, FORMAT_VERSION) as run:
-        return dict(run["identity"]) if run["command"] == command else None
+    return Output(path, None, {}, resuming=True, was_empty=False, command=command, inputs=input_files)
 
 
 def contents(folder: Path) -> list[str]:
@@ -240,26 +236,10 @@ def contents(folder: Path) -> list[str]:
     return [name for name in names if not ledger_file.is_ours(name) and not scratch.is_scratch(name)]
 
 
-def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """How `new` differs from `old` in the keys of `old`, in words."""
-    found = []
-    for key, was in old.items():
-        now = new.get(key)
-        if isinstance(was, dict) and isinstance(now, dict):
-            found += changes(was, now)
-        elif was != now and key.endswith("sha256"):
-            found.append(f"different {key.removesuffix('_sha256')}")
-        elif was != now:
-            found.append(f"{key} was {was}, now {now}")
-    return found
-
-
-def _earlier_entries(
-    folder: Path, stored: ledger.Entries | None, needs: Iterable[str] = (), command: str | None = None
-) -> ledger.Entries | None:
-    """What earlier runs wrote in `folder`, given its ledger. The last two arguments are for `old_folders.entries`."""
+def _still_valid(folder: Path, stored: ledger.Entries | None) -> ledger.Entries | None:
+    """What earlier runs wrote in `folder`, given its ledger."""
     if stored is None:
-        return old_folders.entries(folder, needs, command)
+        return None
     # `rm -r folder/*` leaves the hidden ledger. Whatever bears its names after that is the user's.
     has_lost_its_run = RUN in stored.files and not (folder / RUN).exists()
     was_emptied = len(stored.files) > 1 and (has_lost_its_run or not contents(folder))

@@ -66,14 +66,8 @@ class EncoderConfig:
         return self.hidden_dropout_prob if self.classifier_dropout is None else self.classifier_dropout
 
     def to_dict(self) -> dict[str, Any]:
-        """The config as it is stored, which `parse` reads back.
-
-        A family's key is left out where it has its default. A release from before those keys refuses a config that
-        has one, so it still opens exactly the models that it can build.
-        """
-        defaults = dataclasses.asdict(EncoderConfig()) | _variant_defaults(self.variant, "variant")
-        values = dataclasses.asdict(self)
-        return {key: value for key, value in values.items() if key not in _FAMILY_KEYS or value != defaults[key]}
+        """The config as it is stored, which `parse` reads back."""
+        return dataclasses.asdict(self)
 
 
 KEYS = tuple(field.name for field in dataclasses.fields(EncoderConfig))
@@ -89,16 +83,6 @@ GOOGLE_KEYS = (
     "max_position_embeddings",
     "type_vocab_size",
     "initializer_range",
-)
-_FAMILY_KEYS = (
-    "embedding_size",
-    "use_bias",
-    "use_pooler",
-    "pooler_act",
-    "masked_lm_act",
-    "classifier_pooling",
-    "classifier_normalize",
-    "classifier_dropout",
 )
 # Weights trained at one of these sizes mean nothing at another.
 WIDTHS = (

@@ -24,7 +24,7 @@ _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", st
 
 
 def setting(default: Any, help: str = "", **limits: float) -> Any:
-    """A dataclass field with its help text and its limits.
+    """A dataclass field with its help text and its limits. It decides a run's result, so a run cannot change it.
 
     Args:
         default: The default, or REQUIRED.
@@ -32,7 +32,27 @@ def setting(default: Any, help: str = "", **limits: float) -> Any:
         limits: Any of `least`, `most`, `above` and `below`, for a number or for each number in a list or mapping; and
             `longest`, for the number of items.
     """
-    return dataclasses.field(default=default, metadata={"help": help, **limits})
+    return dataclasses.field(default=default, metadata={"role": "decisive", "help": help, **limits})
+
+
+def changeable(default: Any, help: str = "", **limits: float) -> Any:
+    """As `setting`, but a flag may change the value that a run has stored, as a larger `--steps` does."""
+    return dataclasses.field(default=default, metadata={"role": "changeable", "help": help, **limits})
+
+
+def free(default: Any, help: str = "", **limits: float) -> Any:
+    """As `setting`, for what belongs to one call and is not taken from a stored run, such as a device or a path."""
+    return dataclasses.field(default=default, metadata={"role": "free", "help": help, **limits})
+
+
+def decision(default: Any) -> Any:
+    """A field that has no flag. A run stores it, and so keeps it when the default changes."""
+    return dataclasses.field(default=default, metadata={"role": "decisive"})
+
+
+def flags(schema: Any) -> list[dataclasses.Field[Any]]:
+    """The fields of a settings class, or of an instance, that a user can set."""
+    return [field for field in dataclasses.fields(schema) if "help" in field.metadata or not field.metadata]
 
 
 def convert(value: Any, kind: Any, where: str) -> Any:
@@ -142,7 +162,7 @@ def check(schema: type, values: Mapping[str, Any], source: str | None) -> dict[s
         values: Values by field name.
         source: The file that they come from, or None if they are flags or keywords.
     """
-    fields = {field.name: field for field in dataclasses.fields(schema)}
+    fields = {field.name: field for field in flags(schema)}
     kinds = typing.get_type_hints(schema)
     checked = {}
     for key, value in values.items():
@@ -187,12 +207,14 @@ def build(schema: type[T], values: Mapping[str, Any], source: str | None) -> T:
         is_required = field.default is REQUIRED and field.default_factory is REQUIRED
         if is_required and checked.get(field.name) in (None, ""):
             raise UserError(f"{source}: '{field.name}' is missing." if source else f"--{field.name} is required.")
+    if hasattr(schema, "given"):
+        checked["given"] = frozenset(name for name, value in checked.items() if value not in (None, "auto"))
     return schema(**checked)
 
 
-def resolve(schema: type[T], flags: Mapping[str, Any]) -> T:
+def resolve(schema: type[T], typed: Mapping[str, Any]) -> T:
     """A command's settings: its defaults, then the `config` file, then the flags that were given."""
-    given = check(schema, {key: value for key, value in flags.items() if value is not None}, None)
+    given = check(schema, {key: value for key, value in typed.items() if value is not None}, None)
     recipe = {}
     if given.get("config"):
         kind = getattr(schema, "RECIPES", "recipes")
@@ -224,7 +246,9 @@ def derive(
         defaults: Values for the fields that neither `settings` nor `changes` gives.
         source: The file that `defaults` come from, for messages.
     """
-    names = {field.name for field in dataclasses.fields(typing.cast(Any, schema))}.difference(without)
-    shared = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
-    passed_on = {name: value for name, value in shared.items() if name in names and value is not None}
-    return build(schema, check(schema, defaults or {}, source) | passed_on | dict(changes or {}), None)
+    names = {field.name for field in dataclasses.fields(typing.cast(Any, schema)) if "role" in field.metadata}
+    shared = {name: getattr(settings, name, None) for name in names.difference(without)}
+    passed_on = {name: value for name, value in shared.items() if value is not None}
+    decisions = {name: passed_on.pop(name) for name in passed_on.keys() - {field.name for field in flags(schema)}}
+    inner: Any = build(schema, check(schema, defaults or {}, source) | passed_on | dict(changes or {}), None)
+    return dataclasses.replace(inner, **decisions)

@@ -102,12 +102,10 @@ def _with_casing(
     if not is_foreign:
         tokenizer_files.check_casing(tokenizer, lower_case, source)
         return tokenizer
-    if lower_case is not None:
-        return tokenizer_files.override_casing(tokenizer, lower_case, source)
     loses_capitals = isinstance(tokenizer, WordPiece) and not tokenizer.lower_case and not tokenizer.has_capitals
-    if for_training and loses_capitals:
+    if for_training and loses_capitals and lower_case is not False:
         log.info(
             "%s: its vocabulary has no capitals, so the text is lower-cased. Pass --nolower_case to keep them.", source
         )
         return tokenizer.with_casing(True)
-    return tokenizer
+    return tokenizer_files.override_casing(tokenizer, lower_case, source)

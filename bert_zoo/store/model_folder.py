@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,33 +12,31 @@ import safetensors.numpy
 
 from bert_zoo.errors import UserError, shorten
 from bert_zoo.fileio import files
-from bert_zoo.formatting.cloze import Prompt
 from bert_zoo.formatting.template import Piece, Template
-from bert_zoo.formatting.windows import QuestionAnsweringConfig
 from bert_zoo.layers.base import stored_weights
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings import schema
-from bert_zoo.settings.commands import LongText
 from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store import safetensors_file, size_check
 from bert_zoo.store.families import registry
 from bert_zoo.store.foreign.hf_tokenizer_json import PairFormat
-from bert_zoo.store.sentence_pipeline import NamedPrompts, SentencePipeline
 from bert_zoo.store.stored_model import POSITIONS, ModelCard, StoredModel
 from bert_zoo.tokenization import tokenizer_files
 from bert_zoo.tokenization.tokenizer import Tokenizer
 
-NEWEST_FORMAT_VERSION = 3
+FORMAT_VERSION = 3
 CARD = "zoo.json"
 SIDE_CARD = "zoo_card.json"  # the same, beside weights in another format
 WEIGHTS = "model.safetensors"
 EMBEDDER = "embedder"
 SCORES = "dev_scores.json"
 
-# What a reader of format version 1 knows.
-_VERSION_1_KINDS = ("pretrained", "classifier", "multi_label", "prompt", "reader")
-_VERSION_1_VARIANTS = ("origin", "convbert", "dense", "ngram", "relative", "rnn", "rnn_in", "textcnn")
-_VERSION_1_ENCODER_KEYS = {*encoder_settings.GOOGLE_KEYS, "variant", "options", "layer_norm_eps", "use_token_type"}
+# The card's fields that zoo.json holds as plain JSON. The others have code of their own.
+_PLAIN_FIELDS = [
+    field
+    for field in dataclasses.fields(ModelCard)
+    if field.name not in ("encoder", "tokenizer", "family_name", "pair_format", "template", "embedder", "settings")
+]
 
 
 def file_names(card: ModelCard) -> list[str]:
@@ -73,61 +71,22 @@ def write_card(path: Path, card: ModelCard, pooler: bool) -> None:
         copy(path.parent / EMBEDDER, card.embedder)
     pieces = None if card.template is None else [piece.to_json() for piece in card.template]
     values = {
-        "format_version": format_version(card),
-        "kind": card.kind,
+        "format_version": FORMAT_VERSION,
+        **{field.name: _as_json(getattr(card, field.name)) for field in _PLAIN_FIELDS},
         "family": card.family.name,
         "pair_format": None if card.pair_format is None else card.pair_format._asdict(),
         "encoder": card.encoder.to_dict(),
         "tokenizer": tokenizer_files.describe(card.tokenizer),
         "template": pieces,
-        "takes_any_text_count": card.takes_any_text_count,
-        "max_length": card.max_length,
-        "long_text": card.long_text,
-        "labels": card.labels,
-        "separator": card.separator,
-        "strict_tags": card.strict_tags,
-        "word_prefixes": card.word_prefixes,
-        "score_activation": card.score_activation,
-        "temperature": card.temperature,
-        "reading": _as_json(card.reading),
-        "prompt": _as_json(card.prompt),
         "embedder": card.embedder is not None,
-        "sentence": _as_json(card.sentence),
-        "named_prompts": _as_json(card.named_prompts),
-        "columns": card.columns,
-        "metrics": card.metrics,
-        "settings": card.settings,
-        "origin": card.origin,
         "pooler": pooler,
+        "settings": card.settings,
     }
     files.write_json(path, values)
 
 
-def _as_json(part: QuestionAnsweringConfig | Prompt | SentencePipeline | NamedPrompts | None) -> dict[str, Any] | None:
-    return None if part is None else dataclasses.asdict(part)
-
-
-def format_version(card: ModelCard) -> int:
-    """The oldest version whose readers serve this model rightly. They ignore the keys that they do not know."""
-    needs_version_2 = (
-        card.kind not in _VERSION_1_KINDS,
-        card.encoder.variant not in _VERSION_1_VARIANTS,
-        not card.encoder.to_dict().keys() <= _VERSION_1_ENCODER_KEYS,
-        card.family is not registry.infer(card.encoder, card.tokenizer),
-        card.pair_format is not None,
-        card.score_activation is not None,
-        card.temperature is not None,
-        card.long_text not in (None, "start"),
-        card.sentence is not None,
-    )
-    versions = [2 if any(needs_version_2) else 1, tokenizer_files.format_version(card.tokenizer)]
-    # A reader of version 2 knows only one prompt: a pipeline's prefix.
-    prefix = card.sentence.prefix if card.sentence else ""
-    if card.named_prompts and set(card.named_prompts.texts.values()) - {"", prefix}:
-        versions.append(3)
-    if card.embedder:
-        versions.append(format_version(card.embedder.card))
-    return max(versions)
+def _as_json(value: Any) -> Any:
+    return dataclasses.asdict(value) if dataclasses.is_dataclass(value) and not isinstance(value, type) else value
 
 
 def read(folder: Path) -> StoredModel:
@@ -137,7 +96,7 @@ def read(folder: Path) -> StoredModel:
 
 def _read(folder: Path, may_have_embedder: bool) -> StoredModel:
     path = folder / CARD
-    with files.versioned_json(path, NEWEST_FORMAT_VERSION) as values:
+    with files.versioned_json(path, FORMAT_VERSION) as values:
         if not may_have_embedder:
             values["embedder"] = False  # an embedder only embeds, so it has no use for one of its own
         encoder = encoder_settings.parse(values["encoder"], str(path))
@@ -153,7 +112,7 @@ def with_side_card(model: StoredModel, folder: Path) -> StoredModel:
     path = folder / SIDE_CARD
     if not path.is_file():
         return model
-    with files.versioned_json(path, NEWEST_FORMAT_VERSION) as values:
+    with files.versioned_json(path, FORMAT_VERSION) as values:
         tokenizer = model.card.tokenizer
         if not _is_described_by(tokenizer, values["tokenizer"]):
             tokenizer = tokenizer_files.read(folder, values["tokenizer"])
@@ -168,40 +127,23 @@ def _is_described_by(tokenizer: Tokenizer, description: Mapping[str, Any]) -> bo
 
 
 def _parse_card(path: Path, values: Mapping[str, Any], encoder: EncoderConfig, tokenizer: Tokenizer) -> ModelCard:
-    """Keys that the first release did not write are optional."""
+    """A key that is absent or null has its field's default, but every card says what its kind and labels are."""
 
-    def required(key: str, expected_type: Any) -> Any:
-        return schema.convert(values[key], expected_type, f"{path}: {key}")
+    def parsed(key: str, expected_type: Any) -> Any:
+        is_absent = values.get(key) is None and key not in ("kind", "labels")
+        return None if is_absent else schema.convert(values[key], expected_type, f"{path}: {key}")
 
-    def optional(key: str, expected_type: Any) -> Any:
-        return None if values.get(key) is None else required(key, expected_type)
-
-    pair_format = optional("pair_format", dict[str, int])
+    plain = {field.name: parsed(field.name, field.type) for field in _PLAIN_FIELDS}
+    pair_format = parsed("pair_format", dict[str, int])
     card = ModelCard(
-        kind=required("kind", str),
+        **{name: value for name, value in plain.items() if value is not None},
         encoder=encoder,
         tokenizer=tokenizer,
-        family_name=optional("family", str),
+        family_name=parsed("family", str),
         pair_format=PairFormat(**pair_format) if pair_format else None,
-        template=optional("template", tuple[Piece, ...]),
-        takes_any_text_count=bool(optional("takes_any_text_count", bool)),
-        max_length=optional("max_length", int),
-        long_text=optional("long_text", LongText),
-        labels=required("labels", tuple[str, ...]),
-        separator=optional("separator", str),
-        strict_tags=bool(optional("strict_tags", bool)),
-        word_prefixes=optional("word_prefixes", str) or "",
-        score_activation=optional("score_activation", Literal["sigmoid"]),
-        temperature=optional("temperature", float),
-        reading=optional("reading", QuestionAnsweringConfig),
-        prompt=optional("prompt", Prompt),
+        template=parsed("template", tuple[Piece, ...]),
         embedder=_read(path.parent / EMBEDDER, may_have_embedder=False) if values.get("embedder") else None,
-        sentence=optional("sentence", SentencePipeline),
-        named_prompts=optional("named_prompts", NamedPrompts),
-        columns=tuple(values["columns"]),
-        metrics=required("metrics", tuple[str, ...]),
         settings=values["settings"],
-        origin=values["origin"],
     )
     _check_card(card, path)
     return card

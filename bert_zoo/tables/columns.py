@@ -11,7 +11,6 @@ from typing import Any
 
 from bert_zoo import scripts
 from bert_zoo.errors import UserError, shorten, some
-from bert_zoo.inputs import earlier_runs
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.tables import column_names
 from bert_zoo.tables.column_names import plain
@@ -74,8 +73,6 @@ def find_columns(
         if header.row_count:
             first_line = sample[header.row_count - 1].line + 1
             sample = sample[header.row_count :]
-        if header.row_count and names is None:
-            earlier_runs.mention(settings, f"{table.path}: its first row numbers the columns.", "--noheader")
     if not sample:
         raise UserError(f"{table.path}: the file has a header but no rows.")
     if table.delimiter_in_doubt and len(names or ()) < 2 and settings.text_column is None:
@@ -305,11 +302,9 @@ class _Chooser:
         pairs = [pair for names in column_names.PAIRS if (pair := self._pair_named(*names))]
         rivals = [pair for pair in pairs if pair != pairs[0]]
         if rivals:
-            first, second = (self._sample.name(index) for index in pairs[0])
-            hint = earlier_runs.resume_hint(self._settings, f"--text_column={first} --pair_column={second}")
             raise UserError(
                 f"{self._sample.path}: several pairs of columns could hold the texts. Name one with --text_column and "
-                f"--pair_column. Its columns: {self._sample.listing()}.{hint}"
+                f"--pair_column. Its columns: {self._sample.listing()}."
             )
         return pairs[0] if pairs else ()
 
@@ -372,8 +367,7 @@ class _Chooser:
 
     def _either(self, role: str, best: int, rival: int) -> UserError:
         first, second = self._sample.name(best), self._sample.name(rival)
-        hint = earlier_runs.resume_hint(self._settings, f"--{role}_column={first}")
         return UserError(
             f"{self._sample.path}: both '{first}' and '{second}' could hold the {role}. "
-            f"Name the right one with --{role}_column.{hint}"
+            f"Name the right one with --{role}_column."
         )

@@ -29,7 +29,7 @@ def by_merging(word_counts: Mapping[str, int], letters: Sequence[str], room: int
 
 
 def by_googles_search(word_counts: Mapping[str, int], letters: Sequence[str], room: int) -> list[str]:
-    """The learner of tensorflow-text, which takes minutes. Only a run that was begun with its pieces needs it."""
+    """The learner of tensorflow-text, which takes minutes. Only `runs/upgrade.py` needs it."""
     size = room + len(letters)
     pieces = google_learner.learn(
         list(word_counts.items()), size, [], lower_thresh=_FEWEST_USES, max_unique_chars=len(letters) // 2

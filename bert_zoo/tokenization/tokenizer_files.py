@@ -21,7 +21,7 @@ TYPES: dict[str, type[Tokenizer]] = {each.TYPE: each for each in (WordPiece, Byt
 FILE_NAMES = tuple(name for each in TYPES.values() for name in each.FILE_NAMES)
 SERVING_OPS = frozenset(op for each in TYPES.values() for op in each.serving_ops)
 
-_VERSION_1_SETTINGS = {"type", "lower_case", "strip_accents"}
+_PLAIN_SETTINGS = {"type", "lower_case", "strip_accents"}
 
 
 def describe(tokenizer: Tokenizer) -> dict[str, Any]:
@@ -29,12 +29,9 @@ def describe(tokenizer: Tokenizer) -> dict[str, Any]:
     return tokenizer.settings() | {"size": tokenizer.size, "sha256": tokenizer.fingerprint}
 
 
-def format_version(tokenizer: Tokenizer) -> int:
-    """The lowest format version of a model or data folder that can hold this tokenizer.
-
-    A reader of version 1 knows plain WordPiece and BPE, and would ignore any further setting.
-    """
-    return 1 if tokenizer.settings().keys() <= _VERSION_1_SETTINGS else 2
+def is_plain(tokenizer: Tokenizer) -> bool:
+    """Whether it is WordPiece or BPE with no setting but its casing, as every other library's format can hold."""
+    return tokenizer.settings().keys() <= _PLAIN_SETTINGS
 
 
 def write(tokenizer: Tokenizer, folder: Path) -> dict[str, Any]:

@@ -1,43 +1,34 @@
-"""Chooses a run's precision, and whether XLA compiles its step, where the user has not."""
+"""Resolves a run's precision, its micro-batches, and whether XLA compiles its step."""
 
 import contextlib
 import contextvars
-import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import TypeVar
 
 import tensorflow as tf
 
 from bert_zoo.devices import hardware
+from bert_zoo.errors import UserError
+from bert_zoo.settings import defaults
 from bert_zoo.settings.commands import TrainingSettings
-from bert_zoo.store.stored_model import ModelCard
+from bert_zoo.training import lengths
+from bert_zoo.training.starting_point import StartingPoint
 
 Settings = TypeVar("Settings", bound=TrainingSettings)
 
-_NARROWEST_FOR_BFLOAT16_ON_A_CPU = 384  # in a narrower encoder, the casts cost more than the products save
 _is_in_study = contextvars.ContextVar("is_in_study", default=False)
 
 
-def settle(settings: Settings, card: ModelCard, strategy: tf.distribute.Strategy, notes: Mapping[str, Any]) -> Settings:
-    """Fills in `precision` and `xla` to suit the devices. A run that has begun keeps what it began with.
-
-    Args:
-        settings: The command's settings.
-        card: The model to be trained.
-        strategy: The devices to train on.
-        notes: What the run's folder has noted, from `Output.notes`.
-    """
-    has_begun = "steps" in notes
-    if has_begun:  # a run that noted neither is from a release in which the defaults were float32 and no XLA
-        precision, xla = notes.get("precision", "float32"), notes.get("xla", False)
-    else:
-        precision = "bfloat16" if _bfloat16_is_faster(settings, card, strategy) else "float32"
-        # A TPU compiles without being asked, and windows give batches of any shape.
-        xla = hardware.device_type(strategy) == "GPU" and card.long_text != "windows"
-    return dataclasses.replace(
-        settings,
-        precision=precision if settings.precision == "auto" else settings.precision,
-        xla=xla if settings.xla is None else settings.xla,
+def resolve(settings: Settings, start: StartingPoint, strategy: tf.distribute.Strategy) -> Settings:
+    """Fills in `precision`, `xla` and `accumulation`, to suit the model, its rows and the devices."""
+    device, has_fixed_shapes = hardware.device_type(strategy), start.card.long_text != "windows"
+    if settings.static_shapes and not has_fixed_shapes:
+        raise UserError("--long_text=windows gives batches of any shape, so it runs neither with --xla nor on a TPU.")
+    rows_a_replica = settings.batch_size // strategy.num_replicas_in_sync
+    return settings.with_defaults(
+        precision=defaults.precision(device, _can_use_bfloat16(settings, strategy), start.card.encoder.hidden_size),
+        xla=defaults.xla(device, has_fixed_shapes),
+        accumulation=defaults.accumulation(lengths.longest(start.row_lengths), rows_a_replica),
     )
 
 
@@ -54,16 +45,10 @@ def as_study() -> Iterator[None]:
         _is_in_study.reset(token)
 
 
-def _bfloat16_is_faster(settings: TrainingSettings, card: ModelCard, strategy: tf.distribute.Strategy) -> bool:
+def _can_use_bfloat16(settings: TrainingSettings, strategy: tf.distribute.Strategy) -> bool:
     if hardware.device_type(strategy) != "CPU":
         return hardware.has_bfloat16(strategy)
     if settings.xla or _is_in_study.get():  # the gain comes from oneDNN's kernels, and XLA has its own
         return False
     is_alone = strategy is tf.distribute.get_strategy()  # other workers may have other CPUs
-    is_wide = card.encoder.hidden_size >= _NARROWEST_FOR_BFLOAT16_ON_A_CPU
-    return is_alone and is_wide and hardware.cpu_has_bfloat16()
-
-
-def as_notes(settings: TrainingSettings) -> dict[str, Any]:
-    """What a run's folder must note for `settle` to make the same choices when the run resumes."""
-    return {"precision": settings.precision, "xla": bool(settings.xla)}
+    return is_alone and hardware.cpu_has_bfloat16()

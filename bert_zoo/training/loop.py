@@ -66,7 +66,7 @@ class Loop:
         model: A `HeadedModel` that has been compiled with `BertAdam`.
         strategy: The strategy under which it was built.
         settings: How often to log and save, and how to run a step.
-        folder: The output folder.
+        folder: The output folder. With None nothing is saved or logged, and so the run cannot resume.
         select: As in `TrainingPlan`. It is needed here because checkpoints hold the best weights so far.
         store: The format of the checkpoints.
 
@@ -80,7 +80,7 @@ class Loop:
         model: keras.Model,
         strategy: tf.distribute.Strategy,
         settings: TrainingSettings,
-        folder: Path,
+        folder: Path | None,
         select: Selection | None = None,
         store: type[checkpoints.Store] = checkpoints.Checkpoints,
     ) -> None:
@@ -94,11 +94,11 @@ class Loop:
         self._best = Best(model, select) if select else None
         with strategy.scope():
             model.optimizer.build(model.trainable_variables)
-        self._store = store(folder, model, self._best.state() if self._best else {})
+        self._store = store(folder, model, self._best.state() if self._best else {}) if folder else None
 
     def restore(self, resuming: bool = True) -> None:
         """Loads the newest checkpoint if the run is `resuming`, and checks that all workers are at the same step."""
-        if resuming:
+        if resuming and self._store:
             self.seconds = self._store.restore()
             self.step = int(self.model.optimizer.iterations.numpy())
         workers_steps = self.cluster.gather(self.step)
@@ -143,18 +143,23 @@ class Loop:
         if self.step:
             log.info("Resuming %s after step %d.", self.folder, self.step)
             hardware.report_inexact_resume(self.strategy)
-        hardware.report(self.strategy, self.model.compute_dtype, self.settings.static_shapes)
-        if self.cluster.is_chief:
-            self._store.take_over()
+        if self.folder:
+            hardware.report(self.strategy, self.model.compute_dtype, self.settings.static_shapes)
+        store = self._store if self.cluster.is_chief else None
+        if store:
+            store.take_over()
         take_steps = self.trace(plan)
         tokens = 0.0
         seconds_before = self.seconds
         is_finished = False
-        metrics = MetricsLog(self.folder if self.cluster.is_chief else None, self.step, self._store.check_owner)
+        deferring: contextlib.AbstractContextManager[list[int]] = contextlib.nullcontext([])
+        if self.folder:  # with nothing to save, Ctrl-C need not wait
+            deferring = signals.deferred()
+        metrics = MetricsLog(self.folder, self.step, store.check_owner) if store else MetricsLog(None, self.step)
         with (
             contextlib.closing(metrics),
             console.progress(plan.title, plan.steps, self.step, plan.work) as show_progress,
-            signals.deferred() as received_signals,
+            deferring as received_signals,
         ):
             while not is_finished:
                 started = time.perf_counter()
@@ -162,7 +167,7 @@ class Loop:
                     logs = take_steps(self._steps_in_next_call(plan), bool(received_signals))
                 self.seconds += time.perf_counter() - started
                 self.step += round(logs.pop("steps"))
-                self._check_finite(logs)
+                self._check_finite(logs, plan)
 
                 tokens += logs.pop("tokens")
                 must_leave = logs.pop("leaving") > 0
@@ -175,9 +180,9 @@ class Loop:
                 if received_signals and not self.cluster.has_several_workers:
                     must_leave = True
                 must_save = is_finished or must_leave or self.step % self.settings.checkpoint_steps == 0
-                if must_save and self.cluster.is_chief:
+                if must_save and store:
                     metrics.flush()
-                    self._store.save(self.step, self.seconds)
+                    store.save(self.step, self.seconds)
                 if must_leave:
                     self.cluster.wait_for_all()
                     log.info("Asked to stop: step %d is saved, and the same command goes on from it.", self.step)
@@ -226,10 +231,10 @@ class Loop:
                     ) from None
                 raise
 
-    def _check_finite(self, logs: dict[str, float]) -> None:
+    def _check_finite(self, logs: dict[str, float], plan: TrainingPlan) -> None:
         if not all(math.isfinite(value) for value in logs.values()):
             raise Diverged(
-                f"{self.folder}: the loss or its gradient is not finite at step {self.step}. Earlier "
+                f"{self.folder or plan.title}: the loss or its gradient is not finite at step {self.step}. Earlier "
                 "checkpoints are untouched. Try a lower --learning_rate, or --precision=float32."
             )
 
@@ -253,3 +258,10 @@ class Loop:
             logs["learning_rate"] = float(schedule(self.step - 1))
             metrics.write(self.step, logs | {f"eval_{name}": value for name, value in scores.items()})
         return stops_early or is_last_step
+
+
+def train_in_memory(model: keras.Model, title: str, batches: tf.data.Dataset, steps: int) -> None:
+    """Trains a compiled model on one device, with whole batches and no folder. It suits a model that only helps."""
+    plan = TrainingPlan(title=title, steps=steps, batches=lambda *position: batches, length=0)
+    settings = TrainingSettings(output="", accumulation=1, xla=False, steps_per_call=1)
+    Loop(model, tf.distribute.get_strategy(), settings, folder=None).run(plan)

@@ -7,6 +7,7 @@ import gc
 import math
 import platform
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -22,102 +23,78 @@ from bert_zoo.runs import output_folder
 from bert_zoo.settings.commands import TrainingSettings
 from bert_zoo.store import model_folder
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.training import acceleration, checkpoints, loop
+from bert_zoo.tokenization import tokenizer_files
+from bert_zoo.training import checkpoints, loop
 from bert_zoo.training.optimizer import BertAdam, Schedule
-
-# With the data and the starting point, these decide a run's result.
-_DECISIVE = ("seed", "batch_size", "learning_rate", "warmup_steps", "shuffle", "precision")
 
 
 def claim(
-    settings: TrainingSettings, command: str, identity: Mapping[str, Any], *inputs: object
+    settings: TrainingSettings, command: str, fingerprints: Mapping[str, Any], *inputs: object
 ) -> output_folder.Output:
-    """Checks that a training command may write to `settings.output`, and finds out whether it resumes a run there.
-
-    Args:
-        settings: The command's settings. Those that all training commands share are added to `identity`.
-        command: The command's name.
-        identity: Whatever else must be the same for a run to resume.
-        inputs: Every file and folder that the command reads. The files of `--config` and `--encoder` are added.
-    """
-    decisive = {name: getattr(settings, name) for name in _DECISIVE if hasattr(settings, name)}
+    """As `output_folder.claim`. The files of `--config` and `--encoder` are added to the `inputs`."""
     for name in (settings.config, getattr(settings, "encoder", None)):
         if name and locate(name).is_file():  # and so not the name of a shipped recipe or encoder
             inputs = (*inputs, name)
-    return output_folder.claim(settings.output, command, decisive | dict(identity), settings.overwrite, inputs)
-
-
-def check_shapes(settings: TrainingSettings, card: ModelCard) -> None:
-    """Refuses a model that cannot be trained at the fixed shapes which these settings need."""
-    if settings.static_shapes and card.long_text == "windows":
-        raise UserError("--long_text=windows gives batches of any shape, so it runs neither with --xla nor on a TPU.")
+    return output_folder.claim(settings, command, fingerprints, inputs)
 
 
 @dataclasses.dataclass(frozen=True)
 class Training:
-    """A run that has been checked and built, but has written nothing. `fit` carries it out.
+    """A run that has been checked and built, which needs no folder. `fit` carries it out.
 
     Attributes:
         model: The model, with its starting weights.
         card: What the model folder will say about it.
-        settings: The command's settings.
-        output: The folder, from `claim`.
+        settings: The command's settings, with every default filled in.
         strategy: The strategy under which the model was built.
         plan: The batches, the number of steps and the evaluation.
-        warmup: The number of warm-up steps. None means a tenth of the steps that the run was first given.
+        warmup_steps: The steps over which the learning rate rises.
         optimizer: Makes the optimizer from the schedule.
         calibrate: Is called on the chief once the model has the weights that are kept. It gives the card to store.
-        report: Is called after that.
-        report_files: The names of the files that `report` writes in the output folder.
+        report: Is called after that, with the output folder.
+        report_files: The names of the files that `report` writes there.
+        fingerprints: As for `claim`.
+        inputs: As for `claim`.
     """
 
     model: keras.Model
     card: ModelCard
     settings: TrainingSettings
-    output: output_folder.Output
     strategy: tf.distribute.Strategy
     plan: loop.TrainingPlan
-    warmup: int | None
+    warmup_steps: int
     optimizer: Callable[[Schedule], BertAdam] = BertAdam
     calibrate: Callable[[], ModelCard] | None = None
-    report: Callable[[], None] = lambda: None
+    report: Callable[[Path], None] = lambda folder: None
     report_files: Sequence[str] = ()
+    fingerprints: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    inputs: Sequence[object] = ()
 
-    @property
-    def warmup_steps(self) -> int:
-        if self.warmup is not None:
-            return self.warmup
-        if self.output.notes.get("steps"):  # a run that is extended keeps its warm-up
-            return self.output.notes["warmup_steps"]
-        return self.plan.steps // 10
+    def claim(self, command: str) -> output_folder.Output:
+        return claim(self.settings, command, self.fingerprints, *self.inputs)
 
-    @property
-    def loop_settings(self) -> TrainingSettings:
-        """The settings, with one micro-batch a step unless a flag or the rows' length has asked for more."""
-        return dataclasses.replace(self.settings, accumulation=self.settings.accumulation or 1)
-
-    def new_loop(self) -> loop.Loop:
+    def new_loop(self, folder: Path | None = None) -> loop.Loop:
         """Compiles the model with a new optimizer, and returns a loop at step 0."""
         schedule = Schedule(self.settings.learning_rate, self.warmup_steps, self.plan.steps)
         with self.strategy.scope():
             self.model.compile(self.optimizer(schedule))
-        return loop.Loop(self.model, self.strategy, self.loop_settings, self.output.path, self.plan.select)
+        return loop.Loop(self.model, self.strategy, self.settings, folder, self.plan.select)
 
 
-def fit(training: Training) -> None:
+def fit(training: Training, output: output_folder.Output) -> None:
     """Takes the steps that the run in the output folder still lacks, and writes the model there."""
-    output, plan = training.output, training.plan
-    runner = training.new_loop()
+    plan = training.plan
+    runner = training.new_loop(output.path)
     cluster = runner.cluster
-    _check_workers_agree(cluster, training)
+    _check_workers_agree(cluster, [output.identity, plan.steps])
     with output.held() if cluster.is_chief else contextlib.nullcontext():
         runner.restore(output.resuming)
-        if output.resuming and not _has_work_left(runner, plan):
+        if output.resuming and not _has_work_left(runner, plan, output.path):
             return
-        _describe(training, runner.step)
-        cluster.on_chief(lambda: _start_folder(training))
+        _describe(training, runner.step, output.notes.get("steps"))
+        cluster.on_chief(lambda: _start_folder(training, output))
         runner.run(plan)
-        cluster.on_chief(lambda: _write_model(training))
+        cluster.on_chief(lambda: _write_model(training, output.path))
 
 
 def free_memory() -> None:
@@ -131,15 +108,15 @@ def free_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _check_workers_agree(cluster: Cluster, training: Training) -> None:
-    digest = files.digest_json([training.output.record, training.plan.steps])
+def _check_workers_agree(cluster: Cluster, identity: object) -> None:
+    digest = files.digest_json(identity)
     if len(set(cluster.gather(int(digest[:12], 16)))) > 1:
         raise UserError("The workers differ in their settings or their data. Give all the same command and files.")
 
 
-def _has_work_left(runner: loop.Loop, plan: loop.TrainingPlan) -> bool:
+def _has_work_left(runner: loop.Loop, plan: loop.TrainingPlan, folder: Path) -> bool:
     """Looks at a run that has been restored, and refuses one that cannot be brought to `plan.steps`."""
-    card_file = runner.folder / model_folder.CARD
+    card_file = folder / model_folder.CARD
     finished_steps = None  # the total that the run had when it last wrote its model
     if card_file.is_file():
         finished_steps = files.read_json(card_file).get("settings", {}).get("steps")
@@ -149,27 +126,26 @@ def _has_work_left(runner: loop.Loop, plan: loop.TrainingPlan) -> bool:
 
     reason = runner.reason_to_stop()
     if finished_steps and reason:
-        log.info("%s stopped at step %d, as %s; nothing is left to do.", runner.folder, runner.step, reason)
+        log.info("%s stopped at step %d, as %s; nothing is left to do.", folder, runner.step, reason)
         return False
     if finished_steps == steps_done == plan.steps:
-        log.info("%s has already been trained for %d steps; nothing is left to do.", runner.folder, steps_done)
+        log.info("%s has already been trained for %d steps; nothing is left to do.", folder, steps_done)
         return False
     if steps_done > plan.steps:
         raise UserError(
-            f"{runner.folder}: it has been trained for {steps_done} steps, more than the {plan.steps} asked for. "
+            f"{folder}: it has been trained for {steps_done} steps, more than the {plan.steps} asked for. "
             "Choose another --output, or pass --overwrite."
         )
     if steps_done and not runner.step:
         raise UserError(
-            f"{runner.folder}: its last checkpoint is gone, so it cannot be extended. "
+            f"{folder}: its last checkpoint is gone, so it cannot be extended. "
             "Pass it as --model, with another --output."
         )
     return True
 
 
-def _describe(training: Training, steps_done: int) -> None:
+def _describe(training: Training, steps_done: int, earlier_steps: int | None) -> None:
     steps = training.plan.steps
-    earlier_steps = training.output.notes.get("steps")
     if earlier_steps not in (None, steps) and steps_done < steps:
         rate = float(training.model.optimizer.learning_rate)
         log.info("The total changes from %d steps to %d, so the learning rate is now %.3g.", earlier_steps, steps, rate)
@@ -182,23 +158,17 @@ def _describe(training: Training, steps_done: int) -> None:
     log.info("Training %s: %s parameters, %d steps.", training.card.encoder.variant, f"{parameters:,}", steps)
 
 
-def _start_folder(training: Training) -> None:
-    output, steps = training.output, training.plan.steps
-    output.start(
-        [*model_folder.file_names(training.card), *loop.FILE_NAMES, *training.report_files],
-        steps=steps,
-        first_steps=output.notes.get("first_steps") or steps,
-        warmup_steps=training.warmup_steps,
-        **acceleration.as_notes(training.settings),
-    )
+def _start_folder(training: Training, output: output_folder.Output) -> None:
+    names = [*model_folder.file_names(training.card), *loop.FILE_NAMES, *training.report_files]
+    output.start(names, steps=training.plan.steps)
+    tokenizer_files.write(training.card.tokenizer, output.path)  # one that was learned is not learned again
 
 
-def _write_model(training: Training) -> None:
+def _write_model(training: Training, folder: Path) -> None:
     card = training.calibrate() if training.calibrate else training.card
-    training.report()
+    training.report(folder)
     training.model.finish()
-    settings = dataclasses.asdict(training.loop_settings)
-    settings |= {"steps": training.plan.steps, "warmup_steps": training.warmup_steps}
-    model_folder.write(training.output.path, dataclasses.replace(card, settings=settings), training.model)
-    files.remove(training.output.path / checkpoints.OWNER)
+    settings = training.settings.as_json() | {"steps": training.plan.steps, "warmup_steps": training.warmup_steps}
+    model_folder.write(folder, dataclasses.replace(card, settings=settings), training.model)
+    files.remove(folder / checkpoints.OWNER)
     log.info("Wrote the model to %s.", training.settings.output)

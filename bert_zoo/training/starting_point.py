@@ -1,11 +1,13 @@
 """What a training run starts from: an architecture, a tokenizer and perhaps weights."""
 
 import dataclasses
+import functools
 import gc
 from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from bert_zoo.console import log
@@ -15,14 +17,15 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
 from bert_zoo.layers.base import named_weights
 from bert_zoo.models.base import HeadedModel
-from bert_zoo.runs import output_folder
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.commands import StartSettings, TrainingSettings
+from bert_zoo.settings.resumable import Default
 from bert_zoo.store import change_classes, loading, resize_vocabulary
 from bert_zoo.store.stored_model import ModelCard, StoredModel
 from bert_zoo.tokenization import tokenizer_files
 from bert_zoo.tokenization.tokenizer import Tokenizer
 from bert_zoo.tokenization.wordpiece import WordPiece
+from bert_zoo.training import lengths
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,13 +35,23 @@ class StartingPoint:
     Attributes:
         card: The model that is to be trained.
         stored: The model whose weights it starts from, or None if it starts from scratch.
+        row_lengths: How many tokens the model reads of some of its rows, [rows], if the defaults follow that.
     """
 
     card: ModelCard
     stored: StoredModel | None
+    row_lengths: np.ndarray = dataclasses.field(default_factory=lambda: lengths.UNMEASURED)
 
-    def identity(self) -> dict[str, Any]:
-        """What must be the same about the starting point for a run to resume."""
+    def with_card(self, **changes: Any) -> "StartingPoint":
+        return dataclasses.replace(self, card=dataclasses.replace(self.card, **changes))
+
+    def with_length(self, max_length: int | None, row_lengths: np.ndarray) -> "StartingPoint":
+        """The start of a model that reads `max_length` tokens of rows that have `row_lengths` [rows]."""
+        return dataclasses.replace(self.with_card(max_length=max_length), row_lengths=row_lengths.clip(0, max_length))
+
+    @functools.cached_property
+    def fingerprints(self) -> dict[str, Any]:
+        """What must be the same about the starting point for a run to resume. It takes a pass over the weights."""
         return {
             "encoder": self.card.encoder.to_dict(),
             "vocabulary_sha256": self.card.tokenizer.fingerprint,
@@ -123,7 +136,8 @@ def open_start(
         from_data: Gives the tokenizer when neither `--model` nor `--vocab` does.
         offered: The tokenizer that the data was made with. It may extend the model's vocabulary.
     """
-    for_training = not _must_keep_case(settings, offered)
+    # A foreign checkpoint whose vocabulary has no capitals is lower-cased for training, unless the data keeps case.
+    for_training = offered is None or offered.lower_case
     vocabulary = loading.open_tokenizer(settings.vocab, settings.lower_case, for_training) if settings.vocab else None
     if settings.model:
         stored = loading.open_model(settings.model, settings.lower_case, for_training)
@@ -131,21 +145,10 @@ def open_start(
     return _from_scratch(settings, vocabulary, from_data)
 
 
-def recorded_casing(output: str, command: str) -> bool | None:
-    """Whether the run of `command` in a folder lower-cases. None if there is none, or its tokenizer does not say."""
-    identity = output_folder.earlier_identity(output, command) or {}
-    return identity.get("tokenizer", {}).get("lower_case")
-
-
-def _must_keep_case(settings: StartSettings, offered: Tokenizer | None) -> bool:
-    """Whether the run that is resumed keeps case, or the data does.
-
-    Otherwise a foreign checkpoint whose vocabulary has no capitals is lower-cased for training.
-    """
-    if offered is not None:
-        return not offered.settings().get("lower_case")
-    recorded = [recorded_casing(settings.output, command) for command in ("pretrain", "finetune")]
-    return not settings.overwrite and False in recorded
+def with_casing(settings: Any, source: str) -> Any:
+    """Fills in a study's `lower_case`, as a run from the model or the vocabulary `source` would."""
+    tokenizer = loading.open_tokenizer(source, settings.lower_case, for_training=True)
+    return settings.with_defaults(lower_case=Default(tokenizer.lower_case))
 
 
 def _from_model(

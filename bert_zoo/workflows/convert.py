@@ -29,7 +29,7 @@ _SAMPLE_TEXTS = ("It was not a bad film, but I would not see it again.", "Prices
 
 def run(settings: ConvertSettings) -> Path:
     """Writes the model in the format `settings.to`, and returns the folder."""
-    output = output_folder.claim(settings.output, "convert", None, settings.overwrite, [settings.model])
+    output = output_folder.claim_afresh(settings.output, "convert", settings.overwrite, [settings.model])
     stored = loading.open_model(settings.model, settings.lower_case, with_pipeline=settings.heads)
     stored = _with_metrics(_with_heads_as_asked(stored, settings))
     if settings.heads and stored.unread_head:

@@ -13,18 +13,13 @@ from bert_zoo.corpus import beam, reading, records, sharding, worker_pool
 from bert_zoo.corpus.reading import CorpusFile
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, ledger, scratch
-from bert_zoo.runs import output_folder
+from bert_zoo.runs import output_folder, record
 from bert_zoo.settings.commands import DataSettings
+from bert_zoo.settings.resumable import Default
 from bert_zoo.store import loading
 from bert_zoo.tokenization import tokenizer_files
 from bert_zoo.tokenization.tokenizer import Tokenizer
-from bert_zoo.training import starting_point
 
-# The settings that decide the shards. The manifest stores them.
-_DECISIVE = (
-    *("max_length", "dupe_factor", "short_seq_prob", "eval_fraction", "seed", "encoding"),
-    *("next_sentence", "whole_word_masking"),
-)
 _MOST_UNKNOWN = 0.05  # of the tokens, without a warning
 _FEWEST_STORED = 0.7
 
@@ -46,44 +41,36 @@ class Totals(NamedTuple):
 def run(settings: DataSettings) -> Path:
     if (settings.runner and settings.workers) or (settings.beam_options and not settings.runner):
         raise UserError("--beam_options goes with --runner, and --workers without.")
-    is_line_by_line = _was_begun_line_by_line(settings)
-    if is_line_by_line:
-        paths = reading.corpus_files(settings.input, sub_folders=False)
-    else:
-        paths = reading.corpus_files(settings.input, settings.output, settings.vocab)
+    settings = record.resume(settings, "data")
+    paths = reading.corpus_files(settings.input, settings.output, settings.vocab)
     pipeline = beam.empty_pipeline(settings) if settings.runner else None
-    tokenizer = _open_tokenizer(settings)
-    options = reading.Options(settings.encoding, settings.text_column, is_line_by_line, settings.sheet)
+    tokenizer = loading.open_tokenizer(settings.vocab, settings.lower_case, for_training=True)
+    settings = settings.with_defaults(lower_case=Default(tokenizer.lower_case))
+    options = reading.Options(settings.encoding, settings.text_column, settings.sheet)
     corpus = reading.open_files(paths, options)
     # This first pass finds an unreadable line before any work is done. Beam's corpus may be too large for one.
     document_count = 0 if pipeline else _count_documents(corpus)
     _check_not_empty(corpus, tokenizer, settings.input)
 
     manifest: dict[str, Any] = {
-        "format_version": records.format_version(tokenizer),
-        "settings": {name: getattr(settings, name) for name in _DECISIVE},
+        "format_version": records.FORMAT_VERSION,
+        "settings": settings.as_json("decisive"),
         "tokenizer": tokenizer_files.describe(tokenizer),
     }
-    identity = manifest["settings"] | {
+    fingerprints = {
         "tokenizer": manifest["tokenizer"],
         "text_sha256": files.digest(paths),
-        "reading": {"text_column": settings.text_column, "split_sentences": settings.split_sentences},
+        "formats": sorted({file.format for file in corpus}),
     }
-    if settings.sheet is not None:
-        identity["sheet"] = settings.sheet
-    output = output_folder.claim(settings.output, "data", identity, settings.overwrite, [settings.vocab, *paths])
+    output = output_folder.claim(settings, "data", fingerprints, [settings.vocab, *paths])
     with output.held():
-        if output.resuming and _is_finished(output.path, settings):
+        if output.resuming and _is_finished(output.path):
             log.info("%s already holds this data; nothing is left to do.", settings.output)
             return output.path
         output.start([records.MANIFEST, *tokenizer.files(), *sharding.FILE_NAMES])
         tokenizer_files.write(tokenizer, output.path)
 
-        worker_settings = dataclasses.replace(
-            settings,
-            output=str(output.path.absolute()),
-            split_sentences=False if is_line_by_line else settings.split_sentences,
-        )
+        worker_settings = dataclasses.replace(settings, output=str(output.path.absolute()))
         writer = sharding.ShardWriter(worker_settings, json.dumps(manifest["tokenizer"]))
         groups = sharding.file_groups(corpus)
         with files.written_by_others(output.path, *sharding.FILE_NAMES):
@@ -98,27 +85,6 @@ def run(settings: DataSettings) -> Path:
     return output.path
 
 
-def _was_begun_line_by_line(settings: DataSettings) -> bool:
-    """Whether this resumes a folder of a release that read every file as plain text, with a sentence on each line.
-
-    Such a folder is finished in the same way, or its new shards would not fit its old ones.
-    """
-    earlier = None if settings.overwrite else output_folder.earlier_identity(settings.output, "data")
-    if earlier is None or "reading" in earlier:
-        return False
-    begun = f"{settings.output} was begun by an earlier release, which took each line of text for a sentence."
-    if settings.text_column is not None or settings.split_sentences:
-        raise UserError(f"{begun} Choose another --output, or pass --overwrite.")
-    log.info("%s If the corpus has tables or paragraphs, pass --overwrite.", begun)
-    return True
-
-
-def _open_tokenizer(settings: DataSettings) -> Tokenizer:
-    """The tokenizer that `pretrain` would get from `--vocab`. Data that was begun with its case kept stays so."""
-    must_keep_case = not settings.overwrite and starting_point.recorded_casing(settings.output, "data") is False
-    return loading.open_tokenizer(settings.vocab, settings.lower_case, for_training=not must_keep_case)
-
-
 def _count_documents(corpus: Sequence[CorpusFile]) -> int:
     return sum(1 for _ in reading.documents(corpus, split_sentences=False, limit=sharding.longest_document()))
 
@@ -130,13 +96,11 @@ def _check_not_empty(corpus: Sequence[CorpusFile], tokenizer: Tokenizer, source:
     raise UserError(f"{source}: the corpus is empty.")
 
 
-def _is_finished(folder: Path, settings: DataSettings) -> bool:
+def _is_finished(folder: Path) -> bool:
     """Whether the folder has its manifest, and every shard in that is undamaged."""
     if not (folder / records.MANIFEST).is_file():
         return False
     with files.versioned_json(folder / records.MANIFEST, records.FORMAT_VERSION) as manifest:
-        if manifest["format_version"] == 1 and (settings.whole_word_masking or not settings.next_sentence):
-            raise UserError(f"{settings.output}: it holds plain pairs. Choose another --output, or pass --overwrite.")
         return sharding.all_whole(folder, manifest["shards"])
 
 
@@ -163,7 +127,7 @@ def _add_up_receipts(folder: Path) -> Totals:
     for path in _receipts(folder):
         receipt = files.read_json(path)
         counts.update(receipt["counts"])
-        coverage.update(receipt.get("coverage", {}))  # an earlier release's receipts have none
+        coverage.update(receipt.get("coverage", {}))
         for split in shards:
             shards[split] += receipt["shards"][split]
     if not shards["train"]:

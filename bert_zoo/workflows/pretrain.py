@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -17,7 +16,10 @@ from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError
 from bert_zoo.model import Model
 from bert_zoo.models.pretrainer import Pretrainer
+from bert_zoo.runs import record
+from bert_zoo.settings import defaults
 from bert_zoo.settings.commands import PretrainSettings, TrainingSettings
+from bert_zoo.settings.resumable import Default
 from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.tokenization import tokenizer_files
 from bert_zoo.training import acceleration, loop, pretraining_scores
@@ -26,48 +28,43 @@ from bert_zoo.training.muon import Muon
 from bert_zoo.training.optimizer import BertAdam
 from bert_zoo.training.starting_point import StartingPoint, open_start
 
-_MASK_RATE = 0.15
-_ADAM_RATE = 1e-4
-_MUON_RATE_AT_WIDTH_1 = 0.064
 _OPTIMIZERS = {"adam": BertAdam, "muon": Muon}
-# A run that recorded none of these settings was trained at their defaults, which are Google's.
-_RECIPE = ("training_mask_rate", "dropout", "optimizer", "adam_beta1", "adam_beta2")
 
 
 def run(settings: PretrainSettings) -> Model:
-    training_run.fit(prepare(settings, strategies.create(settings)))
+    train_stage(settings, strategies.create(settings))
     training_run.free_memory()
     return Model(settings.output)
 
 
-def prepare(settings: PretrainSettings, strategy: tf.distribute.Strategy) -> training_run.Training:
-    """Checks the settings and the records, and builds the model. Nothing is written."""
+def train_stage(settings: PretrainSettings, strategy: tf.distribute.Strategy) -> None:
+    """Trains or resumes the run in `settings.output`."""
+    training = build(record.resume(settings, "pretrain"), strategy)
+    training_run.fit(training, training.claim("pretrain"))
+
+
+def build(settings: PretrainSettings, strategy: tf.distribute.Strategy) -> training_run.Training:
+    """Checks the records, fills in the defaults, and builds the model."""
     check_batch(settings, strategy)
     sources = _sources(settings)
     start = _open_start(settings, sources[0])
     corpora = [_open_records(source, start, settings) for source in sources]
     _check_records(corpora, sources, settings)
-    settings = _with_learning_rate(settings, start.card.encoder.hidden_size)
     records = corpora[0]  # all are of one form
     eval_records, eval_blocks = _evaluation_records(corpora, start, settings)
-
-    eval_mask_rate = settings.masked_lm_prob or _MASK_RATE
-    mask_rate = settings.masked_lm_prob or settings.training_mask_rate or _MASK_RATE
-    next_sentence = records.pairs and settings.next_sentence is not False
+    settings = acceleration.resolve(settings, start, strategy).with_defaults(
+        learning_rate=defaults.pretraining_rate(settings.optimizer, start.card.encoder.hidden_size),
+        warmup_steps=defaults.warmup_steps(settings.steps),
+        masked_lm_prob=Default(defaults.MASK_RATE),
+        next_sentence=Default(records.pairs),
+        lower_case=Default(start.card.tokenizer.lower_case),
+    )
+    mask_rate = eval_mask_rate = float(settings.masked_lm_prob or 0)
+    if settings.training_mask_rate and settings.was_chosen("masked_lm_prob"):
+        mask_rate = settings.training_mask_rate
+    next_sentence = bool(settings.next_sentence)
     if next_sentence and not eval_records.pairs:
         raise UserError(f"{settings.eval_data}: it has no sentence pairs, but {settings.data} has.")
-    identity = start.identity() | {
-        "data_sha256": ",".join(corpus.fingerprint for corpus in corpora),
-        "masked_lm_prob": eval_mask_rate,
-        "weights": settings.weights,
-        "next_sentence": next_sentence,
-        **{name: getattr(settings, name) for name in _RECIPE},
-    }
-    shards = {block.path for corpus in (*corpora, eval_records) for block in corpus.train}
-    inputs = (settings.model, settings.vocab, settings.eval_data, *sources, *shards)
-    output = training_run.claim(settings, "pretrain", identity, *inputs)
-    output.check_unrecorded(identity, assumed={name: getattr(PretrainSettings, name) for name in _RECIPE})
-    settings = acceleration.settle(settings, start.card, strategy, output.notes)
 
     model = start.build(lambda backbone: Pretrainer(backbone, next_sentence, settings.dropout), settings, strategy)
     model.backbone.check_length(records.max_length, settings.data)
@@ -86,8 +83,17 @@ def prepare(settings: PretrainSettings, strategy: tf.distribute.Strategy) -> tra
     )
     card = _card(start, records.max_length)
     optimizer = functools.partial(_OPTIMIZERS[settings.optimizer], betas=(settings.adam_beta1, settings.adam_beta2))
+    shards = {block.path for corpus in (*corpora, eval_records) for block in corpus.train}
     return training_run.Training(
-        model, card, settings, output, strategy, training_plan, settings.warmup_steps, optimizer
+        model,
+        card,
+        settings,
+        strategy,
+        training_plan,
+        settings.warmup_steps or 0,
+        optimizer,
+        fingerprints=start.fingerprints | {"data_sha256": ",".join(corpus.fingerprint for corpus in corpora)},
+        inputs=(settings.model, settings.vocab, settings.eval_data, *sources, *shards),
     )
 
 
@@ -111,12 +117,6 @@ def check_batch(settings: TrainingSettings, strategy: tf.distribute.Strategy) ->
             f"The batch of {settings.batch_size} is global, so it must be a multiple of {micro_batches}: "
             "the number of devices, times --accumulation."
         )
-
-
-def _with_learning_rate(settings: PretrainSettings, hidden_size: int) -> PretrainSettings:
-    """Fills in the optimizer's default rate. Muon's step grows with the root of the width, and its rate undoes that."""
-    default = _ADAM_RATE if settings.optimizer == "adam" else _MUON_RATE_AT_WIDTH_1 / math.sqrt(hidden_size)
-    return dataclasses.replace(settings, learning_rate=settings.learning_rate or default)
 
 
 def _sources(settings: PretrainSettings) -> list[str]:
@@ -162,7 +162,7 @@ def _check_records(corpora: Sequence[Records], sources: Sequence[str], settings:
             f"--max_length={settings.max_length}, but {settings.data} was made at length {first.max_length}. "
             "Leave the flag out, or make the data again."
         )
-    if settings.masked_lm_prob is not None and first.predictions is not None:
+    if "masked_lm_prob" in settings.given and first.predictions is not None:
         raise UserError(f"--masked_lm_prob has no effect on {settings.data}, whose records are already masked.")
     if settings.next_sentence and not first.pairs:
         raise UserError(f"--next_sentence needs pairs, but {settings.data} was made with --nonext_sentence.")

@@ -6,13 +6,13 @@ import itertools
 import random
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bert_zoo.console import log
 from bert_zoo.fileio import files
 from bert_zoo.model import Model
 from bert_zoo.runs import output_folder
-from bert_zoo.settings import config_files
+from bert_zoo.settings import config_files, schema
 from bert_zoo.settings.commands import (
     DataSettings,
     FinetuneSettings,
@@ -21,6 +21,8 @@ from bert_zoo.settings.commands import (
     VocabSettings,
 )
 from bert_zoo.workflows import data, finetune, pretrain, vocab
+
+T = TypeVar("T")
 
 _SIZE = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 128}
 _FILE_NAMES = (
@@ -37,7 +39,7 @@ _SENTENCES_IN_A_DOCUMENT = 12
 def run(settings: QuickstartSettings) -> str:
     """Returns a summary to print. The same command goes on from the stages that are finished."""
     sample = config_files.read_yaml(config_files.shipped_path("quickstart.yaml"))
-    output = output_folder.claim(settings.output, "quickstart", {}, settings.overwrite)
+    output = output_folder.claim(settings, "quickstart", {})
     folder = output.path
     with output.held():
         output.start(_FILE_NAMES)
@@ -73,24 +75,19 @@ def _train(folder: Path) -> Model:
 
     log.info("\n[1/5] vocab: learn a vocabulary from the corpus")
     if not (folder / "vocab.txt").exists():
-        vocab.run(VocabSettings(input=corpus, size=500, output=vocabulary))
+        vocab.run(_typed(VocabSettings, input=corpus, size=500, output=vocabulary))
     log.info("\n[2/5] data: cut the corpus into sentence pairs")
-    data.run(DataSettings(input=corpus, vocab=vocabulary, max_length=32, eval_fraction=0.1, output=records))
+    data.run(_typed(DataSettings, input=corpus, vocab=vocabulary, max_length=32, eval_fraction=0.1, output=records))
     log.info("\n[3/5] pretrain: train a small RNN-IN encoder to fill in masked words")
-    pretrain.run(
-        PretrainSettings(data=records, encoder="rnn_in", set=_SIZE, steps=400, learning_rate=5e-4, output=pretrained)
-    )
+    encoder = {"encoder": "rnn_in", "set": _SIZE}
+    pretrain.run(_typed(PretrainSettings, data=records, **encoder, steps=400, learning_rate=5e-4, output=pretrained))
     log.info("\n[4/5] finetune: teach it the topics")
-    return finetune.run(
-        FinetuneSettings(
-            model=pretrained,
-            train=str(folder / "train.csv"),
-            dev=str(folder / "dev.csv"),
-            epochs=8,
-            learning_rate=3e-4,
-            output=str(folder / "classifier"),
-        )
-    )
+    paths = {"model": pretrained, "train": folder / "train.csv", "dev": folder / "dev.csv"}
+    return finetune.run(_typed(FinetuneSettings, **paths, epochs=8, learning_rate=3e-4, output=folder / "classifier"))
+
+
+def _typed(settings: type[T], **flags: Any) -> T:
+    return schema.resolve(settings, flags)
 
 
 def _sample_files(sample: dict[str, Any]) -> dict[str, str]:

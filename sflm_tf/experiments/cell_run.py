@@ -10,8 +10,9 @@ import tensorflow as tf
 from bert_zoo.console import log
 from bert_zoo.fileio import files
 from bert_zoo.inference.loaded_model import LoadedModel
+from bert_zoo.runs import record
 from bert_zoo.training import checkpoints, metrics_log
-from sflm_tf import training
+from sflm_tf import job, training
 from sflm_tf.experiments import results
 from sflm_tf.experiments.plan import Cell, ExperimentPlan
 
@@ -27,7 +28,7 @@ def train_and_score(plan: ExperimentPlan, cell: Cell, folder: Path, strategy: tf
         dev_scores = files.read_json(folder / _DEV_SCORES)["scores"]
     model = None
     for number in range(len(dev_scores), len(points)):
-        settings = plan.run_settings(cell, points[number], str(folder / str(number)))
+        settings = record.resume(plan.run_settings(cell, points[number], str(folder / str(number))), job.COMMAND)
         data = plan.data(cell, settings)
         assert data.dev is not None
         training.train_on(settings, data, strategy)

@@ -11,27 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bert_zoo.errors import UserError
+from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
 from bert_zoo.inputs import labelled, tasks
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.settings import schema
-from sflm_tf import data as run_data
-from sflm_tf import splits
-from sflm_tf.methods import pet
-from sflm_tf.settings import DEFAULT_SHOTS, SELF_TRAINING, ExperimentSettings, RunSettings, TrainSettings
+from sflm_tf import reading, splits
+from sflm_tf.data import Data
+from sflm_tf.methods import registry
+from sflm_tf.settings import DEFAULT_SHOTS, ExperimentSettings, RunSettings, TrainSettings
 
 Point = dict[str, Any]  # one value for each setting of a grid or a sweep
 
 _CANNOT_VARY = ("output", "overwrite", "config", "seed", "strategy", "devices", "set", "prior", "lower_case")
-# Settings that change nothing for a method, so that a grid or sweep over them needs only one run of it.
-_IGNORED_BY_METHOD = {
-    "sflm": (),
-    "pet": SELF_TRAINING,
-    "pet_full": (*SELF_TRAINING, "mu"),
-    "lmbff": (*SELF_TRAINING, "mu"),
-    "ft": (*SELF_TRAINING, "mu", "demonstrations", "draws", "similarity_filter", "uneven_words"),
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +35,14 @@ class Cell:
     method: str
     variant: Point  # its point of the sweep
     seed: int
+
+    @classmethod
+    def of(cls, run: Mapping[str, Any]) -> "Cell":
+        return cls(*(run[field.name] for field in dataclasses.fields(cls)))
+
+    @property
+    def name(self) -> str:
+        return f"{Path(self.task).stem}-{self.method}-{self.seed}-{files.digest_json(dataclasses.asdict(self))[:8]}"
 
 
 class _TaskNames(NamedTuple):
@@ -80,28 +81,27 @@ class ExperimentPlan:
         for cell in self.cells:
             self.rows_to_score(cell)
             for point in self.grid_points(cell):
-                self.data(cell, self.run_settings(cell, point, output=""))
+                self.data(cell, self.run_settings(cell, point))
 
     def grid_points(self, cell: Cell) -> list[Point]:
         """The points to train a cell at. With no grid there is one, which is empty."""
         return _points(self.grid, cell.method)
 
-    def run_settings(self, cell: Cell, point: Point, output: str) -> TrainSettings:
+    def run_settings(self, cell: Cell, point: Point, output: str = "unused") -> TrainSettings:
         """The settings of `sflm train` for one grid point of a cell."""
-        values = {field.name: getattr(self.settings, field.name) for field in dataclasses.fields(RunSettings)}
-        values |= cell.variant | point
-        values |= {"task": cell.task, "method": cell.method, "seed": cell.seed, "output": output, "overwrite": False}
-        return TrainSettings(**values).with_defaults()
+        changes = {"task": cell.task, "method": cell.method, "seed": cell.seed, "output": output}
+        changes |= {"demonstrations": self.settings.demonstrations} | cell.variant | point  # its None means something
+        return schema.derive(TrainSettings, self.settings, changes, without=("config", "overwrite", "data_dir"))
 
-    def data(self, cell: Cell, settings: TrainSettings) -> run_data.Data:
+    def data(self, cell: Cell, settings: TrainSettings) -> Data:
         """The rows that a run of the cell learns from."""
         source, target = _task_names(cell.task)
         if source == target:
-            with_pool = run_data.uses_pool(settings)
-            data = run_data.from_task(self._task(source), self._rows(source, "train"), settings, with_pool)
+            with_pool = registry.of(settings).uses_pool(settings)
+            data = reading.from_task(self._task(source), self._rows(source, "train"), settings, with_pool)
         else:
             data = self._transfer_data(source, target, settings)
-        pet.check_has_classes(settings, data)
+        registry.of(settings).check(settings, data)
         return data
 
     def rows_to_score(self, cell: Cell) -> dict[str, Labelled]:
@@ -126,7 +126,7 @@ class ExperimentPlan:
             names_and_splits.append((target, self._task(target).report))
         return [self._rows(name, split).fingerprint()[:16] for name, split in dict.fromkeys(names_and_splits)]
 
-    def _transfer_data(self, source: str, target: str, settings: TrainSettings) -> run_data.Data:
+    def _transfer_data(self, source: str, target: str, settings: TrainSettings) -> Data:
         """The labelled and dev rows are the source's, without any that the target tests. The pool is the target's."""
         source_task, target_task = self._task(source), self._task(target)
         if source_task.labels != target_task.labels or len(source_task.texts) != len(target_task.texts):
@@ -135,9 +135,9 @@ class ExperimentPlan:
         source_rows = self._rows(source, "train")
         untested = [example for example in source_rows.examples if _wording(example) not in tested]
         source_rows = dataclasses.replace(source_rows, examples=untested)
-        source_data = run_data.from_task(source_task, source_rows, settings, with_pool=False)
-        with_pool = run_data.uses_pool(settings)
-        target_data = run_data.from_task(target_task, self._rows(target, "train"), settings, with_pool)
+        source_data = reading.from_task(source_task, source_rows, settings, with_pool=False)
+        with_pool = registry.of(settings).uses_pool(settings)
+        target_data = reading.from_task(target_task, self._rows(target, "train"), settings, with_pool)
         return dataclasses.replace(source_data, pool=target_data.pool)
 
     def _largest(self, setting: str) -> int:
@@ -210,5 +210,6 @@ def _values_to_try(given: Mapping[str, Any] | None, flag: str) -> dict[str, list
 
 def _points(values_by_setting: Mapping[str, list[Any]], method: str) -> list[Point]:
     """Every combination of the values of those settings that matter to a method."""
-    used = {name: values for name, values in values_by_setting.items() if name not in _IGNORED_BY_METHOD[method]}
+    idle = registry.METHODS[method].idle_flags
+    used = {name: values for name, values in values_by_setting.items() if name not in idle}
     return [dict(zip(used, combination, strict=True)) for combination in itertools.product(*used.values())]

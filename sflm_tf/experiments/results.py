@@ -1,25 +1,22 @@
-"""An experiment's results.json. Several processes may add to one."""
+"""An experiment's results.json. It is made from the file of each finished cell."""
 
 import collections
-import contextlib
 import dataclasses
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
 from bert_zoo.errors import UserError, some
-from bert_zoo.fileio import files, ledger
-from bert_zoo.fileio.paths import is_remote
-from bert_zoo.runs import output_folder
+from bert_zoo.fileio import files
+from bert_zoo.runs import study
 from sflm_tf.experiments.plan import Cell
 
 FORMAT_VERSION = 1
 RESULTS = "results.json"
-_LOCK = f".{RESULTS}.lock"
+_KEYS = ("task", "method", "variant", "seed", "metric", "scores")  # of every run
 
 Results = dict[str, Any]  # the whole file
 Run = Mapping[str, Any]  # one of its `runs`: a cell's fields, and its scores
@@ -41,37 +38,25 @@ def read(folder: Path) -> Results:
         }
 
 
-@contextlib.contextmanager
-def editing(folder: Path) -> Iterator[Results]:
-    """Yields the newest results, and then writes them back. Other processes wait meanwhile."""
-    with lock(folder / _LOCK):
-        results = read(folder)
-        yield results
+def update(folder: Path, settings: Mapping[str, Any], fingerprints: Mapping[str, list[str]]) -> Results:
+    """Takes every finished cell into results.json, again and again if other processes finish some meanwhile."""
+    while True:
+        stored = read(folder)
+        runs = {Cell.of(run).name: run for run in stored["runs"]} | study.read_results(folder, _KEYS)
+        results: Results = stored | {"settings": settings, "data": stored["data"] | fingerprints}
+        results["runs"] = list(runs.values())
         results["summary"] = _summary(results["runs"])
         files.write_json(folder / RESULTS, results, compact=True)
+        if study.read_results(folder, _KEYS).keys() <= runs.keys():
+            return results
 
 
-def lock(path: Path, blocking: bool = True) -> contextlib.AbstractContextManager[Any]:
-    """A lock between processes. A bucket has no locks, so only one process may use a folder there."""
-    if is_remote(path):
-        return contextlib.nullcontext()
-    # The file outlives this process, and others use it meanwhile, so it goes on the ledger for good.
-    ledger.check_replaceable(path)
-    ledger.record("add", "files", path.parent, [path.name])
-    return filelock.FileLock(path, blocking=blocking)
-
-
-def check_can_join(
-    earlier: Results, settings: Mapping[str, Any], fingerprints: Mapping[str, list[str]], folder: Path
-) -> None:
-    """Refuses to add to results that came from other settings, or from other rows of the same task."""
-    changes = output_folder.changes(earlier["settings"], settings)
-    for task, task_fingerprints in fingerprints.items():
-        if task in earlier["data"] and earlier["data"][task] != task_fingerprints:
-            changes.append(f"different rows for {task}")
-    if changes:
+def check_same_rows(earlier: Results, fingerprints: Mapping[str, list[str]], folder: Path) -> None:
+    """Refuses to add to results that came from other rows of the same task."""
+    changed = [task for task, hashes in fingerprints.items() if earlier["data"].get(task, hashes) != hashes]
+    if changed:
         raise UserError(
-            f"{folder}: it holds an experiment with other settings ({some(changes, 4)}). "
+            f"{folder}: it holds an experiment with different rows for {some(changed, 4)}. "
             "Choose another --output, or pass --overwrite."
         )
 

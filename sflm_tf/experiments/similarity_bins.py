@@ -33,7 +33,7 @@ def analyse(plan: ExperimentPlan, finished: Results, embedder: SentenceEmbedder)
             continue
         scored = next(iter(plan.rows_to_score(cell).values())).examples
         mistakes = np.flatnonzero(~results.unpack_correct(lmbff_run["correct"], len(scored)))
-        train = plan.data(cell, plan.run_settings(cell, sflm_run["chosen"], output="")).train
+        train = plan.data(cell, plan.run_settings(cell, sflm_run["chosen"])).train
         if train is None or not len(mistakes):
             continue
         similarity = embed([scored[row] for row in mistakes.tolist()]) @ embed(train.examples).mean(axis=0)

@@ -6,6 +6,7 @@ from bert_zoo.console import log
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError, some
 from bert_zoo.formatting.template import Formatter
+from sflm_tf import defaults
 from sflm_tf.data import Data
 from sflm_tf.linear_head import discriminant, vectors
 from sflm_tf.prompts import choose as prompt_choice
@@ -21,7 +22,7 @@ def equal(data: Data) -> np.ndarray:
 def known(settings: TrainSettings, data: Data) -> np.ndarray | None:
     """The shares that the flags give, in class order. None if they are to be estimated."""
     if not settings.prior:
-        return equal(data) if settings.estimate_prior is False else None
+        return None if settings.estimate_prior else equal(data)
     names = data.class_names
     priors = np.array(prompt_choice.in_class_order(settings.prior, names, "--prior"))
     if priors.min() <= 0:
@@ -33,7 +34,7 @@ def known(settings: TrainSettings, data: Data) -> np.ndarray | None:
 
 def estimated(backbone: Backbone, formatter: Formatter, data: Data) -> np.ndarray:
     """The shares that a linear head finds in a sample of the pool, from the untrained prompt's states."""
-    if not data.labels or len(data.pool) < discriminant.FEWEST_POOL_ROWS:
+    if not data.labels or len(data.pool) < defaults.FEWEST_POOL_ROWS:
         return equal(data)
     priors = discriminant.pool_priors(
         vectors.at_mask(backbone, formatter, data, data.pool_sample(_ROWS_TO_ESTIMATE_ON))

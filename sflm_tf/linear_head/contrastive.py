@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo import console
 from bert_zoo.devices import strategy as strategies
 from bert_zoo.encoders.backbone import Backbone, Batch
 from bert_zoo.formatting import batching
 from bert_zoo.formatting.template import Rows
 from bert_zoo.models.base import HeadedModel, Logs
+from bert_zoo.training import loop
 from bert_zoo.training.optimizer import Schedule
 from sflm_tf.linear_head import discriminant
 from sflm_tf.self_training.model import ADAM
@@ -49,10 +49,7 @@ def tune(backbone: Backbone, rows: Rows, problem: discriminant.Problem, steps: i
     with strategies.precision(settings.precision):
         model = _ContrastiveModel(backbone)
     model.compile(ADAM(Schedule(_LEARNING_RATE, warmup=steps // 10, total=steps)))
-    model.optimizer.build(model.trainable_variables)
-    take_step = tf.function(model.train_step, input_signature=[batches.element_spec], autograph=False)
-    for batch in console.counting("Tuning the encoder", batches, steps):
-        take_step(batch)
+    loop.train_in_memory(model, "Tuning the encoder", batches, steps)
 
 
 def draw_batches(vectors: np.ndarray, classes: np.ndarray, seed: int) -> Iterator[np.ndarray]:

@@ -14,9 +14,7 @@ import scipy.special
 
 from sflm_tf import cross_validation
 from sflm_tf.cross_validation import LeftOut
-
-FEWEST_POOL_ROWS = 50  # a smaller pool says too little about its neighbours and its shares
-FEW_CLASSES = 10
+from sflm_tf.defaults import FEW_CLASSES, FEWEST_POOL_ROWS
 
 _FOLDS = 5
 _ROUNDS = 4

@@ -11,57 +11,73 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo import kinds
-from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.formatting import batching
 from bert_zoo.inference.predictor import BATCH_SIZE
 from bert_zoo.inputs.examples import Example
-from bert_zoo.store import model_folder
-from bert_zoo.training import acceleration
+from bert_zoo.settings.defaults import Models
 from bert_zoo.training import run as training_run
 from bert_zoo.training.starting_point import StartingPoint
-from sflm_tf import job
+from sflm_tf import defaults, job
 from sflm_tf.data import Data, PseudoLabelled
 from sflm_tf.linear_head import class_priors, discriminant, vectors
 from sflm_tf.methods import embedding
+from sflm_tf.methods.prompt import LmBff
 from sflm_tf.prompts import quick_prompt
 from sflm_tf.settings import TrainSettings
-from sflm_tf.start import RunStart, open_start
 
 _MOST_POOL_ROWS = 1000
 _EPOCHS = 2
 
 
-def train(settings: TrainSettings, data: Data, start: RunStart, strategy: tf.distribute.Strategy) -> None:
-    """Trains the prompt's model, or resumes its run, and writes it to `settings.output`."""
-    if not data.pool:
-        raise UserError("--method=combined needs a pool: give --unlabeled, or use --method=lmbff.")
-    assert settings.sentence_model is not None
-    sentence_settings = dataclasses.replace(
-        settings, method="embedding", model=settings.sentence_model, set=None, lower_case=None, overwrite=True
-    )
-    sentence_start = open_start(sentence_settings, data, start.follows_tokens)
-    output = job.claim(settings, data, start, sentence_model_sha256=sentence_start.identity["model_sha256"])
-    if output.resuming and settings.steps is None and (output.path / model_folder.CARD).is_file():
-        log.info("%s has already been trained; nothing is left to do.", settings.output)
-        return
-    known_priors = class_priors.known(settings, data)
-    settings = acceleration.settle(settings, start.start.card, strategy, output.notes)
-    pool = data.pool_sample(_MOST_POOL_ROWS)
+class Combined(LmBff):
+    name = "combined"
+    needs_pool = True
+    can_be_zero_shot = False
+    is_only_a_job = False
+    own_flags = ("sentence_model",)
 
-    encoder, formatter = embedding.build(sentence_start.start, settings)
-    problem = dataclasses.replace(vectors.of_sentences(encoder.backbone, formatter, data, pool), priors=known_priors)
-    del encoder
-    classes = discriminant.joint_pool_classes(problem, _first_prompt_logits(settings, data, start.start, pool))
-    training_run.free_memory()
+    def uses_pool(self, settings: TrainSettings) -> bool:
+        return True
 
-    taught = [PseudoLabelled(row.texts, label) for row, label in zip(pool, classes.tolist(), strict=True)]
-    taught_data = dataclasses.replace(data, pool=(), pseudo_labelled=taught)
-    if settings.steps is None:
-        settings = dataclasses.replace(settings, steps=job.default_steps(settings, taught_data, _EPOCHS))
-    job.Job(settings, taught_data, start, strategy, output).train(
-        calibrate=True, partner=discriminant.fit(problem).left_out
-    )
+    def default_models(self, models: Models) -> dict[str, str]:
+        return {"model": models.prompt, "sentence_model": models.sentences}
+
+    def check(self, settings: TrainSettings, data: Data) -> None:
+        if not data.pool:
+            raise UserError("--method=combined needs a pool: give --unlabeled, or use --method=lmbff.")
+        embedding.Embedding().check(settings, data)
+
+    def _with_steps(self, settings: TrainSettings, data: Data) -> TrainSettings:
+        rows = len(data.classes()) + min(len(data.pool), _MOST_POOL_ROWS)
+        return settings.with_defaults(steps=defaults.steps(rows, settings.batch_size, _EPOCHS))
+
+    def train(
+        self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
+    ) -> None:
+        sentence_start = _open_sentence_encoder(settings, data)
+        output = job.claim(settings, data, start, sentence_model_sha256=sentence_start.fingerprints["model_sha256"])
+        if "steps" not in settings.given and job.is_finished(output):
+            return
+        priors = class_priors.known(settings, data)
+        pool = data.pool_sample(_MOST_POOL_ROWS)
+
+        encoder, formatter = embedding.build(sentence_start, settings)
+        problem = dataclasses.replace(vectors.of_sentences(encoder.backbone, formatter, data, pool), priors=priors)
+        del encoder
+        classes = discriminant.joint_pool_classes(problem, _first_prompt_logits(settings, data, start, pool))
+        training_run.free_memory()
+
+        taught = [PseudoLabelled(row.texts, label) for row, label in zip(pool, classes.tolist(), strict=True)]
+        taught_data = dataclasses.replace(data, pool=(), pseudo_labelled=taught)
+        self.job_class(settings, taught_data, start, strategy).train(output, partner=discriminant.fit(problem).left_out)
+
+
+def _open_sentence_encoder(settings: TrainSettings, data: Data) -> StartingPoint:
+    """It reads as much of a text as the prompt's model does, if it can."""
+    own_settings = dataclasses.replace(settings, model=str(settings.sentence_model), set=None, lower_case=None)
+    _, start = embedding.Embedding().start(own_settings, data)
+    return start.with_card(max_length=min(settings.max_length or 0, start.card.encoder.max_position_embeddings))
 
 
 def _first_prompt_logits(

@@ -8,7 +8,9 @@ interrupted one resumes.
 import contextlib
 import dataclasses
 import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -22,61 +24,95 @@ from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inference.predictor import BATCH_SIZE, Predictor
 from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs.examples import Example
-from bert_zoo.runs import output_folder
+from bert_zoo.runs import output_folder, record
 from bert_zoo.store import model_folder
 from bert_zoo.training import metrics_log
 from bert_zoo.training import run as training_run
+from bert_zoo.training.starting_point import StartingPoint
 from sflm_tf import job
 from sflm_tf.data import Data, PseudoLabelled
-from sflm_tf.settings import TrainSettings
-from sflm_tf.start import RunStart
-
-# For each of PET's methods, the factor by which the pseudo-labelled rows grow from round to round.
-GROWTH = {"pet": 2, "pet_full": 5}
+from sflm_tf.methods.prompt import LmBff
+from sflm_tf.settings import SELF_TRAINING, TrainSettings
 
 _LAST_ROUND = 3
 _ROUNDS_FOLDER = "rounds"
 
 
-def has_rounds(settings: TrainSettings) -> bool:
-    """Whether a run is one of PET's. With no steps, every method is the same untrained prompt."""
-    return settings.method in GROWTH and settings.steps != 0
+class Pet(LmBff):
+    """With no steps, it is the same untrained prompt as every other method."""
+
+    name = "pet"
+    needs_pool = True
+    most_pool_rows = 10_000
+    is_only_a_job = False
+    idle_flags: ClassVar[tuple[str, ...]] = SELF_TRAINING
+    growth: ClassVar[int] = 2  # the factor by which the pseudo-labelled rows grow from round to round
+
+    def uses_pool(self, settings: TrainSettings) -> bool:
+        return settings.steps != 0
+
+    def check(self, settings: TrainSettings, data: Data) -> None:
+        if settings.steps != 0 and not data.labels:
+            raise UserError(f"{settings.task}: {settings.method} needs classes, and this task has scores.")
+
+    def _with_steps(self, settings: TrainSettings, data: Data) -> TrainSettings:
+        return settings  # each round's steps follow its rows
+
+    def train(
+        self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
+    ) -> None:
+        if settings.steps == 0:
+            super().train(settings, data, start, strategy)
+        else:
+            _train_rounds(settings, data, start, strategy, self.growth)
 
 
-def check_has_classes(settings: TrainSettings, data: Data) -> None:
-    """Refuses PET for a regression task, for which pseudo-labels mean nothing."""
-    if has_rounds(settings) and not data.labels:
-        raise UserError(f"{settings.task}: {settings.method} needs classes, and this task has scores.")
+class PetFull(Pet):
+    name = "pet_full"
+    takes_the_rest_as_pool = True
+    idle_flags = (*SELF_TRAINING, "mu")
+    growth = 5
 
 
-def train(settings: TrainSettings, data: Data, start: RunStart, strategy: tf.distribute.Strategy) -> None:
+def _train_rounds(
+    settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy, growth: int
+) -> None:
     """Trains every round, and keeps the best of rounds 1 to 3 on dev. With no dev rows it keeps the last."""
     output = job.claim(settings, data, start, steps=settings.steps)
-    if output.resuming and (output.path / model_folder.CARD).is_file():
-        log.info("%s has already been trained; nothing is left to do.", settings.output)
+    if job.is_finished(output):
         return
 
-    def round_job(number: int, pseudo_labelled: list[PseudoLabelled]) -> job.Job:
+    def build_round(number: int, pseudo_labelled: list[PseudoLabelled]) -> Callable[[], None]:
+        """Returns the function that trains it."""
         log.info("PET round %d of %d: %d pseudo-labelled rows.", number, _LAST_ROUND, len(pseudo_labelled))
-        folder = _round_folder(output.path, number)
-        lmbff = dataclasses.replace(settings, method="lmbff", output=str(folder), overwrite=not output.resuming)
-        return job.Job(lmbff, dataclasses.replace(data, pool=(), pseudo_labelled=pseudo_labelled), start, strategy)
+        rows = dataclasses.replace(data, pool=(), pseudo_labelled=pseudo_labelled)
+        own = dataclasses.replace(
+            settings,
+            method="lmbff",
+            calibrate=False,
+            output=str(_round_folder(output.path, number)),
+            overwrite=not output.resuming,
+            inherited=settings.inherited - {"steps"},
+        )
+        own = LmBff().resolve(record.resume(own, job.COMMAND), rows, start, strategy)
+        round_job = LmBff.job_class(own, rows, start, strategy)
+        return lambda: round_job.train(job.claim(own, rows, start))
 
-    first_job = round_job(0, [])  # this checks the settings, so it comes before anything is written
+    train_first_round = build_round(0, [])  # this checks the settings, so it comes before anything is written
     cluster = Cluster(strategy)
     with output.held() if cluster.is_chief else contextlib.nullcontext():
         round_runs = [f"{_ROUNDS_FOLDER}/{number}/{output_folder.RUN}" for number in range(_LAST_ROUND + 1)]
-        needs = [*model_folder.file_names(first_job.card), metrics_log.METRICS, *round_runs]
+        needs = [*model_folder.file_names(start.card), metrics_log.METRICS, *round_runs]
         cluster.on_chief(lambda: output.start(needs))
-        first_job.train()
-        del first_job
+        train_first_round()
+        del train_first_round
         predictor = _load_round(output.path, 0)
         dev_scores = {}
         for number in range(1, _LAST_ROUND + 1):
-            pseudo_labelled = _label_pool(predictor, data, GROWTH[settings.method], number)
+            pseudo_labelled = _label_pool(predictor, data, growth, number)
             del predictor
             training_run.free_memory()
-            round_job(number, pseudo_labelled).train()
+            build_round(number, pseudo_labelled)()
             predictor = _load_round(output.path, number)
             if data.dev and data.dev_chooses:
                 dev_scores[number] = predictor.evaluator(data.dev, data.metrics)()[data.metrics[0]]

@@ -34,8 +34,10 @@ class _Wording(NamedTuple):
     word_ids: WordIds
 
 
-def choose(settings: TrainSettings, data: Data, start: StartingPoint, max_length: int) -> tuple[Template, cloze.Prompt]:
-    """Settles a run's prompt, and logs it in the form that the flags take.
+def choose(
+    settings: TrainSettings, data: Data, start: StartingPoint, max_length: int
+) -> tuple[str, Template, cloze.Prompt]:
+    """Chooses a run's prompt, and logs it in the form that the flags take.
 
     Args:
         settings: May give the template and the label words.
@@ -44,7 +46,7 @@ def choose(settings: TrainSettings, data: Data, start: StartingPoint, max_length
         max_length: The most tokens in a filled template.
 
     Returns:
-        The template, and the label words with any demonstrations.
+        The template as it is written and as it is parsed, and the label words with any demonstrations.
     """
     check_classes(data)
     tokenizer = start.card.tokenizer
@@ -78,13 +80,11 @@ def choose(settings: TrainSettings, data: Data, start: StartingPoint, max_length
             draws=settings.draws or usual_draws,
             seed=settings.seed,
         )
-    return template, prompt
+    return source, template, prompt
 
 
 def uses_demonstrations(settings: TrainSettings, data: Data) -> bool:
     """Whether each row is followed by an answered example of each class. Left open, it is so for a few classes."""
-    if settings.method in ("ft", "embedding"):
-        return False
     if settings.demonstrations is None:
         return data.train is not None and len(data.labels) <= _MOST_CLASSES_TO_DEMONSTRATE
     if settings.demonstrations and data.train is None:

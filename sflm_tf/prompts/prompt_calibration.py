@@ -1,15 +1,13 @@
 """Estimates a prompt's accuracy and fits its temperature where there are no dev rows, by cross-validation."""
 
-import contextlib
 import dataclasses
-import logging
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bert_zoo import kinds
+from bert_zoo import console, kinds
 from bert_zoo.console import log
 from bert_zoo.formatting import batching
 from bert_zoo.inference.predictor import BATCH_SIZE, Predictor
@@ -22,8 +20,8 @@ from sflm_tf import cross_validation
 from sflm_tf.cross_validation import LeftOut
 from sflm_tf.data import Data
 from sflm_tf.prompts import quick_prompt
+from sflm_tf.prompts.start import with_prompt
 from sflm_tf.settings import TrainSettings
-from sflm_tf.start import with_prompt
 
 _FOLDS = 2  # each trains a model, so they are few
 _REFERENCE_ROWS = 200
@@ -86,25 +84,15 @@ def _fold(settings: TrainSettings, data: Data, start: StartingPoint, left_out: n
     )
     steps = min(quick_prompt.steps_for(data), settings.steps or quick_prompt.steps_for(data))
     log.info("Cross-validating: a prompt learns without %d of the labelled rows.", len(left_out))
-    with _unlogged():
-        start = with_prompt(start, fold_data, settings)
+    chosen: dict[str, Any] = {name: None for name in ("template", "label_words") if settings.was_chosen(name)}
+    with console.muted():  # a fold's template, words and warnings would be taken for those of the model that is kept
+        _, start = with_prompt(dataclasses.replace(settings, **chosen), fold_data, start)
         answer = quick_prompt.train("A fold", settings, fold_data, start, max(1, steps // _FOLDS))
         formatter = kinds.of(start.card).formatter(start.card.max_length or 0)
         logits = answer(batching.encode(formatter, examples, None), BATCH_SIZE)
     del answer
     training_run.free_memory()
     return _Fold(left_out, logits[left_out], logits[learned])
-
-
-@contextlib.contextmanager
-def _unlogged() -> Iterator[None]:
-    """A fold's template, words and warnings would be taken for those of the model that is kept."""
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)
 
 
 def _with_factor(predictor: Predictor, factor: float) -> ModelCard:

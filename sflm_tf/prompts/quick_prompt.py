@@ -5,8 +5,9 @@ import math
 
 import tensorflow as tf
 
-from bert_zoo import console, kinds
+from bert_zoo import kinds
 from bert_zoo.inference.runner import Runner
+from bert_zoo.training import loop
 from bert_zoo.training.optimizer import Schedule
 from bert_zoo.training.starting_point import StartingPoint
 from sflm_tf.data import Data
@@ -48,10 +49,7 @@ def train(title: str, settings: TrainSettings, data: Data, start: StartingPoint,
     model.backbone.check_length(card.max_length, "--max_length")
 
     labelled_only = dataclasses.replace(data, pool=(), pseudo_labelled=())
-    batches = Batches(settings, labelled_only, formatter, model.demonstrations, steps).dataset(0).take(steps)
+    batches = Batches(settings, labelled_only, formatter, model.demonstrations, steps).dataset(0)
     model.compile(ADAM(Schedule(settings.learning_rate, warmup=0, total=steps)))
-    model.optimizer.build(model.trainable_variables)
-    take_step = tf.function(model.train_step, input_signature=[batches.element_spec], autograph=False)
-    for batch in console.counting(title, batches, steps):
-        take_step(batch)
+    loop.train_in_memory(model, title, batches, steps)
     return Runner(lambda rows: model.logits(rows, draws=1))

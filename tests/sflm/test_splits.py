@@ -69,7 +69,7 @@ def test_every_format_gives_the_split_of_its_csv(sample, tmp_path, name):
         sflm_tf.split(input=source, shots=4, output=output)
         (train,), (dev,) = output.glob("train.*"), output.glob("dev.*")
         paths = {"train": str(train), "dev": str(dev), "unlabeled": str(output / "unlabeled.csv")}
-        return train.suffix, data.read(TrainSettings(model="", output="", **paths)).identity()
+        return train.suffix, data.read(TrainSettings(model="", output="", **paths)).fingerprints()
 
     source = user_inputs.in_format(user_inputs.read_rows(sample / "train.csv"), name, tmp_path)
     _, expected = split_as_train_reads_it(sample / "train.csv", tmp_path / "plain")

@@ -174,7 +174,7 @@ def test_it_survives_our_files_and_the_way_back_to_hugging_face(opened, name, tm
     assert tokenizer_files.read(tmp_path, description)(texts).to_list() == expected
     again = hf_tokenizer.read(tmp_path, "")
     assert (tokenizer_files.describe(again), again.files()) == (description, ours.files())
-    assert tokenizer_files.format_version(ours) == (1 if name in ("cased", "accents kept") else 2)
+    assert tokenizer_files.is_plain(ours) == (name in ("cased", "accents kept"))
 
 
 @pytest.mark.slow
@@ -342,7 +342,7 @@ def test_real_tokenizers_give_the_ids_of_transformers(hub, real, transformers, n
     assert peers.differences(texts, ours(texts).to_list(), peer(texts, add_special_tokens=False).input_ids) == []
     assert ours.special == {role: getattr(peer, f"{role}_token_id") for role in ours.special}
 
-    if tokenizer_files.format_version(ours) == 1:  # runs that began on these files must resume
+    if tokenizer_files.is_plain(ours):  # runs that began on these files must resume
         if isinstance(ours, WordPiece):
             plain = WordPiece.read(folder / "vocab.txt", peer.do_lower_case)
         else:

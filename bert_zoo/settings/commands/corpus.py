@@ -6,14 +6,14 @@ from bert_zoo.settings import limits
 from bert_zoo.settings.commands.shared import (
     ENCODING,
     LOWER_CASE_TO_TRAIN,
-    OVERWRITE,
     OVERWRITE_FILE,
     SHEET,
     ColumnName,
     ModelName,
     PathName,
 )
-from bert_zoo.settings.schema import REQUIRED, setting
+from bert_zoo.settings.resumable import Resumable
+from bert_zoo.settings.schema import REQUIRED, free, setting
 
 _CORPUS = (
     "Files, folders or globs, separated by commas. They hold text with a blank line between documents, "
@@ -24,8 +24,8 @@ _TEXT_COLUMN = "For a table or JSON Lines: the text column's name, or its number
 
 @dataclass(frozen=True, kw_only=True)
 class VocabSettings:
-    input: PathName = setting(REQUIRED, _CORPUS)
-    output: PathName = setting(
+    input: PathName = free(REQUIRED, _CORPUS)
+    output: PathName = free(
         REQUIRED, "The vocab.txt file to write. Its casing is recorded beside it, in vocab.txt.casing.json."
     )
     size: int | None = setting(
@@ -40,14 +40,14 @@ class VocabSettings:
     text_column: ColumnName | None = setting(None, _TEXT_COLUMN)
     sheet: ColumnName | None = setting(None, SHEET)
     encoding: str | None = setting(None, ENCODING)
-    overwrite: bool = setting(False, OVERWRITE_FILE)
+    overwrite: bool = free(False, OVERWRITE_FILE)
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSettings:
-    input: PathName = setting(REQUIRED, _CORPUS)
-    vocab: ModelName = setting(REQUIRED, "A vocab.txt, or a model whose tokenizer to use.")
-    output: PathName = setting(REQUIRED, "The folder for the shards. The same command resumes there.")
+class DataSettings(Resumable):
+    input: PathName = free(REQUIRED, _CORPUS)
+    vocab: ModelName = free(REQUIRED, "A vocab.txt, or a model whose tokenizer to use.")
+    output: PathName = free(REQUIRED, "The folder for the shards. The same command resumes there.")
     max_length: int = setting(128, "The most tokens in an example.", least=5, most=limits.MAX_LENGTH)
     lower_case: bool | None = setting(None, LOWER_CASE_TO_TRAIN)
     dupe_factor: int = setting(1, "How many times each document is cut into sentence pairs.", **limits.DUPE_FACTOR)
@@ -62,11 +62,10 @@ class DataSettings:
     split_sentences: bool | None = setting(
         None, "Whether to split each line into sentences. Default: yes, where the lines are paragraphs."
     )
-    workers: int | None = setting(None, "How many processes to use. Default: one for each core.", least=1, most=1024)
-    runner: str | None = setting(None, "Run on Apache Beam with this runner, such as DataflowRunner.")
-    beam_options: str | None = setting(None, "Beam's own flags in one string, like '--project=p --region=r'.")
+    workers: int | None = free(None, "How many processes to use. Default: one for each core.", least=1, most=1024)
+    runner: str | None = free(None, "Run on Apache Beam with this runner, such as DataflowRunner.")
+    beam_options: str | None = free(None, "Beam's own flags in one string, like '--project=p --region=r'.")
     seed: int = setting(12345, "Fixes the pairs, and which documents are held out.", least=0, most=2**64)
     text_column: ColumnName | None = setting(None, _TEXT_COLUMN)
     sheet: ColumnName | None = setting(None, SHEET)
     encoding: str | None = setting(None, ENCODING)
-    overwrite: bool = setting(False, OVERWRITE)

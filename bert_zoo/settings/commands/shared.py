@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from bert_zoo.settings.schema import setting
+from bert_zoo.settings.schema import changeable, free
 
 # Settings hold these as text. The notes say what else the Python functions accept for them.
 PathName = Annotated[str, "path"]
@@ -18,7 +18,6 @@ LABELLED = "CSV, TSV, JSON, Parquet, Arrow, Excel, fastText lines, or a folder f
 UNLABELLED = "A table (CSV, TSV, JSON, Parquet, Arrow, Excel), text with one example a line, or a folder of text files."
 ENCODING = "The encoding of the text files, such as gbk or latin-1. Default: detected."
 SHEET = "The sheet of an Excel workbook, by name or by number from 0. Default: the only one that holds anything."
-OVERWRITE = "Start afresh, and remove the files that an earlier run wrote in --output. All other files stay."
 OVERWRITE_FILE = "Replace the file at --output."
 PRECISION = "The type of number to compute in. auto is float32."
 LONG_TEXT = "What is read of a text that is longer than --max_length. windows reads all of it, in up to 32 windows."
@@ -33,19 +32,21 @@ LOWER_CASE_TO_TRAIN = (
 class FileSettings:
     """How to read a user's table."""
 
-    text_column: ColumnName | None = setting(None, "The text column's name, or its number from 0. Default: detected.")
-    pair_column: ColumnName | None = setting(None, "The column of the second text, for pairs. Default: detected.")
-    label_column: ColumnName | None = setting(None, "The column of the labels. Default: detected.")
-    header: bool | None = setting(None, "Whether the first row names the columns. Default: detected.")
-    delimiter: str | None = setting(
+    text_column: ColumnName | None = changeable(
+        None, "The text column's name, or its number from 0. Default: detected."
+    )
+    pair_column: ColumnName | None = changeable(None, "The column of the second text, for pairs. Default: detected.")
+    label_column: ColumnName | None = changeable(None, "The column of the labels. Default: detected.")
+    header: bool | None = changeable(None, "Whether the first row names the columns. Default: detected.")
+    delimiter: str | None = changeable(
         None, "The character between columns, 'tab', or 'none' to read whole lines. Default: detected."
     )
-    encoding: str | None = setting(None, ENCODING)
-    sheet: ColumnName | None = setting(None, SHEET)
-    offsets: Literal["characters", "utf16"] | None = setting(
+    encoding: str | None = changeable(None, ENCODING)
+    sheet: ColumnName | None = changeable(None, SHEET)
+    offsets: Literal["characters", "utf16"] | None = changeable(
         None, "What the offsets of a tagger's spans count. utf16 counts an emoji as two. Default: detected."
     )
-    literal_labels: bool | None = setting(
+    literal_labels: bool | None = changeable(
         None, "Take labels and tagged words as the file stores them, so that NA, -1, 0.5, a|b and Pos are all classes."
     )
 
@@ -54,7 +55,7 @@ class FileSettings:
 class TaskSettings(FileSettings):
     """Rows that come either from a user's table or from a benchmark task."""
 
-    task: PathName | None = setting(None, "A shipped task such as glue/sst2, or a task's YAML file.")
-    data_dir: PathName | None = setting(
+    task: PathName | None = free(None, "A shipped task such as glue/sst2, or a task's YAML file.")
+    data_dir: PathName | None = free(
         None, "The folder that holds the task's files. Default: fetch them with tensorflow-datasets."
     )

@@ -10,7 +10,6 @@ from bert_zoo.settings.commands.shared import (
     LONG_TEXT,
     LOWER_CASE_TO_TRAIN,
     MODEL,
-    OVERWRITE,
     UNLABELLED,
     FileSettings,
     LongText,
@@ -19,7 +18,9 @@ from bert_zoo.settings.commands.shared import (
     Precision,
     TaskSettings,
 )
-from bert_zoo.settings.schema import REQUIRED, setting
+from bert_zoo.settings.defaults import DevRules
+from bert_zoo.settings.resumable import Resumable
+from bert_zoo.settings.schema import REQUIRED, changeable, decision, free, setting
 
 Strategy = Literal["auto", "one_device", "mirrored", "multi_worker", "tpu"]
 
@@ -30,12 +31,11 @@ REGRESSION = "The labels are numbers to predict, not classes."
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingSettings:
+class TrainingSettings(Resumable):
     """What every command that trains has."""
 
-    output: PathName = setting(REQUIRED, "The model folder to write. The same command resumes a run there.")
-    overwrite: bool = setting(False, OVERWRITE)
-    config: PathName | None = setting(
+    output: PathName = free(REQUIRED, "The model folder to write. The same command resumes a run there.")
+    config: PathName | None = free(
         None, "A shipped recipe (see `bert-zoo list`), or a YAML file of these settings. Flags take precedence."
     )
     seed: int = setting(0, "Fixes the initial weights, the order of the data, the masks and dropout.", **limits.SEED)
@@ -47,31 +47,31 @@ class TrainingSettings:
         least=3,
         most=limits.MAX_LENGTH,
     )
-    log_steps: int = setting(50, "Steps between lines of metrics.jsonl.", **limits.INTERVAL)
-    checkpoint_steps: int = setting(1000, "Steps between checkpoints.", **limits.INTERVAL)
-    strategy: Strategy = setting(
+    log_steps: int = free(50, "Steps between lines of metrics.jsonl.", **limits.INTERVAL)
+    checkpoint_steps: int = free(1000, "Steps between checkpoints.", **limits.INTERVAL)
+    strategy: Strategy = free(
         "auto", "How to spread the work. auto joins the workers in TF_CONFIG, or uses all GPUs, or else one device."
     )
-    devices: int | None = setting(
+    devices: int | None = free(
         None, "How many devices the mirrored strategy uses. Default: all GPUs, or 2 CPUs.", **limits.DEVICES
     )
     precision: Precision = setting(
         "auto", "The type of number to train in. auto is bfloat16 where the device makes that faster, or else float32."
     )
-    accumulation: int = setting(
+    accumulation: int = changeable(
         None, f"{_ACCUMULATION} Default: 1, or more if your rows have 256 tokens or more.", **limits.BATCH_SIZE
     )
-    xla: bool | None = setting(
+    xla: bool | None = changeable(
         None, "Compile the step with XLA, for a few fixed shapes. Default: on a GPU. A TPU always does."
     )
-    steps_per_call: int | None = setting(
+    steps_per_call: int | None = free(
         None,
         "The most steps in one call into TensorFlow. Default: 1, or 100 on a GPU or TPU.",
         **limits.INTERVAL,
     )
-    tpu: str | None = setting(None, "With --strategy=tpu: the TPU's name or address. Default: this machine's.")
-    tpu_zone: str | None = setting(None, "The zone of the TPU that --tpu names.")
-    gcp_project: str | None = setting(None, "The Google Cloud project of the TPU that --tpu names.")
+    tpu: str | None = free(None, "With --strategy=tpu: the TPU's name or address. Default: this machine's.")
+    tpu_zone: str | None = free(None, "The zone of the TPU that --tpu names.")
+    gcp_project: str | None = free(None, "The Google Cloud project of the TPU that --tpu names.")
 
     @property
     def static_shapes(self) -> bool:
@@ -79,15 +79,23 @@ class TrainingSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RowDecisions:
+    """How a run treats labelled rows. No flag sets these."""
+
+    dev_rules: DevRules = decision(DevRules())
+    follows_rows: bool = decision(True)  # whether the rows' lengths and a stored head's template shape the batches
+
+
+@dataclass(frozen=True, kw_only=True)
 class StartSettings(TrainingSettings):
     """A run that starts from a model's weights, from a new encoder, or from a mix of both."""
 
-    model: ModelName | None = setting(None, f"The weights to start from. {MODEL}")
-    encoder: PathName | None = setting(
+    model: ModelName | None = changeable(None, f"The weights to start from. {MODEL}")
+    encoder: PathName | None = changeable(
         None, "The encoder to build, by name or YAML file. With --model, it sets only the variant and the depth."
     )
-    set: dict[str, Any] | None = setting(None, "Changes to the encoder, like hidden_size=128,hidden_act=relu.")
-    vocab: ModelName | None = setting(
+    set: dict[str, Any] | None = changeable(None, "Changes to the encoder, like hidden_size=128,hidden_act=relu.")
+    vocab: ModelName | None = changeable(
         None, "A vocab.txt, or a model whose tokenizer to use. With --model, it must extend that model's vocabulary."
     )
     lower_case: bool | None = setting(None, LOWER_CASE_TO_TRAIN)
@@ -99,9 +107,7 @@ class StartSettings(TrainingSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainSettings(StartSettings):
-    data: PathName = setting(
-        REQUIRED, "Folders that `data` wrote, or globs of Google's TFRecords, separated by commas."
-    )
+    data: PathName = free(REQUIRED, "Folders that `data` wrote, or globs of Google's TFRecords, separated by commas.")
     weights: tuple[float, ...] = setting(
         (),
         "Each folder's share of the examples, like 3,1. Default: in proportion to their sizes.",
@@ -111,8 +117,8 @@ class PretrainSettings(StartSettings):
     next_sentence: bool | None = setting(
         None, "Whether to train on next-sentence prediction. Default: yes, if the records are pairs."
     )
-    eval_data: PathName | None = setting(None, "The records to evaluate on. Default: the held-out part of --data.")
-    steps: int = setting(
+    eval_data: PathName | None = free(None, "The records to evaluate on. Default: the held-out part of --data.")
+    steps: int = changeable(
         100_000, "Steps in all. A larger number extends an earlier run.", least=0, most=limits.MAX_STEPS
     )
     learning_rate: float = setting(
@@ -120,7 +126,7 @@ class PretrainSettings(StartSettings):
         f"{PEAK_RATE} Default: 1e-4 for Adam. For Muon, 0.064 divided by the root of the hidden size.",
         **limits.LEARNING_RATE,
     )
-    max_length: int | None = setting(
+    max_length: int | None = free(
         None, "The records carry their own length. If this is given, it must agree.", least=3, most=limits.MAX_LENGTH
     )
     masked_lm_prob: float | None = setting(
@@ -138,16 +144,14 @@ class PretrainSettings(StartSettings):
     )
     adam_beta1: float = setting(0.9, "How much of Adam's first moment is kept at each step.", least=0, below=1)
     adam_beta2: float = setting(0.999, "How much of Adam's second moment is kept at each step.", least=0, below=1)
-    accumulation: int = setting(1, _ACCUMULATION, **limits.BATCH_SIZE)
-    max_eval_steps: int = setting(100, "The most batches to evaluate on at each checkpoint.", **limits.INTERVAL)
+    accumulation: int = changeable(1, _ACCUMULATION, **limits.BATCH_SIZE)
+    max_eval_steps: int = free(100, "The most batches to evaluate on at each checkpoint.", **limits.INTERVAL)
 
 
 @dataclass(frozen=True, kw_only=True)
-class FinetuneSettings(TaskSettings, StartSettings):
-    train: TableSource | None = setting(None, f"The labelled rows to train on, in place of --task. {LABELLED}")
-    dev: TableSource | None = setting(
-        None, "Labelled rows to score during training. Default: rows held out of --train."
-    )
+class FinetuneSettings(TaskSettings, StartSettings, RowDecisions):
+    train: TableSource | None = free(None, f"The labelled rows to train on, in place of --task. {LABELLED}")
+    dev: TableSource | None = free(None, "Labelled rows to score during training. Default: rows held out of --train.")
     dev_fraction: float | None = setting(
         None,
         "The share of --train to hold out. Default: a tenth if there are 50 rows or more, but at most 5,000 rows.",
@@ -159,14 +163,14 @@ class FinetuneSettings(TaskSettings, StartSettings):
         f"{PEAK_RATE} Default: 5e-5 for a task or a hidden size of 768, and more for a narrower model.",
         **limits.LEARNING_RATE,
     )
-    epochs: float | None = setting(
+    epochs: float | None = changeable(
         None,
         "Passes over the training rows. A larger number extends an earlier run. Default: 3, or up to 60 for a small "
         "file.",
         **limits.EPOCHS,
     )
-    steps: int | None = setting(None, "Steps in all, in place of --epochs.", least=1, most=limits.MAX_STEPS)
-    eval_steps: int | None = setting(
+    steps: int | None = changeable(None, "Steps in all, in place of --epochs.", least=1, most=limits.MAX_STEPS)
+    eval_steps: int | None = changeable(
         None, "Steps between scores on the dev rows. Default: an epoch.", **limits.INTERVAL
     )
     keep: Literal["auto", "best", "last"] = setting(
@@ -175,7 +179,7 @@ class FinetuneSettings(TaskSettings, StartSettings):
         "since the dev score is the one reported.",
     )
     metric: str | None = setting(None, "The score that picks the best checkpoint. Default: one that suits the rows.")
-    patience: int | None = setting(
+    patience: int | None = changeable(
         None, "Stop after so many dev scores in a row with no gain. Default: never stop early.", **limits.INTERVAL
     )
     class_weights: Annotated[Any, "weights"] = setting(
@@ -188,30 +192,32 @@ class FinetuneSettings(TaskSettings, StartSettings):
     tagging: bool = setting(
         False, "Find entities in each text. --train has CoNLL's columns, or JSON with tags or spans."
     )
+    standardises_scores: bool = decision(True)  # whether a regression learns its labels at mean 0 and spread 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class DistillSettings(FileSettings, TrainingSettings):
-    model: ModelName = setting(REQUIRED, "The teacher: a model that gives classes or one score, few-shot or not.")
-    input: TableSource = setting(REQUIRED, f"Texts like those that the student will answer. {UNLABELLED}")
-    student: ModelName | None = setting(
+    model: ModelName = changeable(REQUIRED, "The teacher: a model that gives classes or one score, few-shot or not.")
+    input: TableSource = free(REQUIRED, f"Texts like those that the student will answer. {UNLABELLED}")
+    student: ModelName | None = changeable(
         None,
         "The model that the student starts from, or an encoder by name or YAML file. "
         "Default: one for the texts' language, with about a third of the teacher's parameters or fewer.",
     )
-    set: dict[str, Any] | None = setting(None, "Changes to the student's encoder, like num_hidden_layers=3.")
+    set: dict[str, Any] | None = changeable(None, "Changes to the student's encoder, like num_hidden_layers=3.")
     max_length: int | None = setting(
         None, "The most tokens in an example. Default: the teacher's.", least=3, most=limits.MAX_LENGTH
     )
     learning_rate: float = setting(
         None, f"{PEAK_RATE} Default: 5e-5 for a hidden size of 768, and more for less.", **limits.LEARNING_RATE
     )
-    epochs: float | None = setting(
+    epochs: float | None = changeable(
         None,
         "Passes over the texts. A larger number extends an earlier run. Default: 3, or up to 60 for a small file.",
         **limits.EPOCHS,
     )
-    steps: int | None = setting(None, "Steps in all, in place of --epochs.", least=1, most=limits.MAX_STEPS)
+    steps: int | None = changeable(None, "Steps in all, in place of --epochs.", least=1, most=limits.MAX_STEPS)
     warmup_steps: int | None = setting(
         None, "Steps over which the learning rate rises. Default: a tenth of all.", least=0, most=limits.MAX_STEPS
     )
+    default_student: dict[str, Any] | None = decision(None)  # its `model` and its `layers`

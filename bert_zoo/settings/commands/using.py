@@ -10,7 +10,6 @@ from bert_zoo.settings.commands.shared import (
     LONG_TEXT,
     LOWER_CASE,
     MODEL,
-    OVERWRITE,
     OVERWRITE_FILE,
     PRECISION,
     UNLABELLED,
@@ -21,6 +20,7 @@ from bert_zoo.settings.commands.shared import (
     Precision,
     TaskSettings,
 )
+from bert_zoo.settings.resumable import OVERWRITE
 from bert_zoo.settings.schema import REQUIRED, setting
 
 Signature = Literal["text", "token_ids", "examples", "embedding", "tokenize"]

@@ -108,7 +108,7 @@ def write(
         parts = _sentence_piece_parts(tokenizer)
     # A named class rebuilds the tokenizer in its own usual form, so it is given only to one that has that form.
     usual_pair_length = 5 if isinstance(tokenizer, WordPiece) else 6
-    if tokenizer_files.format_version(tokenizer) == 1 and len(pair_template) == usual_pair_length:
+    if tokenizer_files.is_plain(tokenizer) and len(pair_template) == usual_pair_length:
         config["tokenizer_class"] = "BertTokenizer" if isinstance(tokenizer, WordPiece) else "RobertaTokenizer"
 
     pipeline = {

@@ -67,7 +67,7 @@ def can_write(card: ModelCard) -> bool:
     if card.family.name == "xlm-roberta":
         return isinstance(card.tokenizer, SentencePiece)
     usual_type = BytePair if card.family.name == "roberta" else WordPiece
-    return isinstance(card.tokenizer, usual_type) and tokenizer_files.format_version(card.tokenizer) == 1
+    return isinstance(card.tokenizer, usual_type) and tokenizer_files.is_plain(card.tokenizer)
 
 
 def to_keras(tokenizer: Tokenizer, keras_class: Any) -> Any:

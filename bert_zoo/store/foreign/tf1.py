@@ -130,7 +130,7 @@ def check(stored: StoredModel, format_name: str = "tf1") -> None:
     if card.family.name != Bert.name:
         raise format_limits.cannot_hold(stored, format_name, f"a {card.family.title} model")
     format_limits.check_architecture(stored, format_name, EncoderConfig(hidden_size=card.encoder.hidden_size))
-    if not isinstance(card.tokenizer, WordPiece) or tokenizer_files.format_version(card.tokenizer) > 1:
+    if not isinstance(card.tokenizer, WordPiece) or not tokenizer_files.is_plain(card.tokenizer):
         raise format_limits.cannot_hold(stored, format_name, "any tokenizer but BERT's plain WordPiece")
 
 

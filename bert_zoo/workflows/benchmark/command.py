@@ -1,20 +1,18 @@
 """`benchmark`: fine-tunes a model on each task of a suite, and gives a table of scores and a leaderboard's zip."""
 
-import dataclasses
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from bert_zoo import console
-from bert_zoo.console import log
 from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError, some
-from bert_zoo.fileio import files, ledger
+from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs import tasks
-from bert_zoo.runs import output_folder
+from bert_zoo.runs import output_folder, record, study
 from bert_zoo.settings import schema
 from bert_zoo.settings.commands import BenchmarkSettings, FinetuneSettings
 from bert_zoo.store import loading, model_folder
@@ -29,41 +27,40 @@ RESULTS = "benchmark.json"
 ZIP = "submission.zip"
 
 _COMMAND = "benchmark"
-_MODELS = "models"
 _PREDICTIONS = "predictions"
-# With the model and the suite, these decide the scores. More tasks and seeds can join a folder.
-_DECISIVE = ("encoder", "set", "epochs", "steps", "batch_size", "learning_rate", "max_length")
 
 Results = dict[str, Any]  # what benchmark.json holds
 Run = dict[str, Any]  # one of its `runs`: a task, a seed and their scores
 
 
-class _PlannedRun(NamedTuple):
-    task: SuiteTask
-    settings: FinetuneSettings
-
-
 @acceleration.as_study()
 def run(settings: BenchmarkSettings) -> Results:
+    settings = record.resume(settings, _COMMAND)
     if not settings.seeds:
         raise UserError("--seeds: give at least one.")
     suite = suites.load(settings.suite)
     chosen = [suite_task.find(name, suite, settings.data_dir) for name in suite.chosen(settings.tasks)]
     trained = [task for task in chosen if task.is_trained]
-    settings = _as_begun(settings)
-    planned = [_plan(task, seed, suite, settings) for task in trained for seed in settings.seeds]
-    strategies.create(planned[0].settings, one_process="A benchmark")  # devices are fixed at TensorFlow's first use
+    strategies.create(
+        _run_settings(trained[0], 0, suite, settings), one_process="A benchmark"
+    )  # before TensorFlow starts
+    settings = starting_point.with_casing(settings, settings.model)
+    cells = [_cell(task, _run_settings(task, seed, suite, settings)) for task in trained for seed in settings.seeds]
     output = _claim(settings, suite)
     results = _results_so_far(output, settings, chosen)
 
+    def take_in_new_runs() -> None:
+        by_name = {_cell_name(done["task"], done["seed"]): done for done in results["runs"]}
+        results["runs"] = list((by_name | study.read_results(output.path, ("task", "seed", "score"))).values())
+        files.write_json(output.path / RESULTS, results)
+        _keep_only_the_best_models(results, output.path)
+
     with output.held():
         output.start([RESULTS, ZIP])
-        for number, (task, run_settings) in enumerate(planned, 1):
-            if run_settings.seed not in [done["seed"] for done in _runs_of(results, task.name)]:
-                log.info("Run %d of %d: %s, seed %d.", number, len(planned), task.name, run_settings.seed)
-                results["runs"].append(_train_and_score(task, run_settings))
-                files.write_json(output.path / RESULTS, results)
-            _keep_only_the_best_model(results, task.name, output.path)
+        finished = {_cell_name(done["task"], done["seed"]) for done in results["runs"]}
+        for _ in study.run(output.path, cells, keep_models=True, finished=finished):
+            take_in_new_runs()
+        take_in_new_runs()
         results["summary"] = {task.name: _summary(_runs_of(results, task.name)) for task in trained}
         results["overall"] = suite.overall({name: entry["score"] for name, entry in results["summary"].items()})
         stand_ins = [f"{task.name} was trained on {task.stand_in()}." for task in trained if task.stand_in()]
@@ -72,37 +69,10 @@ def run(settings: BenchmarkSettings) -> Results:
     return results
 
 
-def _as_begun(settings: BenchmarkSettings) -> BenchmarkSettings:
-    """A benchmark that is added to keeps its precision and its casing, even where a default has changed since."""
-    earlier = output_folder.earlier_identity(settings.output, _COMMAND)
-    if earlier is None or settings.overwrite:
-        return settings
-    if settings.precision is None and earlier["precision"] == "auto":
-        settings = dataclasses.replace(settings, precision="auto")
-    casing = _casing_of_models(locate(settings.output))
-    if casing is None:
-        return settings
-    if settings.lower_case not in (None, casing):
-        raise UserError(
-            f"{settings.output}: it holds a run with other settings (lower_case was {casing}, now {not casing}). "
-            "Choose another --output, or pass --overwrite."
-        )
-    return dataclasses.replace(settings, lower_case=casing)
-
-
-def _casing_of_models(output: Path) -> bool | None:
-    """Whether the models that the benchmark has trained, or begun to, lower-case. None if there are none."""
-    for name in ledger.find(output, [f"{_MODELS}/*-#"]):
-        casing = starting_point.recorded_casing(str(output / name), "finetune")
-        if casing is not None:
-            return casing
-    return None
-
-
-def _plan(task: SuiteTask, seed: int, suite: suites.Suite, settings: BenchmarkSettings) -> _PlannedRun:
+def _run_settings(task: SuiteTask, seed: int, suite: suites.Suite, settings: BenchmarkSettings) -> FinetuneSettings:
     """A flag wins over the task's recipe, and that over the suite's."""
     folder = _model_folder(locate(settings.output), task.name, seed)
-    run_settings = schema.derive(
+    return schema.derive(
         FinetuneSettings,
         settings,
         {"task": task.name, "data_dir": task.data_dir, "seed": seed, "output": str(folder)},
@@ -110,22 +80,27 @@ def _plan(task: SuiteTask, seed: int, suite: suites.Suite, settings: BenchmarkSe
         defaults=suite.settings | task.entry.settings,
         source=settings.suite,
     )
-    return _PlannedRun(task, run_settings)
+
+
+def _cell(task: SuiteTask, settings: FinetuneSettings) -> study.Cell:
+    title = f"{task.name}, seed {settings.seed}"
+    return study.Cell(_cell_name(task.name, settings.seed), title, lambda _: _train_and_score(task, settings))
+
+
+def _cell_name(task_name: str, seed: int) -> str:
+    return f"{Path(task_name).stem}-{seed}"
 
 
 def _model_folder(output: Path, task_name: str, seed: int) -> Path:
-    return output / _MODELS / f"{Path(task_name).stem}-{seed}"
+    return output / study.MODELS / _cell_name(task_name, seed)
 
 
 def _claim(settings: BenchmarkSettings, suite: suites.Suite) -> output_folder.Output:
-    recipes = [suite.settings, *(entry.settings for entry in suite.tasks.values())]
-    default_precision = "the suite's" if any("precision" in recipe for recipe in recipes) else "auto"
-    identity = {name: getattr(settings, name) for name in _DECISIVE} | {
-        "precision": settings.precision or default_precision,
+    fingerprints = {
         "model_sha256": files.digest(loading.open_model(settings.model, with_pipeline=False).weight_files),
         "suite_sha256": files.digest_json([suite.format, suite.settings]),
     }
-    return output_folder.claim(settings.output, _COMMAND, identity, settings.overwrite, [settings.model])
+    return output_folder.claim(settings, _COMMAND, fingerprints, [settings.model])
 
 
 def _results_so_far(output: output_folder.Output, settings: BenchmarkSettings, chosen: Sequence[SuiteTask]) -> Results:
@@ -177,10 +152,10 @@ def _best_seed(results: Results, task_name: str) -> int:
     return max(_runs_of(results, task_name), key=lambda done: done["score"])["seed"]
 
 
-def _keep_only_the_best_model(results: Results, task_name: str, output: Path) -> None:
-    for done in _runs_of(results, task_name):
-        if done["seed"] != _best_seed(results, task_name):
-            files.remove(_model_folder(output, task_name, done["seed"]))
+def _keep_only_the_best_models(results: Results, output: Path) -> None:
+    for done in results["runs"]:
+        if done["seed"] != _best_seed(results, done["task"]):
+            files.remove(_model_folder(output, done["task"], done["seed"]))
 
 
 def _summary(runs: Sequence[Run]) -> dict[str, Any]:

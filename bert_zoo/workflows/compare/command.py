@@ -1,6 +1,5 @@
 """`compare`: trains several encoders in the same way over several seeds, and tests which of them differ."""
 
-import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,24 +8,23 @@ from typing import Any, NamedTuple
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
-from bert_zoo.fileio.paths import locate
-from bert_zoo.runs import output_folder
+from bert_zoo.runs import output_folder, study
+from bert_zoo.runs.record import resume
+from bert_zoo.runs.study import Result
 from bert_zoo.settings.commands import CompareSettings
-from bert_zoo.training import acceleration, dev_rows
+from bert_zoo.training import acceleration
 from bert_zoo.training import run as training_run
 from bert_zoo.workflows.compare import entrants, folder, lineup, rate_search, report, summary
 from bert_zoo.workflows.compare.entrants import Entrant
-from bert_zoo.workflows.compare.folder import Record
 from bert_zoo.workflows.compare.rate_search import RateSearch
 from bert_zoo.workflows.compare.trial import Trial
 
 _COMMAND = "compare"
-# With the rows and each encoder's own start, these decide the scores. More encoders and seeds can join a folder.
-_DECISIVE = (
-    *("budget", "steps", "warmup_steps", "batch_size", "learning_rate", "epochs", "finetune_batch_size"),
-    *("finetune_learning_rate", "max_length", "precision", "parameters"),
+_SHOWN_IN_REPORT = (
+    *("task", "train", "dev", "data", "model", "set", "set_for", "budget", "steps", "warmup_steps", "batch_size"),
+    *("learning_rate", "epochs", "finetune_batch_size", "finetune_learning_rate", "max_length", "precision"),
+    "parameters",
 )
-_SHOWN_IN_REPORT = ("task", "train", "dev", "data", "model", "set", "set_for", *_DECISIVE)
 
 
 class _PlannedRun(NamedTuple):
@@ -36,31 +34,29 @@ class _PlannedRun(NamedTuple):
 
 @acceleration.as_study()
 def run(settings: CompareSettings) -> dict[str, Any]:
+    settings = resume(settings, _COMMAND)
     share = _parse_share(settings.share)
     _check(settings)
     listed = entrants.listed(settings)
-    earlier_identity = None if settings.overwrite else output_folder.earlier_identity(settings.output, _COMMAND)
-    trial = Trial(_with_earlier_casing(rate_search.with_defaults(settings)), dev_rows.follows_tokens(earlier_identity))
-    search = rate_search.wanted(trial, earlier_identity)
-    output = _claim(trial, search, baseline=listed[0].name)
+    trial = rate_search.resolve(Trial(settings))
+    search = RateSearch(trial) if trial.settings.rate_factors else None
+    output = _claim(trial, baseline=listed[0].name)
     known = folder.read_encoders(output.path) if output.resuming else {}
-    measured = lineup.measure(trial, listed, known, output.path)
+    measured = lineup.measure(trial, listed, known)
     newcomers = [each for each in measured if each.entrant.name not in known]
     planned = [_PlannedRun(entrant, seed) for seed in dict.fromkeys(settings.seeds) for entrant, _ in measured]
-    identity = output.record["identity"]  # as the folder's first command recorded it
+    identity = output.notes.get("identity", output.identity)  # as the folder's first command had it
 
     with output.held(shared=True):
-        output.start(_names_needed(output, planned, newcomers, search))
+        output.start(_names_needed(output, planned, newcomers, search), identity=identity)
         for newcomer in newcomers:
             _add_encoder(newcomer, search, output.path)
         records = folder.read_encoders(output.path)
-        for number, planned_run in enumerate(planned[share], 1):
-            entrant, seed = planned_run
-            if not (output.path / folder.run_file(entrant.name, seed)).is_file():
-                log.info("Run %d of %d: %s, seed %d.", number, len(planned[share]), entrant.name, seed)
-                _do_run(trial, planned_run, records[entrant.name], identity, output.path)
+        cells = [_cell(trial, each, records[each.entrant.name], identity) for each in planned[share]]
+        for _ in study.run(output.path, cells, settings.keep_models):
+            training_run.free_memory()
         results = _gather(trial, planned, identity, output.path)
-        folder.write(output.path / folder.RESULTS, results)
+        study.write(output.path / folder.RESULTS, results)
         results = files.read_json(output.path / folder.RESULTS)  # in plain JSON values, whatever the settings hold
         files.write_text(output.path / folder.REPORT, report.html(results))
     log.info("Wrote %s.", output.path / folder.REPORT)
@@ -86,42 +82,12 @@ def _check(settings: CompareSettings) -> None:
         raise UserError("--model fixes the widths, so --parameters cannot change them.")
 
 
-def _with_earlier_casing(settings: CompareSettings) -> CompareSettings:
-    """A comparison that is added to keeps the casing that it began with, whatever the default is now."""
-    if settings.lower_case is not None or settings.overwrite:
-        return settings
-    if output_folder.earlier_identity(settings.output, _COMMAND) is None:
-        return settings
-    records = list(folder.read_encoders(locate(settings.output)).values())
-    if not records:
-        return settings
-    return dataclasses.replace(settings, lower_case=records[0]["start"]["tokenizer"].get("lower_case"))
-
-
-def _claim(trial: Trial, search: RateSearch | None, baseline: str) -> output_folder.Output:
+def _claim(trial: Trial, baseline: str) -> output_folder.Output:
     settings = trial.settings
-    identity = {name: getattr(settings, name) for name in _DECISIVE} | {
-        "metric": trial.metric,
-        "baseline": baseline,
-        "train_sha256": trial.train.fingerprint(),
-        "dev_sha256": trial.dev.fingerprint(),
-        dev_rows.FOLLOWS_TOKENS: True,
-    }
-    if search:
-        identity |= {
-            "rate_factors": search.factors,
-            "search_length": settings.search_length,
-            "search_keeps_warmup": True,
-            "seed": settings.seed,
-        }
+    rows = {"train_sha256": trial.train.fingerprint(), "dev_sha256": trial.dev.fingerprint()}
     records = [settings.data, *settings.data.split(",")] if settings.data else []
     inputs = [settings.model, settings.vocab, settings.train, settings.dev, *records]
-    output = output_folder.claim(settings.output, _COMMAND, identity, settings.overwrite, inputs)
-    if search and "rate_factors" not in output.record["identity"]:
-        raise UserError(
-            f"{settings.output}: it was begun without --rate_factors. Choose another --output, or pass --overwrite."
-        )
-    return output
+    return output_folder.claim(settings, _COMMAND, {"baseline": baseline, **rows}, inputs)
 
 
 def _names_needed(
@@ -141,8 +107,8 @@ def _names_needed(
             models += search.models_folders(entrant)
     for entrant, seed in planned:
         if (entrant.name, seed) not in finished:
-            names.append(folder.run_file(entrant.name, seed))
-            models.append(folder.models_folder(entrant.name, seed))
+            names.append(study.result_file(folder.cell_name(entrant.name, seed)))
+            models.append(f"{study.MODELS}/{folder.cell_name(entrant.name, seed)}")
     return names + [f"{name}/{stage}/{output_folder.RUN}" for name in models for stage in folder.STAGES]
 
 
@@ -150,24 +116,23 @@ def _add_encoder(newcomer: lineup.Measured, search: RateSearch | None, output: P
     """Writes an encoder's file, once its rates have been searched, if they are to be."""
     entrant, record = newcomer
     rates = search.run(entrant, record["steps"], output) if search else {}
-    folder.write(output / folder.encoder_file(entrant.name), {"name": entrant.name, **record, **rates})
+    study.write(output / folder.encoder_file(entrant.name), {"name": entrant.name, **record, **rates})
     if search:
         search.remove_models(entrant, output)
 
 
-def _do_run(trial: Trial, planned: _PlannedRun, record: Record, identity: Mapping[str, Any], output: Path) -> None:
+def _cell(trial: Trial, planned: _PlannedRun, encoder: Result, identity: Mapping[str, Any]) -> study.Cell:
     entrant, seed = planned
-    models = output / folder.models_folder(entrant.name, seed)
-    outcome = trial.with_rates_times(record.get("rate_factor", 1.0)).run(entrant, seed, record["steps"], models)
-    run_record = {"encoder": entrant.name, "seed": seed, "start": _start_digest(identity, record), **outcome}
-    folder.write(output / folder.run_file(entrant.name, seed), run_record)
-    log.info("%s, seed %d: %s %.4f", entrant.name, seed, trial.metric, outcome["score"])
-    if not trial.settings.keep_models:
-        files.remove(models)
-    training_run.free_memory()
+
+    def train_and_score(models: Path) -> Result:
+        outcome = trial.with_rates_times(encoder.get("rate_factor", 1.0)).run(entrant, seed, encoder["steps"], models)
+        log.info("%s, seed %d: %s %.4f", entrant.name, seed, trial.metric, outcome["score"])
+        return {"encoder": entrant.name, "seed": seed, "start": _start_digest(identity, encoder), **outcome}
+
+    return study.Cell(folder.cell_name(entrant.name, seed), f"{entrant.name}, seed {seed}", train_and_score)
 
 
-def _start_digest(identity: Mapping[str, Any], encoder: Record) -> str:
+def _start_digest(identity: Mapping[str, Any], encoder: Result) -> str:
     """A hash of all that a run starts from, which gives away a run that was copied in from another comparison."""
     start = [identity, encoder["start"]]
     if "rate_factor" in encoder:
@@ -178,16 +143,16 @@ def _start_digest(identity: Mapping[str, Any], encoder: Record) -> str:
 def _gather(trial: Trial, planned: Sequence[_PlannedRun], identity: Mapping[str, Any], output: Path) -> dict[str, Any]:
     """What results.json holds, from every run in the folder."""
     records, runs = folder.read_encoders(output), folder.read_runs(output)
-    for run_record in runs:
-        name = run_record["encoder"]
-        if name not in records or run_record["start"] != _start_digest(identity, records[name]):
-            path = output / folder.run_file(name, run_record["seed"])
+    for result in runs:
+        name = result["encoder"]
+        if name not in records or result["start"] != _start_digest(identity, records[name]):
+            path = output / study.result_file(folder.cell_name(name, result["seed"]))
             raise UserError(f"{path}: this run had other settings, rows or starting weights. Move it away.")
     encoders = {}
     for name in dict.fromkeys([*(entrant.name for entrant, _ in planned), *records]):
         start = records[name].pop("start")
         encoders[name] = records[name] | {"config": start["encoder"]}
-    finished = {(run_record["encoder"], run_record["seed"]) for run_record in runs}
+    finished = {(result["encoder"], result["seed"]) for result in runs}
     missing = [f"{entrant.name}, seed {seed}" for entrant, seed in planned if (entrant.name, seed) not in finished]
     return {
         "baseline": identity["baseline"],

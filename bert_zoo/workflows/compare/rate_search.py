@@ -2,52 +2,34 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from bert_zoo.console import log
 from bert_zoo.errors import Diverged, UserError
 from bert_zoo.fileio import files
-from bert_zoo.settings.commands import CompareSettings
+from bert_zoo.runs.study import Result
+from bert_zoo.settings import defaults
+from bert_zoo.settings.resumable import Default
 from bert_zoo.training import run as training_run
 from bert_zoo.workflows.compare import folder
 from bert_zoo.workflows.compare.entrants import Entrant
-from bert_zoo.workflows.compare.folder import Record
 from bert_zoo.workflows.compare.trial import Trial
 
-_USUAL_RATE = 1e-4
-_USUAL_FACTORS = (0.5, 1.0, 2.0)
 
-
-def with_defaults(settings: CompareSettings) -> CompareSettings:
-    """Fills in `learning_rate` and `search_rates`. Rates that the user gives are used as they are."""
-    search_rates = settings.search_rates
-    if search_rates is None:
-        search_rates = settings.learning_rate is None and settings.finetune_learning_rate is None
-    return dataclasses.replace(settings, learning_rate=settings.learning_rate or _USUAL_RATE, search_rates=search_rates)
-
-
-def wanted(trial: Trial, earlier_identity: Mapping[str, Any] | None) -> "RateSearch | None":
-    """The search that a comparison is to have, if any.
-
-    Args:
-        trial: The comparison's rows and settings.
-        earlier_identity: What its folder has recorded, if it is being resumed.
-    """
-    keep_warmup = earlier_identity is None or "search_keeps_warmup" in earlier_identity
-    if trial.settings.rate_factors:
-        return RateSearch(trial, trial.settings.rate_factors, keep_warmup)
-    if not trial.settings.search_rates:
-        return None
-    if earlier_identity is not None and "rate_factors" not in earlier_identity:
-        log.info("This comparison was begun without a search of rates, so it goes on without one.")
-        return None
-    _, held_out = trial.hold_out(trial.train)
-    if held_out is None:
-        log.info("There are too few rows to search rates on, so all encoders get the same ones.")
-        return None
-    return RateSearch(trial, _USUAL_FACTORS, keep_warmup)
+def resolve(trial: Trial) -> Trial:
+    """The trial with its learning rate, and with the factors to search, which may be none."""
+    settings = trial.settings
+    if settings.rate_factors:
+        settings = dataclasses.replace(settings, rate_factors=tuple(sorted(set(settings.rate_factors))))
+    elif settings.is_open("rate_factors"):
+        searches = defaults.search_rates(settings.learning_rate, settings.finetune_learning_rate)
+        settings = settings.with_defaults(search_rates=searches)
+        can_hold_out = bool(settings.search_rates) and trial.hold_out(trial.train)[1] is not None
+        settings = settings.with_defaults(rate_factors=defaults.rate_factors(bool(settings.search_rates), can_hold_out))
+    return trial.with_settings(
+        settings.with_defaults(learning_rate=Default(defaults.COMPARE_RATE, "in Google's recipe"))
+    )
 
 
 class RateSearch:
@@ -55,26 +37,24 @@ class RateSearch:
 
     Args:
         trial: The comparison's rows and settings.
-        factors: The multiples of the learning rates to try.
-        keep_warmup: As for `Trial.shortened`. It is false only in a folder whose search was begun that way.
 
     Attributes:
-        factors: As above, smallest first.
+        factors: The multiples of the learning rates to try, smallest first.
     """
 
-    def __init__(self, trial: Trial, factors: Sequence[float], keep_warmup: bool) -> None:
+    def __init__(self, trial: Trial) -> None:
         self._settings = trial.settings
-        self.factors = sorted(set(factors))
+        self.factors = trial.settings.rate_factors or ()
         train, held_out = trial.hold_out(trial.train)
         if held_out is None:
             raise UserError(f"{train.path}: too few rows to hold some out for --rate_factors. Leave that flag out.")
-        self._short_trial = trial.shortened(trial.settings.search_length, train, held_out, keep_warmup)
+        self._short_trial = trial.shortened(trial.settings.search_length, train, held_out)
 
     def models_folders(self, entrant: Entrant) -> list[str]:
         """Where an entrant's short runs train, relative to the comparison's folder."""
         return [folder.search_folder(entrant.name, factor) for factor in self.factors]
 
-    def run(self, entrant: Entrant, steps: int, output: Path) -> Record:
+    def run(self, entrant: Entrant, steps: int, output: Path) -> Result:
         """Tries each factor. A search that was stopped resumes, as its models stay until `remove_models`.
 
         Args:

@@ -17,9 +17,10 @@ from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.kinds.table import TableKind
 from bert_zoo.settings import schema
 from bert_zoo.settings.commands import CompareSettings, FinetuneSettings, PretrainSettings
-from bert_zoo.training import checkpoints, metrics_log
+from bert_zoo.settings.resumable import Default
+from bert_zoo.training import checkpoints, metrics_log, starting_point
 from bert_zoo.training import run as training_run
-from bert_zoo.training.dev_rows import DevRules
+from bert_zoo.training.dev_rows import DevSplitter
 from bert_zoo.training.selection import LOWER_IS_BETTER
 from bert_zoo.workflows import finetune, pretrain
 from bert_zoo.workflows.compare import folder, significance
@@ -36,29 +37,27 @@ class Trial:
 
     Args:
         settings: The comparison's settings.
-        follows_tokens: As for `DevRules`.
 
     Attributes:
-        dev_rules: How the dev rows are kept apart from the training rows.
-        finetune_settings: Those of the comparison's settings that `finetune` has too.
+        settings: As above, with the metric and the casing filled in.
         task: The task that the rows belong to, unless they are the user's own.
         train: The rows to fine-tune on.
         dev: The rows to score. They are scored once, at the end of a run, and choose nothing.
         metric: The score to compare, of which higher is better.
     """
 
-    def __init__(self, settings: CompareSettings, follows_tokens: bool = True) -> None:
+    def __init__(self, settings: CompareSettings) -> None:
         self.settings = settings
         self._share_of_full_run: float | None = None  # set only in a short trial that keeps a full run's warm-up
         self._strategy = strategies.create(settings, one_process="A comparison")
-        self.finetune_settings = self._stage_settings(FinetuneSettings)
-        self.task, train, dev = finetune.read(self.finetune_settings)
-        kind = kinds.to_train(self.finetune_settings, self.task)
+        finetune_settings = self._stage_settings(FinetuneSettings, metric=None)
+        self.task, train, dev = finetune.read(finetune_settings)
+        kind = kinds.to_train(finetune_settings, self.task)
         if not issubclass(kind, TableKind):
             raise UserError(f"--task={settings.task}: `compare` takes classes or scores, not a reading task.")
-        self.dev_rules = DevRules(None, follows_tokens)
+        self._splitter = DevSplitter(None, settings.dev_rules)
         if not self.task:
-            dev = self.dev_rules.unseen(dev, train)
+            dev = self._splitter.unseen(dev, train)
         if dev is None:
             train, dev = self.hold_out(train)
         if dev is None or len(dev.examples) < _FEWEST_DEV_ROWS:
@@ -66,59 +65,55 @@ class Trial:
         self.train: Labelled = train
         self.dev: Labelled = dev
         comparable = [metric for metric in kind.metrics if metric not in LOWER_IS_BETTER]
-        default_metric = self.task.metrics[0] if self.task else comparable[0]
-        self.metric = settings.metric or default_metric
+        self.settings = settings.with_defaults(metric=Default(self.task.metrics[0] if self.task else comparable[0]))
+        if not settings.data and (source := settings.model or settings.vocab):  # records bring their own casing
+            self.settings = starting_point.with_casing(self.settings, source)
+        self.metric = str(self.settings.metric)
         if self.metric not in comparable:
             raise UserError(f"--metric: '{self.metric}' cannot be compared here. {suggest(self.metric, comparable)}")
 
     def hold_out(self, rows: Labelled) -> tuple[Labelled, Labelled | None]:
         """Splits rows as `finetune` does when it has no dev file."""
-        return self.dev_rules.hold_out(rows, None, self.settings.seed)
+        return self._splitter.hold_out(rows, None, self.settings.seed)
 
     def with_rates_times(self, factor: float) -> "Trial":
         """This trial, with the learning rates of both stages multiplied by `factor`."""
         finetune_rate = self.settings.finetune_learning_rate or self.settings.learning_rate
-        return self._with_settings(
+        return self._changed(
             learning_rate=factor * self.settings.learning_rate, finetune_learning_rate=factor * finetune_rate
         )
 
-    def shortened(self, share: float, train: Labelled, dev: Labelled, keep_warmup: bool) -> "Trial":
+    def shortened(self, share: float, train: Labelled, dev: Labelled) -> "Trial":
         """This trial on other rows, with only a `share` of its epochs, for runs with that share of its steps.
 
-        Args:
-            share: The share of a full run's length.
-            train: The rows to fine-tune on.
-            dev: The rows to score.
-            keep_warmup: Whether each stage warms up for as many steps as in a full run, but at most for half of its
-                own. Otherwise the warm-up is cut like the rest, and rates collapse that a full run would bear.
+        With `search_keeps_warmup`, each stage warms up for as many steps as in a full run, but at most for half of its
+        own. Otherwise the warm-up is cut like the rest, and rates collapse that a full run would bear.
         """
+        keep_warmup = self.settings.search_keeps_warmup
         warmup = self.settings.warmup_steps
         if warmup is not None and not keep_warmup:
             warmup = math.ceil(share * warmup)
-        short = self._with_settings(epochs=share * self.settings.epochs, warmup_steps=warmup)
+        short = self._changed(epochs=share * self.settings.epochs, warmup_steps=warmup)
         short.train, short.dev = train, dev
         short._share_of_full_run = share if keep_warmup else None
         return short
 
-    def first_stage(self, entrant: Entrant, seed: int, steps: int, output: Path) -> training_run.Training:
-        """An entrant's pre-training of so many `steps`, ready to run. With no `--data`, it is its fine-tuning."""
-        start = {"encoder": entrant.encoder, "set": entrant.changes, "seed": seed, "output": str(output)}
-        if not self.settings.data:
-            return self._finetuning(**start)
-        warmup = self._warmup(steps, self.settings.warmup_steps)
-        settings = self._stage_settings(PretrainSettings, **start, steps=steps, warmup_steps=warmup)
-        # --max_length is that of fine-tuning. The records carry their own.
-        return pretrain.prepare(dataclasses.replace(settings, max_length=None), self._strategy)
+    def build_first_stage(self, entrant: Entrant, steps: int) -> training_run.Training:
+        """An entrant's pre-training of so many `steps`, to be measured. With no `--data`, it is its fine-tuning."""
+        start = {"encoder": entrant.encoder, "set": entrant.changes, "seed": 0}
+        if self.settings.data:
+            return pretrain.build(self._pretraining(steps, **start), self._strategy)
+        return finetune.build(self._finetuning(**start), self._strategy, finetune.Inputs(self.task, self.train, None))
 
     def run(self, entrant: Entrant, seed: int, steps: int, models: Path) -> dict[str, Any]:
         """Trains and scores one run, and returns what its file stores. Each stage resumes if it was stopped."""
         pretrained, finetuned = (models / stage for stage in folder.STAGES)
+        start: dict[str, Any] = {"encoder": entrant.encoder, "set": entrant.changes}
         if self.settings.data:
-            training_run.fit(self.first_stage(entrant, seed, steps, pretrained))
+            pretrain.train_stage(self._pretraining(steps, **start, seed=seed, output=str(pretrained)), self._strategy)
             start = {"model": str(pretrained), "set": None, "vocab": None, "lower_case": None}
-            training_run.fit(self._finetuning(**start, seed=seed, output=str(finetuned)))
-        else:
-            training_run.fit(self.first_stage(entrant, seed, steps, finetuned))
+        settings = self._finetuning(**start, seed=seed, output=str(finetuned))
+        finetune.train_stage(settings, self._strategy, finetune.Inputs(self.task, self.train, None))
         scores = self._score(finetuned)
         for stage in (pretrained, finetuned):
             files.remove(stage / checkpoints.FOLDER)
@@ -144,10 +139,15 @@ class Trial:
 
         return {"score": score(np.arange(len(targets))), "left_out": significance.left_out(score, len(targets))}
 
-    def _finetuning(self, **start: Any) -> training_run.Training:
+    def _pretraining(self, steps: int, **start: Any) -> PretrainSettings:
+        """--max_length is that of fine-tuning. The records carry their own."""
+        warmup = self._warmup(steps, self.settings.warmup_steps)
+        return self._stage_settings(PretrainSettings, **start, steps=steps, warmup_steps=warmup, max_length=None)
+
+    def _finetuning(self, **start: Any) -> FinetuneSettings:
         batch_size = self.settings.finetune_batch_size or self.settings.batch_size
         steps = math.floor(len(self.train.examples) * self.settings.epochs / batch_size)
-        settings = self._stage_settings(
+        return self._stage_settings(
             FinetuneSettings,
             **start,
             batch_size=batch_size,
@@ -156,8 +156,6 @@ class Trial:
             dev_fraction=0,
             metric=None,
         )
-        follows_tokens = self.dev_rules.follows_tokens
-        return finetune.prepare(settings, self._strategy, self.task, self.train, None, follows_tokens=follows_tokens)
 
     def _warmup(self, steps: int, given: int | None) -> int | None:
         """The warm-up of a stage of so many `steps`. None stands for the usual tenth of them."""
@@ -166,10 +164,13 @@ class Trial:
         in_full_run = round(steps / self._share_of_full_run) // 10 if given is None else given
         return min(in_full_run, steps // 2)
 
-    def _with_settings(self, **changes: Any) -> "Trial":
+    def with_settings(self, settings: CompareSettings) -> "Trial":
         changed = copy.copy(self)
-        changed.settings = dataclasses.replace(self.settings, **changes)
+        changed.settings = settings
         return changed
+
+    def _changed(self, **changes: Any) -> "Trial":
+        return self.with_settings(dataclasses.replace(self.settings, **changes))
 
     def _stage_settings(self, stage: type[T], **changes: Any) -> T:
         return schema.derive(stage, self.settings, changes, without=_NOT_PASSED_ON)

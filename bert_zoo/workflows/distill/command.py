@@ -1,7 +1,6 @@
 """Reads the texts, asks the teacher, trains the student, and reports on both."""
 
 import dataclasses
-import math
 import random
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,15 +19,17 @@ from bert_zoo.inputs import duplicates
 from bert_zoo.inputs.examples import Example
 from bert_zoo.kinds.base import TrainingRows
 from bert_zoo.model import Model
-from bert_zoo.runs import output_folder
+from bert_zoo.runs import output_folder, record
+from bert_zoo.settings import defaults
 from bert_zoo.settings.commands import DistillSettings
 from bert_zoo.store import model_folder
 from bert_zoo.tables import table
-from bert_zoo.training import acceleration, finetuning_defaults, loop
+from bert_zoo.training import acceleration, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training.starting_point import StartingPoint
 from bert_zoo.workflows.distill import report, student, teacher_outputs
 
+_COMMAND = "distill"
 _FEWEST_TEXTS = 20
 _HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 1000
@@ -46,39 +47,38 @@ def run(settings: DistillSettings) -> Model:
     strategy = strategies.create(settings)
     if Cluster(strategy).has_several_workers:
         raise UserError("`distill` runs on one machine, but TF_CONFIG names several. Use --strategy=mirrored.")
+    settings = record.resume(settings, _COMMAND)
     input_paths = [settings.model, settings.student, *table.source_paths(settings.input)]
-    teacher = LoadedModel(settings.model, settings.precision, settings.max_length)
+    answering_precision = "auto" if settings.was_chosen("precision") else settings.precision
+    teacher = LoadedModel(settings.model, answering_precision, settings.max_length)
     if teacher.predictor.kind.teacher_output is None:
         raise UserError(
             f"{settings.model}: it gives {teacher.predictor.kind.gives}, but `distill` needs classes or one score."
         )
-    training_run.check_shapes(settings, teacher.card)
     texts = _read(settings, teacher)
-    start, default_student = _start(settings, teacher, texts)
-    settings = dataclasses.replace(
-        settings,
-        learning_rate=settings.learning_rate or finetuning_defaults.rate_for(start.card.encoder.hidden_size),
-        epochs=settings.epochs or finetuning_defaults.epochs_for(len(texts.train), settings.batch_size),
-    )
-    identity = {
-        **start.identity(),
-        "default_student": default_student,
+    if not settings.student:
+        first_texts = [example.texts[0] for example in texts.train]
+        settings = settings.with_defaults(default_student=student.default(teacher.stored, first_texts))
+    start = _start(settings, teacher, texts)
+    settings = acceleration.resolve(_with_schedule(settings, start, len(texts.train)), start, strategy)
+    fingerprints = {
+        **start.fingerprints,
         "teacher_sha256": files.digest(teacher.stored.weight_files),
         "teacher_length": teacher.max_length,
         "input_sha256": files.digest_json([example.texts for example in texts.train]),
     }
-    output = training_run.claim(settings, student.COMMAND, identity, *input_paths)
+    output = training_run.claim(settings, _COMMAND, fingerprints, *input_paths)
     with output.held():
         needs = [*model_folder.file_names(start.card), *loop.FILE_NAMES, teacher_outputs.FILE_NAMES, report.FILE_NAME]
-        output.start(needs, **output.notes)
+        output.start(needs)
         predictor = teacher.predictor_for(len(texts.train[0].texts), texts.name)
         targets = teacher_outputs.ask(predictor, str(predictor.kind.teacher_output), texts.train, output.path)
 
-    # From here on, the run resumes the one that the targets began.
+    # From here on, the run resumes the one that asking the teacher began.
     output = dataclasses.replace(output, resuming=True, was_empty=False)
-    training_run.fit(_training(settings, strategy, output, start, texts, targets))
+    training_run.fit(_training(settings, strategy, start, texts, targets), output)
     training_run.free_memory()
-    _write_report(settings, teacher, texts)
+    _write_report(settings.output, teacher, LoadedModel(settings.output, answering_precision), texts)
     return Model(settings.output)
 
 
@@ -101,16 +101,24 @@ def _read(settings: DistillSettings, teacher: LoadedModel) -> _Texts:
     return _Texts(str(source.name), distinct[held_out:], unseen)
 
 
-def _start(
-    settings: DistillSettings, teacher: LoadedModel, texts: _Texts
-) -> tuple[StartingPoint, student.Choice | None]:
-    """The student with the teacher's labels, and which default it is, unless `--student` names it."""
-    choice = None
-    if settings.student:
-        start = student.open_named(settings, teacher.stored)
-    else:
-        choice = student.choose(settings, teacher.stored, [example.texts[0] for example in texts.train])
-        start = student.open_default(settings, teacher.stored, choice)
+def _with_schedule(settings: DistillSettings, start: StartingPoint, rows: int) -> DistillSettings:
+    """Fills in the epochs, the learning rate and the warm-up, as `finetune` does."""
+    if not settings.steps:
+        settings = settings.with_defaults(epochs=defaults.finetuning_epochs(False, rows, settings.batch_size))
+    steps, encoder = _steps(settings, rows), start.card.encoder
+    return settings.with_defaults(
+        learning_rate=defaults.finetuning_rate(False, encoder.hidden_size, encoder.num_hidden_layers, steps),
+        warmup_steps=defaults.warmup_steps(steps),
+    )
+
+
+def _steps(settings: DistillSettings, rows: int) -> int:
+    return settings.steps or defaults.steps_for(rows, settings.epochs, settings.batch_size)
+
+
+def _start(settings: DistillSettings, teacher: LoadedModel, texts: _Texts) -> StartingPoint:
+    """The student, with the teacher's labels."""
+    start = (student.open_named if settings.student else student.open_default)(settings, teacher.stored)
     taught = teacher.card
     card = dataclasses.replace(
         start.card,
@@ -123,21 +131,18 @@ def _start(
         columns=taught.columns,
         metrics=taught.metrics,
     )
-    return StartingPoint(card, start.stored.without("classifier") if start.stored else None), choice
+    return StartingPoint(card, start.stored.without("classifier") if start.stored else None)
 
 
 def _training(
     settings: DistillSettings,
     strategy: tf.distribute.Strategy,
-    output: output_folder.Output,
     start: StartingPoint,
     texts: _Texts,
     targets: np.ndarray,
 ) -> training_run.Training:
     card = start.card
-    settings = acceleration.settle(settings, card, strategy, output.notes)
     assert card.max_length is not None
-    assert settings.epochs is not None
     kind = kinds.of(card)
     formatter = kind.formatter(card.max_length)
     model = start.build(lambda backbone: kind.build_student(backbone, formatter, targets), settings, strategy)
@@ -145,16 +150,16 @@ def _training(
     rows = TrainingRows(encoded | {"labels": tf.constant(targets)})
     plan = loop.TrainingPlan(
         title="Distilling",
-        steps=settings.steps or max(1, math.floor(rows.size * settings.epochs / settings.batch_size)),
+        steps=_steps(settings, rows.size),
         batches=rows.batches(settings.batch_size, settings.seed, shuffle=True),
         length=card.max_length,
     )
-    return training_run.Training(model, card, settings, output, strategy, plan, settings.warmup_steps)
+    return training_run.Training(model, card, settings, strategy, plan, settings.warmup_steps or 0)
 
 
-def _write_report(settings: DistillSettings, teacher: LoadedModel, texts: _Texts) -> None:
-    comparison = report.make(teacher, LoadedModel(settings.output, settings.precision), texts.held_out)
-    output = output_folder.join(settings.output, student.COMMAND)
+def _write_report(folder: str, teacher: LoadedModel, trained: LoadedModel, texts: _Texts) -> None:
+    comparison = report.make(teacher, trained, texts.held_out)
+    output = output_folder.join(folder, _COMMAND)
     with output.held():
         output.start([report.FILE_NAME])
         files.write_json(output.path / report.FILE_NAME, comparison)

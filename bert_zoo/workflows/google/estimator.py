@@ -134,7 +134,7 @@ class Estimator:
             files.remove(folder / checkpoints.OWNER)
 
     def _files_to_take_over(self) -> Sequence[str]:
-        """Google's list of checkpoints, and whatever a release of ours that kept no ledger wrote here."""
+        """Google's list of checkpoints, and what the checkpoints show to be ours in a folder with no ledger."""
         was_trained_by_us = self._loop.seconds > 0 or (self._folder / checkpoints.OWNER).is_file()
         if not was_trained_by_us or (self._folder / ledger.FILE_NAME).exists():
             return [checkpoints.LISTING]

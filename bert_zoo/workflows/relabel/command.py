@@ -13,28 +13,24 @@ import tensorflow as tf
 from bert_zoo import kinds
 from bert_zoo.console import log
 from bert_zoo.devices import strategy as strategies
-from bert_zoo.errors import UserError
+from bert_zoo.errors import OtherRun, UserError
 from bert_zoo.fileio import files, output_formats, paths
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inputs import duplicates, labelled
+from bert_zoo.inputs import labelled
 from bert_zoo.inputs.labelled import Labelled
-from bert_zoo.runs import output_file, output_folder
-from bert_zoo.settings import schema
+from bert_zoo.runs import output_file, output_folder, record
+from bert_zoo.settings import defaults, schema
 from bert_zoo.settings.commands import FinetuneSettings, RelabelSettings
+from bert_zoo.settings.resumable import Default
 from bert_zoo.store import loading
-from bert_zoo.store.stored_model import StoredModel
 from bert_zoo.tables import table
-from bert_zoo.training import checkpoints, finetuning_defaults, starting_point
+from bert_zoo.training import checkpoints
 from bert_zoo.training import run as training_run
+from bert_zoo.training.dev_rows import DevSplitter
 from bert_zoo.workflows import finetune
 from bert_zoo.workflows.relabel import corrections, merge
 
-# A hash of these, in this order, names the folder of the folds. A stopped command finds its folds by it.
-_HASHED_SETTINGS = (
-    *("seed", "batch_size", "learning_rate", "max_length", "log_steps", "checkpoint_steps", "strategy", "devices"),
-    *("precision", "accumulation", "xla", "steps_per_call", "tpu", "tpu_zone", "gcp_project", "text_column"),
-    *("pair_column", "label_column", "header", "delimiter", "encoding", "model", "epochs"),
-)
+_COMMAND = "relabel"
 
 
 def run(settings: RelabelSettings) -> Path:
@@ -68,25 +64,13 @@ def folds(data: Labelled, count: int, seed: int, keys: Sequence[Hashable]) -> np
 def _list_suspects(settings: RelabelSettings, output: Path) -> None:
     output_formats.named_by(output)  # refuses an ending that is not written, before any fold is trained
     strategy = strategies.create(settings, one_process="`relabel`")
-    data = labelled.read_file(settings.input, settings)
-    start = loading.open_model(str(settings.model), with_pipeline=False)
-    keys = duplicates.by_tokens(start.card.tokenizer, data.examples)
-    fold_of_row = folds(data, settings.folds, settings.seed, keys)
-    if kinds.has_task_head(start.card):
-        log.warning(
-            "%s is fine-tuned. If it has seen these rows it will agree with their errors, so start from the "
-            "pre-trained model that it was made from.",
-            settings.model,
-        )
-    rate = settings.learning_rate or finetuning_defaults.rate_for(start.card.encoder.hidden_size)
-    settings = dataclasses.replace(settings, learning_rate=rate)
-
     # Finished folds stay in this hidden folder until the list is written, so the same command goes on from them.
-    work = output_folder.join(output.with_name(f".{output.name}.folds"), "relabel", [settings.model])
-    with work.held():
-        work.start()
-        folds_folder = work.path / _folds_name(settings, data, start, len(set(keys)))
-        probabilities = _out_of_fold(settings, strategy, data, fold_of_row, folds_folder)
+    in_folds = dataclasses.replace(settings, output=str(output.with_name(f".{output.name}.folds")), overwrite=False)
+    try:
+        data, probabilities, work = _cross_validate(record.resume(in_folds, _COMMAND), strategy)
+    except OtherRun:
+        log.info("The folds of a stopped command had other settings or rows, so they are trained again.")
+        data, probabilities, work = _cross_validate(dataclasses.replace(in_folds, overwrite=True), strategy)
     suspects = _suspects(probabilities, data)
     corrections.write(output, data, suspects)
     work.discard()
@@ -103,23 +87,37 @@ def _list_suspects(settings: RelabelSettings, output: Path) -> None:
         )
 
 
-def _folds_name(settings: RelabelSettings, data: Labelled, start: StoredModel, distinct_rows: int) -> str:
-    hashed = {name: getattr(settings, name) for name in _HASHED_SETTINGS} | {"accumulation": settings.accumulation or 1}
-    if distinct_rows != len(set(duplicates.by_spelling(data.examples))):  # folds that part duplicates are of no use
-        hashed["distinct_rows"] = distinct_rows
-    if settings.lower_case is not None:
-        hashed["lower_case"] = settings.lower_case
-    return files.digest_json([hashed, settings.folds, data.fingerprint(), files.digest(start.weight_files)])[:12]
+def _cross_validate(
+    settings: RelabelSettings, strategy: tf.distribute.Strategy
+) -> tuple[Labelled, np.ndarray, output_folder.Output]:
+    """The rows, their probabilities from `_out_of_fold`, and the folder `settings.output` that the folds are in."""
+    data = labelled.read_file(settings.input, settings)
+    start = loading.open_model(str(settings.model), settings.lower_case, for_training=True)
+    keys = DevSplitter(start.card.tokenizer, settings.dev_rules).keys_of(data.examples)
+    fold_of_row = folds(data, settings.folds, settings.seed, keys)
+    if kinds.has_task_head(start.card):
+        log.warning(
+            "%s is fine-tuned. If it has seen these rows it will agree with their errors, so start from the "
+            "pre-trained model that it was made from.",
+            settings.model,
+        )
+    encoder, fold_rows = start.card.encoder, len(data.examples) * (settings.folds - 1) // settings.folds
+    steps = defaults.steps_for(fold_rows, settings.epochs, settings.batch_size)
+    settings = settings.with_defaults(
+        learning_rate=defaults.finetuning_rate(False, encoder.hidden_size, encoder.num_hidden_layers, steps),
+        lower_case=Default(start.card.tokenizer.lower_case),
+    )
+    fingerprints = {"input_sha256": data.fingerprint(), "model_sha256": files.digest(start.weight_files)}
+    work = output_folder.claim(settings, _COMMAND, fingerprints, [settings.model])
+    with work.held():
+        work.start()
+        return data, _out_of_fold(settings, strategy, data, fold_of_row, work.path / settings.folds_folder), work
 
 
 def _out_of_fold(
     settings: RelabelSettings, strategy: tf.distribute.Strategy, data: Labelled, fold_of_row: np.ndarray, folder: Path
 ) -> np.ndarray:
     """Each row's class probabilities [rows, classes], from a model that was trained on the other folds."""
-    if settings.lower_case is None:  # all folds take the casing that the first began with
-        settings = dataclasses.replace(
-            settings, lower_case=starting_point.recorded_casing(str(folder / "0"), "finetune")
-        )
     probabilities = np.zeros((len(data.examples), len(data.labels)))
     for fold in range(settings.folds):
         log.info("Fold %d of %d.", fold + 1, settings.folds)
@@ -129,7 +127,7 @@ def _out_of_fold(
         train = dataclasses.replace(data, examples=list(itertools.compress(data.examples, ~is_held_out)))
         changes = {"output": str(model), "dev_fraction": 0}
         fold_settings = schema.derive(FinetuneSettings, settings, changes, without=("config", "overwrite"))
-        training_run.fit(finetune.prepare(fold_settings, strategy, None, train, None))
+        finetune.train_stage(fold_settings, strategy, finetune.Inputs(None, train, None))
         files.remove(model / checkpoints.FOLDER)
         outputs = LoadedModel(str(model)).predictor.outputs(held_out, f"{data.path} (fold {fold + 1})")
         probabilities[is_held_out] = outputs["probabilities"]

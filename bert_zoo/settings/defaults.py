@@ -1,0 +1,166 @@
+"""Today's defaults for the settings that depend on the rows, the model or the devices.
+
+Each is a pure function, and a run stores its result, so any of them may change. docs/ablations.md has the evidence.
+"""
+
+import dataclasses
+import math
+from typing import Literal, NamedTuple
+
+from bert_zoo.settings.resumable import Default
+
+USUAL_LENGTH = 128  # tokens. A model gets no fewer, as the texts that it answers may be longer than its training rows.
+MASK_RATE = 0.15
+COMPARE_RATE = 1e-4
+# Google's recipe, which tasks keep so that their scores can be compared with published ones.
+GOOGLE_RATE = 5e-5
+GOOGLE_EPOCHS = 3.0
+
+_GOOGLE_WIDTH = 768
+_ENOUGH_STEPS = 1000
+_MOST_EPOCHS = 60
+_FEWEST_LAYERS_TO_COLLAPSE = 6
+_LENGTH_MULTIPLE = 64
+_ADAM_RATE = 1e-4
+_MUON_RATE_AT_WIDTH_1 = 0.064
+_NARROWEST_FOR_BFLOAT16_ON_A_CPU = 384  # in a narrower encoder, the casts cost more than the products save
+
+
+class Models(NamedTuple):
+    """The published models for texts in one language."""
+
+    language: str
+    prompt: str  # it has a masked-LM head
+    sentences: str
+    student: str
+    student_parameters: int  # in its first `STUDENT_LAYERS` blocks, with its embeddings
+
+
+STUDENT_LAYERS = 6
+_MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ENGLISH = Models(
+    "English",
+    "hf://FacebookAI/roberta-base",
+    "hf://sentence-transformers/all-mpnet-base-v2",
+    "hf://sentence-transformers/all-MiniLM-L6-v2",
+    22_700_000,
+)
+CHINESE = Models("Chinese", "hf://google-bert/bert-base-chinese", _MULTILINGUAL, _MULTILINGUAL, 107_000_000)
+_OTHER = CHINESE._replace(language="neither English nor Chinese", prompt="hf://FacebookAI/xlm-roberta-base")
+
+
+def models_for(language_code: str) -> Models:
+    return {"en": ENGLISH, "zh": CHINESE}.get(language_code, _OTHER)
+
+
+@dataclasses.dataclass(frozen=True)
+class DevRules:
+    """How a run on a user's files gets its dev rows.
+
+    Attributes:
+        fraction: The share of the rows that is held out.
+        most_rows: The most that are.
+        fewest_to_split: A file with fewer rows is trained on whole.
+        fewest_to_choose: With fewer dev rows, an accuracy's standard error can reach ten points. Luck would then pick
+            the step and the temperature.
+        duplicates: What two texts share that must not stand on both sides. With `spelling`, a dev file is scored whole.
+    """
+
+    fraction: float = 0.1
+    most_rows: int = 5000
+    fewest_to_split: int = 50
+    fewest_to_choose: int = 30
+    duplicates: Literal["tokens", "spelling"] = "tokens"
+
+    def fraction_of(self, rows: int) -> float:
+        return min(self.fraction, self.most_rows / rows) if rows >= self.fewest_to_split else 0
+
+
+def max_length(longest: int, least: int, limit: int) -> Default:
+    """The length for rows of up to `longest` tokens: at least `least`, and at most the model's `limit`."""
+    length = min(limit, least if longest <= least else _LENGTH_MULTIPLE * math.ceil(longest / _LENGTH_MULTIPLE))
+    if length == limit and max(longest, least) > limit:
+        return Default(length, "the model reads no more")
+    return Default(length, "that is the usual length" if longest <= least else "that holds the rows")
+
+
+def accumulation(longest: int, rows_a_replica: int) -> Default:
+    """So many micro-batches that rows of `longest` tokens need about as much memory as a batch of usual ones."""
+    fewest = max(1, longest // USUAL_LENGTH)
+    even_splits = (count for count in range(fewest, rows_a_replica) if rows_a_replica % count == 0)
+    count = next(even_splits, max(1, rows_a_replica))
+    return Default(count, "long rows take more memory" if count > 1 else "")
+
+
+def finetuning_epochs(is_task: bool, rows: int, batch_size: int, mean_length: float = 0) -> Default:
+    """Google's three passes, and more over a file so small that three would be only a few steps.
+
+    A step's time grows with up to the square of its rows' `mean_length`, so long rows get as many fewer steps.
+    """
+    usual_rows = rows * max(1, mean_length / USUAL_LENGTH) ** 2
+    epochs = min(_MOST_EPOCHS, math.ceil(_ENOUGH_STEPS * batch_size / usual_rows))
+    if is_task or epochs <= GOOGLE_EPOCHS:
+        return Default(GOOGLE_EPOCHS, "in Google's recipe")
+    return Default(float(epochs), f"three passes over {rows:,} rows would be too few steps")
+
+
+def finetuning_rate(is_task: bool, width: int, layers: int, steps: float) -> Default:
+    """BERT-base's learning rate, and more for a narrower model, which would hardly learn at that.
+
+    Google's Adam has no bias correction, so its first updates are up to six times as large as the rate says. A short
+    run reaches its peak rate while that still holds, and a deep model may then give every text the same answer.
+    """
+    if is_task or width == _GOOGLE_WIDTH:
+        return Default(GOOGLE_RATE, "in Google's recipe")
+    if width < _GOOGLE_WIDTH and layers >= _FEWEST_LAYERS_TO_COLLAPSE and steps < _ENOUGH_STEPS:
+        return Default(GOOGLE_RATE, "a deep model can collapse at a higher one in a short run")
+    return Default(GOOGLE_RATE * _GOOGLE_WIDTH / width, f"that suits a width of {width}")
+
+
+def pretraining_rate(optimizer: str, width: int) -> Default:
+    """Muon's step grows with the root of the width, and its rate undoes that."""
+    if optimizer == "adam":
+        return Default(_ADAM_RATE, "in Google's recipe")
+    return Default(_MUON_RATE_AT_WIDTH_1 / math.sqrt(width), f"that suits Muon at a width of {width}")
+
+
+def steps_for(rows: int, epochs: float | None, batch_size: int) -> int:
+    return max(1, math.floor(rows * (epochs or 0) / batch_size))
+
+
+def warmup_steps(steps: int) -> Default:
+    return Default(steps // 10, "that is a tenth of the steps")
+
+
+def keep(is_asked_to_choose: bool, is_task: bool, has_enough_dev_rows: bool) -> Default:
+    if is_asked_to_choose:
+        return Default("best", "--metric or --patience is given")
+    if is_task:
+        return Default("last", "a task's dev rows give the score that is reported")
+    if has_enough_dev_rows:
+        return Default("best", "there are enough dev rows to pick a step")
+    return Default("last", "there are not enough dev rows to pick a step")
+
+
+def precision(device: str, has_bfloat16: bool, width: int) -> Default:
+    """`device` is CPU, GPU or TPU."""
+    if has_bfloat16 and (device != "CPU" or width >= _NARROWEST_FOR_BFLOAT16_ON_A_CPU):
+        return Default("bfloat16", f"that is faster on this {device}")
+    return Default("float32")
+
+
+def xla(device: str, has_fixed_shapes: bool) -> Default:
+    """A TPU compiles without being asked."""
+    return Default(True, "a GPU gains by it") if device == "GPU" and has_fixed_shapes else Default(False)
+
+
+def search_rates(rate: float | None, finetune_rate: float | None) -> Default:
+    if rate in (None, COMPARE_RATE) and finetune_rate is None:
+        return Default(True, "no rate of your own is given")
+    return Default(False, "you have given the rates")
+
+
+def rate_factors(searches: bool, can_hold_out: bool) -> Default:
+    if searches and not can_hold_out:
+        return Default((), "there are too few rows to search rates on")
+    return Default((0.5, 1.0, 2.0) if searches else ())

@@ -1,0 +1,63 @@
+"""Today's defaults for the few-shot settings that depend on the rows or the model.
+
+Each is a pure function, and a run stores its result, so any of them may change. docs/few-shot.md gives the rules, and
+docs/ablations.md the evidence.
+"""
+
+import math
+
+from bert_zoo.settings.resumable import Default
+
+FEWEST_POOL_ROWS = 50  # a smaller pool says too little about its neighbours and its classes' shares
+FEW_CLASSES = 10  # more are too many for a prompt
+LENGTH_WITH_DEMONSTRATIONS = 256
+
+_USUAL_RATE = 4e-5
+_GENTLE_RATE = 2e-5
+_FEWEST_STEPS = 80
+_MOST_STEPS = 1000
+_CONTRASTIVE_STEPS = 60
+
+
+def method(class_count: int, is_pair: bool, is_english: bool, pool_rows: int, wants_prompt: bool) -> Default:
+    """The method for rows with classes. `wants_prompt` is whether a flag describes a prompt."""
+    if is_pair:
+        return one_prompt(pool_rows > 0, "a prompt reads pairs best")
+    if class_count > FEW_CLASSES and not wants_prompt:
+        return Default("embedding", f"{class_count} classes are too many for a prompt")
+    if not is_english and not wants_prompt:
+        return Default("embedding", "the texts are not English")
+    if pool_rows >= FEWEST_POOL_ROWS:
+        return Default("combined", "the classes suit a prompt, and there is a pool")
+    return Default(
+        "sflm" if pool_rows else "lmbff", "the classes suit a prompt, and there are few unlabeled rows or none"
+    )
+
+
+def one_prompt(has_pool: bool, reason: str) -> Default:
+    """The method, where it has to be a prompt with no other model's help."""
+    if has_pool:
+        return Default("sflm", f"{reason}, and there is a pool")
+    return Default("lmbff", f"{reason}, and there is no pool to learn from")
+
+
+def learning_rate(self_trains: bool, class_count: int, trains_whole_model: bool) -> Default:
+    if self_trains and class_count == 2 and trains_whole_model:
+        return Default(_GENTLE_RATE, "self-training a whole model on two classes needs a low one")
+    return Default(_USUAL_RATE, "that is the usual rate")
+
+
+def steps(rows: int, batch_size: int, epochs: int) -> Default:
+    """So many passes over the labelled and the pseudo-labelled rows, within limits."""
+    count = math.ceil(epochs * rows / batch_size)
+    if count < _FEWEST_STEPS:
+        return Default(_FEWEST_STEPS, f"{epochs} passes over {rows:,} rows would be too few")
+    if count > _MOST_STEPS:
+        return Default(_MOST_STEPS, f"{epochs} passes over {rows:,} rows would be too many")
+    return Default(count, f"that is {epochs} passes over {rows:,} rows")
+
+
+def contrastive_steps(class_count: int) -> Default:
+    if class_count > FEW_CLASSES:
+        return Default(_CONTRASTIVE_STEPS, "tuning the encoder helps with many classes")
+    return Default(0, "tuning the encoder can hurt with few classes")
