@@ -8,6 +8,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from bert_zoo import tf_startup as _tf_startup
 from bert_zoo.cli.functions import (
     benchmark,
     compare,
@@ -98,9 +99,12 @@ def load(
     """
     given = {"model": model, "precision": precision, "max_length": max_length, "lower_case": lower_case}
     settings = _schema.resolve(_commands.LoadSettings, given | {"long_text": long_text})
-    from bert_zoo.workflows import use_model
+    with _tf_startup.importing_quietly():
+        from bert_zoo.workflows import use_model
 
-    return use_model.load(settings)
+    loaded = use_model.load(settings)
+    loaded.temporary_folder = getattr(model, "temporary_folder", None)
+    return loaded
 
 
 @_keywords.names_keywords
@@ -112,7 +116,8 @@ def build_encoder(encoder: str | os.PathLike[str], **changes: Any) -> "Backbone"
         changes: Changes to its sizes and options, such as `num_hidden_layers=2`. docs/encoders.md lists them.
     """
     config = _encoder.resolve(os.fspath(encoder), changes)
-    from bert_zoo.encoders.backbone import Backbone
+    with _tf_startup.importing_quietly():
+        from bert_zoo.encoders.backbone import Backbone
 
     return Backbone(config)
 
@@ -122,4 +127,5 @@ if not TYPE_CHECKING:  # a type checker would take every misspelled name for one
     def __getattr__(name: str) -> Any:
         if name not in _CLASS_MODULES:
             raise AttributeError(f"module 'bert_zoo' has no attribute '{name}'")
-        return getattr(importlib.import_module(_CLASS_MODULES[name]), name)
+        with _tf_startup.importing_quietly():
+            return getattr(importlib.import_module(_CLASS_MODULES[name]), name)

@@ -1,9 +1,10 @@
 """`bert_zoo.Model`: the public face of a stored model."""
 
 import functools
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import numpy.typing as npt
@@ -17,19 +18,21 @@ from bert_zoo.inference import confidence, python_input
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inference.preprocessor import Preprocessor
 from bert_zoo.kinds.base import Expected, Unlabelled
+from bert_zoo.runs import output_folder
 from bert_zoo.serving import saved_model
-from bert_zoo.settings import schema
+from bert_zoo.settings import keyword_types, schema
 from bert_zoo.settings.commands import (
     EmbedSettings,
     EvaluateSettings,
     ExportSettings,
+    LoadSettings,
     LongText,
     Precision,
     PredictSettings,
-    Signature,
 )
 from bert_zoo.settings.keywords import names_keywords
 from bert_zoo.settings.python_types import AnyPath, DataFrame, Table
+from bert_zoo.store import model_folder
 
 Texts = Iterable[str] | DataFrame | Iterable[Mapping[str, Any]]
 
@@ -39,6 +42,8 @@ class Model:
 
     `bert_zoo.load` makes one, and the training functions return one. It can be passed wherever a model's path can.
     """
+
+    temporary_folder: object = None  # keeps the folder of a model that was trained with no `output`
 
     def __init__(
         self,
@@ -165,32 +170,7 @@ class Model:
         return np.array(list(embedder.embed(examples, len(examples[0].texts), checked["batch_size"], None)))
 
     @names_keywords
-    def evaluate(
-        self,
-        input: Table | None = None,
-        *,
-        task: AnyPath | None = None,
-        data_dir: AnyPath | None = None,
-        split: str | None = None,
-        per_class: bool = False,
-        errors: AnyPath | None = None,
-        report: AnyPath | None = None,
-        overwrite: bool = False,
-        batch_size: int = 64,
-        text_column: str | int | None = None,
-        pair_column: str | int | None = None,
-        label_column: str | int | None = None,
-        header: bool | None = None,
-        delimiter: str | None = None,
-        encoding: str | None = None,
-        sheet: str | int | None = None,
-        offsets: Literal["characters", "utf16"] | None = None,
-        literal_labels: bool | None = None,
-        max_length: int | None = None,
-        long_text: LongText | None = None,
-        precision: Precision | None = None,
-        lower_case: bool | None = None,
-    ) -> dict[str, Any]:
+    def evaluate(self, input: Table | None = None, **keywords: Unpack[keyword_types.ModelEvaluate]) -> dict[str, Any]:
         """Scores labelled rows, or a `task` in `data_dir`, as `bert_zoo.evaluate` does.
 
         `max_length`, `long_text`, `precision` and `lower_case` are by default those that the model was loaded with.
@@ -198,56 +178,11 @@ class Model:
         Returns:
             The number of `examples`, and each score by its name.
         """
-        keywords = {
-            "input": input,
-            "task": task,
-            "data_dir": data_dir,
-            "split": split,
-            "per_class": per_class,
-            "errors": errors,
-            "report": report,
-            "overwrite": overwrite,
-            "batch_size": batch_size,
-            "text_column": text_column,
-            "pair_column": pair_column,
-            "label_column": label_column,
-            "header": header,
-            "delimiter": delimiter,
-            "encoding": encoding,
-            "sheet": sheet,
-            "offsets": offsets,
-            "literal_labels": literal_labels,
-        }
-        settings = schema.resolve(EvaluateSettings, {"model": self, **keywords})
-        loaded = self._loaded_with(
-            max_length=max_length, long_text=long_text, precision=precision, lower_case=lower_case
-        )
-        return scoring.evaluate(loaded, settings)
+        settings = schema.resolve(EvaluateSettings, {**keywords, "model": self, "input": input})
+        return scoring.evaluate(self._loaded_with(settings, keywords), settings)
 
     @names_keywords
-    def export(
-        self,
-        output: AnyPath,
-        *,
-        signatures: str | Sequence[Signature] = (),
-        overwrite: bool = False,
-        quantize: Literal["int8"] | None = None,
-        input: Table | None = None,
-        threshold: float | None = None,
-        text_column: str | int | None = None,
-        pair_column: str | int | None = None,
-        label_column: str | int | None = None,
-        header: bool | None = None,
-        delimiter: str | None = None,
-        encoding: str | None = None,
-        sheet: str | int | None = None,
-        offsets: Literal["characters", "utf16"] | None = None,
-        literal_labels: bool | None = None,
-        max_length: int | None = None,
-        long_text: LongText | None = None,
-        precision: Precision | None = None,
-        lower_case: bool | None = None,
-    ) -> Path:
+    def export(self, output: AnyPath, **keywords: Unpack[keyword_types.ModelExport]) -> Path:
         """Writes the next version of a SavedModel under `output`, as `bert_zoo.export` does.
 
         `max_length`, `long_text`, `precision` and `lower_case` are by default those that the model was loaded with.
@@ -255,32 +190,21 @@ class Model:
         Returns:
             The new version's folder.
         """
-        keywords = {
-            "output": output,
-            "signatures": signatures,
-            "overwrite": overwrite,
-            "quantize": quantize,
-            "input": input,
-            "threshold": threshold,
-            "text_column": text_column,
-            "pair_column": pair_column,
-            "label_column": label_column,
-            "header": header,
-            "delimiter": delimiter,
-            "encoding": encoding,
-            "sheet": sheet,
-            "offsets": offsets,
-            "literal_labels": literal_labels,
-        }
-        settings = schema.resolve(ExportSettings, {"model": self, **keywords})
-        loaded = self._loaded_with(
-            max_length=max_length, long_text=long_text, precision=precision, lower_case=lower_case
-        )
-        return saved_model.write(loaded, settings)
+        settings = schema.resolve(ExportSettings, {**keywords, "model": self, "output": output})
+        return saved_model.write(self._loaded_with(settings, keywords), settings)
 
-    def _loaded_with(self, **options: Any) -> LoadedModel:
-        """This model; or, if any option is given, another that is loaded from the same source."""
-        given = _checked(**{name: value for name, value in options.items() if value is not None})
+    @names_keywords
+    def save(self, output: AnyPath, *, overwrite: bool = False) -> Path:
+        """Copies the stored model to the model folder `output`, as `bert_zoo.convert(to="zoo")` does."""
+        stored = self._loaded.stored
+        folder = output_folder.claim_afresh(os.fspath(output), "convert", overwrite, [stored.source])
+        with folder.staged() as staging:
+            model_folder.copy(staging, stored)
+        return folder.path
+
+    def _loaded_with(self, settings: LoadSettings, keywords: Mapping[str, Any]) -> LoadedModel:
+        """This model; or, if a keyword is one of `load`'s, another that is loaded from the same source."""
+        given = {name: getattr(settings, name) for name in self._options if keywords.get(name) is not None}
         if not given:
             return self._loaded
         return LoadedModel(self._loaded.stored.source, **self._options | given)

@@ -1,6 +1,6 @@
 """Process-wide settings that a command makes, and a library must leave to the program that imports it.
 
-The exception is `full_float32`, which the library makes for the length of a call.
+The exceptions are `full_float32`, which the library makes for the length of a call, and `importing_quietly`.
 """
 
 import contextlib
@@ -27,10 +27,16 @@ def starting() -> Iterator[None]:
     _keep_freed_memory()
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or the process takes all of a GPU's memory at once
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     with _quiet(), _fast_matrix_multiply(), _without_extras(), _no_collection():
+        yield
+
+
+@contextlib.contextmanager
+def importing_quietly() -> Iterator[None]:
+    """If this block is the first to import TensorFlow, its notes are hidden as a command hides them."""
+    with contextlib.nullcontext() if "tensorflow" in sys.modules else _quiet():
         yield
 
 
@@ -138,6 +144,7 @@ def _fast_matrix_multiply() -> Iterator[None]:
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """Hides TensorFlow's notes, unless the user has set TF_CPP_MIN_LOG_LEVEL."""
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         yield
         return

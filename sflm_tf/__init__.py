@@ -1,12 +1,39 @@
 """Few-shot text classification by prompts and self-training (SFLM), for BERT Zoo models.
 
 `__all__` is the public API, and docs/python.md describes it. Every submodule is private. Importing the package
-loads no TensorFlow. Type checkers and editors read __init__.pyi in place of this file.
+loads no TensorFlow.
 """
 
-from bert_zoo.cli import python_function as _python_function
-from sflm_tf import cli as _cli
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from bert_zoo.cli.python_function import Functions
+from sflm_tf import cli, keyword_types
+
+if TYPE_CHECKING:
+    from bert_zoo.model import Model
+    from sflm_tf.training import Prepared
 
 __all__ = ["experiment", "prepare", "split", "train"]
 
-train, split, experiment, prepare = (_python_function.make(each, __name__) for each in (*_cli.COMMANDS, _cli.PREPARE))
+_commands = Functions((*cli.COMMANDS, cli.PREPARE), __name__)
+
+
+@_commands.described
+def train(**keywords: Unpack[keyword_types.Train]) -> "Model":
+    return _commands.run("train", keywords)
+
+
+@_commands.described
+def prepare(**keywords: Unpack[keyword_types.Train]) -> "Prepared":
+    return _commands.run("prepare", keywords)
+
+
+@_commands.described
+def split(**keywords: Unpack[keyword_types.Split]) -> Path:
+    return _commands.run("split", keywords)
+
+
+@_commands.described
+def experiment(**keywords: Unpack[keyword_types.Experiment]) -> dict[str, Any]:
+    return _commands.run("experiment", keywords)

@@ -14,7 +14,7 @@ COMMANDS = (
         summary="Train a classifier from a few labelled rows and some unlabeled text.",
         settings=sflm_settings.TrainSettings,
         workflow="sflm_tf.training:run",
-        returns="Model",
+        makes_a_model=True,
         example="--train=few.csv --unlabeled=pool.txt --output=runs/few",
         usual=("train", "unlabeled", "model", "method", "dev", "template", "label_words", "config", "overwrite"),
     ),
@@ -23,7 +23,6 @@ COMMANDS = (
         summary="Draw few-shot train, dev and unlabeled files from labelled rows.",
         settings=sflm_settings.SplitSettings,
         workflow="sflm_tf.split_command:run",
-        returns="Path",
         example="--input=train.csv --shots=16 --seed=13 --output=splits/13",
         usual=("input", "task", "data_dir", "shots", "mu", "seed", "overwrite"),
     ),
@@ -32,7 +31,6 @@ COMMANDS = (
         summary="Run each task with each method and seed, and report the scores beside the paper's.",
         settings=sflm_settings.ExperimentSettings,
         workflow="sflm_tf.experiments.command:run",
-        returns="dict[str, Any]",
         example="--data_dir=data --tasks=fewshot/cr,fewshot/mr --methods=lmbff,sflm --output=runs/experiment",
         usual=("model", "methods", "seeds", "shots", "config", "overwrite"),
         show=lambda results: print(tables.as_text(results)),
@@ -44,7 +42,6 @@ PREPARE = dataclasses.replace(
     name="prepare",
     summary="Set up what `train` would, for Keras's `fit`. The result has `model`, `batches`, `steps` and `save()`.",
     workflow="sflm_tf.training:prepare",
-    returns="Prepared",
 )
 
 

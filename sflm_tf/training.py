@@ -67,6 +67,8 @@ class Prepared:
         steps: How many steps the learning rate takes to fall to 0.
     """
 
+    temporary_folder: object = None  # as for `Model`
+
     def __init__(self, built: Job, output: output_folder.Output) -> None:
         self._job, self._output = built, output
         self.steps: int = built.steps
@@ -85,7 +87,9 @@ class Prepared:
             output.start(model_folder.file_names(card))
             model_folder.write(output.path, card, self.model)
         self._output = dataclasses.replace(output, resuming=True, was_empty=False)  # the folder is now this run's
-        return Model(built.settings.output)
+        saved = Model(built.settings.output)
+        saved.temporary_folder = self.temporary_folder
+        return saved
 
 
 def prepare(settings: TrainSettings) -> Prepared:

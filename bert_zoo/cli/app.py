@@ -65,6 +65,7 @@ def main(program: str, summary: str, commands: Sequence[Command], argv: Sequence
 
 def _run(command: Command, arguments: list[str]) -> None:
     settings = command.check(parse(command, arguments))
+    command.check_paths(settings)
     if not command.uses_gpu:
         tf_startup.hide_gpus()
     command.early(settings)

@@ -7,9 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from bert_zoo.fileio.paths import RemotePath
+from bert_zoo.fileio import files
+from bert_zoo.fileio.paths import RemotePath, locate
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings import schema
+
+_FILES = ("train", "dev", "unlabeled", "input", "corrections")
+_MODELS = ("model", "sentence_model", "similarity_filter")
 
 
 def show(result: Any) -> None:
@@ -33,9 +37,10 @@ class Command:
         settings: The dataclass whose fields are its flags.
         workflow: The function that does the work, as "module:function". It takes the settings. It is imported only
             once they have passed their checks, because it loads TensorFlow.
-        returns: The type that the Python function returns, as source code.
+        makes_a_model: Whether its result is a trained model. In Python, it then needs no `output`.
         example: The flags of a typical call, for `--help`.
         usual: The optional flags that `--help` shows first.
+        patterns: The flags that take globs, and lists of paths.
         show: Prints the result on the command line.
         early: What the subcommand starts before TensorFlow loads.
         uses_gpu: If not, the subcommand hides any GPU from its process.
@@ -45,9 +50,10 @@ class Command:
     summary: str
     settings: type
     workflow: str
-    returns: str
+    makes_a_model: bool = False
     example: str = ""
     usual: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
     show: Callable[[Any], None] = show
     early: Callable[[Any], None] = lambda settings: None
     uses_gpu: bool = True
@@ -58,6 +64,24 @@ class Command:
         if hasattr(settings, "encoder") and (settings.encoder or not settings.model):
             encoder_settings.precheck(settings.encoder, settings.set, widths_from_model=bool(settings.model))
         return settings
+
+    def names_output(self, values: Mapping[str, Any]) -> bool:
+        """Whether these keywords, or their `config` file, give an `output`."""
+        return bool(values.get("output") or schema.read_recipe(self.settings, values.get("config")).get("output"))
+
+    def check_paths(self, settings: Any) -> None:
+        """Refuses a mistyped name of a local input. Reading it would tell too, but only once TensorFlow has loaded."""
+        for name in (*_FILES, *_MODELS):
+            source = getattr(settings, name, None)
+            if not isinstance(source, str) or "://" in source or locate(source).exists():
+                continue
+            if name in _MODELS:
+                if not locate(f"{source}.index").exists() and not source.endswith(".meta"):  # both name a checkpoint
+                    raise files.no_such_model(source)
+            elif name in self.patterns:
+                files.expand(source)
+            else:
+                files.existing_file(source)
 
     def load(self) -> Callable[[Any], Any]:
         module, _, function = self.workflow.partition(":")

@@ -40,6 +40,12 @@ def existing_file(path: str | Path) -> Path:
     return file
 
 
+def no_such_model(source: str) -> UserError:
+    could_be_hub_name = source.count("/") <= 1
+    hint = f" For a model on the Hugging Face hub, write hf://{source}." if could_be_hub_name else ""
+    return UserError(f"{source}: no such model folder.{hint}")
+
+
 def expand(patterns: str) -> list[Path]:
     """The files named by comma-separated paths, globs or folders, sorted within each pattern.
 

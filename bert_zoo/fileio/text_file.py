@@ -26,8 +26,11 @@ ENCODINGS = (
     *("iso8859-2", "iso8859-5", "iso8859-7", "koi8-r"),
 )
 _LEAST_CONFIDENCE = 0.002  # one accent in a few words can score as little as 0.004
+# A guess is in doubt if one that gives other text has this share of its confidence. Two code pages for one language
+# agree on most bytes, so they always come closer.
+_RIVAL_SHARE = 0.5
+_RIVAL_SHARE_IN_ONE_LANGUAGE = 0.9
 _BLOCK_SIZE = 1 << 20
-_CONTEXT_BYTES = 64  # a multiple of 4, so that no unit of UTF-16 or UTF-32 is cut in two
 
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what the "surrogateescape" handler makes of a bad byte
 
@@ -51,7 +54,9 @@ class TextFile:
         if name := binary_format(self.path):
             raise UserError(f"{path}: this is a file of the {name} format, not text. Save it as CSV or plain text.")
         self.legacy_sample: str | None = None
-        self.encoding = encoding or self._detect_encoding()
+        with open_bytes(self.path) as file:
+            head = file.read(_BLOCK_SIZE)
+        self.encoding = encoding or self._detect_encoding(head)
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
@@ -59,8 +64,6 @@ class TextFile:
         if warn and self.legacy_sample:
             warn_of_legacy_encoding(str(self.path), self.encoding, self.legacy_sample)
 
-        with open_bytes(self.path) as file:
-            head = file.read(_BLOCK_SIZE)
         try:
             self.start = head.decode(self.encoding, "ignore").removeprefix("\ufeff")
         except UnicodeError:
@@ -122,47 +125,32 @@ class TextFile:
         with open_bytes(self.path) as file, io.TextIOWrapper(file, self.encoding, "surrogateescape", newline) as text:
             yield text
 
-    def _detect_encoding(self) -> str:
-        sample = _sample(self.path)
-        found = chardet.detect(sample, include_encodings=ENCODINGS, compat_names=False)
-        encoding = found["encoding"]
-        if encoding and encoding.startswith(("utf", "ascii")):
-            return encoding
-        if encoding is None or found["confidence"] < _LEAST_CONFIDENCE or _is_damaged_utf8(sample):
-            for _ in TextFile(self.path, "utf-8").lines():  # raises at the first bad line, and so names it
-                pass
+    def _detect_encoding(self, head: bytes) -> str:
+        best, *others = chardet.detect_all(
+            head, ignore_threshold=True, max_bytes=_BLOCK_SIZE, include_encodings=ENCODINGS, compat_names=False
+        )
+        encoding = best["encoding"]
+        if encoding is None:
             raise UserError(f"{self.path}: this does not look like text. If it is, name its --encoding.")
-        self.legacy_sample = _excerpt(sample.decode(encoding, "ignore"))
+        if encoding.startswith(("utf", "ascii")):
+            return "utf-8" if encoding == "ascii" else encoding
+        text = head.decode(encoding, "ignore")
+
+        def is_rival(other: chardet.DetectionDict) -> bool:
+            share = _RIVAL_SHARE_IN_ONE_LANGUAGE if other["language"] == best["language"] else _RIVAL_SHARE
+            return (
+                other["confidence"] > share * best["confidence"]
+                and head.decode(other["encoding"] or encoding, "ignore") != text
+            )
+
+        if best["confidence"] < _LEAST_CONFIDENCE or any(map(is_rival, others)):
+            raise UserError(
+                f"{self.path}: it is not valid UTF-8, and its encoding is in doubt. Read as {encoding}, it has "
+                f'"{_excerpt(text)}". If that is right, pass --encoding={encoding}. If not, name another, or name utf-8 '
+                "to find the line that is damaged."
+            )
+        self.legacy_sample = _excerpt(text)
         return encoding
-
-
-def _sample(path: Path) -> bytes:
-    """The bytes to show chardet, from the first block that is not all ASCII, however late that comes.
-
-    Long runs of ASCII are left out. With them, chardet takes a few Chinese rows among English ones for cp1252.
-    """
-    with open_bytes(path) as file:
-        block = file.read(_BLOCK_SIZE)
-        while block.isascii() and (following := file.read(_BLOCK_SIZE)):
-            block = block[-_CONTEXT_BYTES:] + following
-        block += file.read(_CONTEXT_BYTES)
-    pieces = [block[start : start + _CONTEXT_BYTES] for start in range(0, len(block), _CONTEXT_BYTES)]
-    kept: set[int] = set()
-    for index, piece in enumerate(pieces):
-        if not piece.isascii() or b"\0" in piece:  # UTF-16 is full of zero bytes
-            kept.update((index - 1, index, index + 1))
-    return b"".join(piece for index, piece in enumerate(pieces) if index in kept)
-
-
-def _is_damaged_utf8(sample: bytes) -> bool:
-    """Whether most bytes beyond ASCII are sound UTF-8, but some are not. It serves only to refuse the file.
-
-    A floor on chardet's confidence is not enough: for damaged English text it names a code page at up to 0.8.
-    """
-    text = sample.decode("utf-8", "surrogateescape")
-    bad_bytes = len(_UNDECODED.findall(text))
-    sound_characters = sum(not character.isascii() for character in text) - bad_bytes
-    return 0 < bad_bytes <= sound_characters
 
 
 def _excerpt(text: str) -> str:

@@ -16,4 +16,5 @@ class DataFrame(Protocol):
 
 
 AnyPath = str | os.PathLike[str]
+Column = str | int
 Table = AnyPath | DataFrame | Sequence[Mapping[str, Any]]

@@ -212,16 +212,21 @@ def build(schema: type[T], values: Mapping[str, Any], source: str | None) -> T:
     return schema(**checked)
 
 
+def read_recipe(schema: type, config: Any) -> dict[str, Any]:
+    """The checked values of a shipped recipe or a YAML file. With no `config` there are none."""
+    if not config:
+        return {}
+    kind = getattr(schema, "RECIPES", "recipes")
+    path = config_files.find(kind, convert(config, str, "--config"))
+    values = config_files.read_extended(kind, path)
+    values.pop("description", None)
+    return check(schema, values, str(path))
+
+
 def resolve(schema: type[T], typed: Mapping[str, Any]) -> T:
     """A command's settings: its defaults, then the `config` file, then the flags that were given."""
     given = check(schema, {key: value for key, value in typed.items() if value is not None}, None)
-    recipe = {}
-    if given.get("config"):
-        kind = getattr(schema, "RECIPES", "recipes")
-        path = config_files.find(kind, given["config"])
-        values = config_files.read_extended(kind, path)
-        values.pop("description", None)
-        recipe = check(schema, values, str(path))
+    recipe = read_recipe(schema, given.get("config"))
     if recipe.get("set") and given.get("set"):
         given["set"] = recipe["set"] | given["set"]
     return build(schema, recipe | given, None)

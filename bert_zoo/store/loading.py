@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import ledger
+from bert_zoo.fileio import files, ledger
 from bert_zoo.fileio.paths import locate
 from bert_zoo.store import model_folder
 from bert_zoo.store.foreign import garden, hf_tokenizer, hub, huggingface, keras_preset, keras_tokenizers, tf1
@@ -90,9 +90,7 @@ def _not_a_model(source: str, path: Path) -> UserError:
         return UserError(f"{source}: it holds no finished model. If training was stopped, run it again to resume.")
     if path.exists():
         return UserError(f"{source}: not a model. Expected a folder with zoo.json, config.json or a Google checkpoint.")
-    could_be_hub_name = source.count("/") <= 1
-    hint = f" For a model on the Hugging Face hub, write hf://{source}." if could_be_hub_name else ""
-    return UserError(f"{source}: no such model folder.{hint}")
+    return files.no_such_model(source)
 
 
 def _with_casing(

@@ -31,7 +31,7 @@ def prepared_run(package: str, function: str, job: Job) -> Any:
     """Calls a training function, and returns its run at the moment when it would have taken the first step."""
     from bert_zoo.training import run as training_run
 
-    def catch(training: Any) -> None:
+    def catch(training: Any, output: Any) -> None:
         raise _Caught(training)
 
     command = getattr(importlib.import_module(package), function)

@@ -5,16 +5,16 @@
 `--data` has the layout of the tests' data/.
 """
 
-import itertools
-import json
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import app, flags
 
 import bert_zoo
 from bert_zoo.fileio import files
+from tools.studies import runner
 from tools.studies.two_files import cases
 from tools.studies.two_files.cases import Row
 
@@ -54,24 +54,19 @@ _MODEL = flags.DEFINE_string("model", "hf://google/bert_uncased_L-2_H-128_A-2", 
 _SEEDS = flags.DEFINE_list("seeds", ["0"], "The seeds to train with.")
 
 
+def _measure(case: str, seed: int, model: str) -> dict[str, Any]:
+    train, test = ([row._asdict() for row in rows] for rows in _CASES[case](Path(_DATA.value)))
+    folder = Path(_OUTPUT.value, f"{case}-{seed}")
+    started = time.process_time()
+    trained = bert_zoo.finetune(model=model, train=train, seed=seed, output=folder)
+    figures = {"rows": len(train), "core_seconds": round(time.process_time() - started)}
+    card = files.read_json(folder / "zoo.json")
+    return figures | {name: card[name] for name in ("max_length", "temperature")} | trained.evaluate(test)
+
+
 def main(_: Sequence[str]) -> None:
-    output = Path(_OUTPUT.value)
-    path = output / "results.json"
-    runs = files.read_json(path)["runs"] if path.exists() else []
-    for seed, name in itertools.product(map(int, _SEEDS.value), _NAMES.value):
-        if any((run["case"], run["seed"]) == (name, seed) for run in runs):
-            continue
-        train, test = ([row._asdict() for row in rows] for rows in _CASES[name](Path(_DATA.value)))
-        folder = output / f"{name}-{seed}"
-        started = time.process_time()
-        model = bert_zoo.finetune(model=_MODEL.value, train=train, seed=seed, output=folder)
-        run = {"case": name, "seed": seed, "model": _MODEL.value, "rows": len(train)}
-        run["core_seconds"] = round(time.process_time() - started)
-        card = files.read_json(folder / "zoo.json")
-        run |= {"max_length": card["max_length"], "temperature": card.get("temperature")}
-        runs.append(run | model.evaluate(test))
-        files.write_json(path, {"runs": runs})
-    print(*map(json.dumps, runs), sep="\n")
+    runs = ({"case": name, "seed": int(seed), "model": _MODEL.value} for seed in _SEEDS.value for name in _NAMES.value)
+    runner.run(Path(_OUTPUT.value, "results.json"), runs, _measure)
 
 
 if __name__ == "__main__":

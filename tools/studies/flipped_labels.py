@@ -16,6 +16,7 @@ from absl import app, flags
 import bert_zoo
 from bert_zoo import tf_startup
 from bert_zoo.fileio import files
+from bert_zoo.settings import defaults
 
 _MODEL = flags.DEFINE_string("model", None, "A pre-trained English model.", required=True)
 _DATA = flags.DEFINE_string("data_dir", None, "GLUE's SST-2 folder.", required=True)
@@ -26,6 +27,7 @@ _SEEDS = flags.DEFINE_integer("seeds", 3, "Fine-tuning runs on each set of label
 ROWS = 3000
 FLIPPED = 300
 READ = 300  # rows at the top of the list, whose true labels are put back
+_BASE_WIDTH = 768
 HEADER = ("text", "label")
 
 
@@ -77,7 +79,7 @@ def dev_accuracies(train_file: Path, learning_rate: float) -> list[float]:
 
 def main(_: list[str]) -> None:
     with tf_startup.starting():
-        from bert_zoo.training import finetuning_defaults
+        import tensorflow  # noqa: F401
     folder = Path(str(_OUTPUT.value))
     clean_rows, flipped = draw_rows()
     noisy_rows = [(text, 1 - label if number in flipped else label) for number, (text, label) in enumerate(clean_rows)]
@@ -85,7 +87,8 @@ def main(_: list[str]) -> None:
     write_csv(folder / "flipped.csv", [HEADER, *noisy_rows])
     ranked = correct(folder / "flipped.csv", [label for _, label in clean_rows], folder / "corrected.csv")
 
-    rate = finetuning_defaults.rate_for(bert_zoo.load(str(_MODEL.value)).backbone.config.hidden_size)
+    width = bert_zoo.load(str(_MODEL.value)).backbone.config.hidden_size
+    rate = defaults.GOOGLE_RATE * _BASE_WIDTH / width
     results = {
         "model": _MODEL.value,
         "sample": _SAMPLE.value,

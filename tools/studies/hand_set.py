@@ -5,15 +5,13 @@ python -m tools.studies.hand_set --train=train.csv --test=test.csv --output=hand
 
 import itertools
 import logging
-import statistics
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from absl import app, flags
 
 import bert_zoo
-from bert_zoo.fileio import files
+from tools.studies import runner
 
 _TRAIN = flags.DEFINE_string("train", None, "The labelled rows to train on.", required=True)
 _TEST = flags.DEFINE_string("test", None, "The labelled rows to score.", required=True)
@@ -24,21 +22,18 @@ _EPOCHS = flags.DEFINE_list("epochs", ["20", "60"], "The epochs of the grid.")
 _SEEDS = flags.DEFINE_integer("seeds", 3, "How many seeds each point is run with.", lower_bound=1)
 
 
-def _accuracy(seed: int, typed: dict[str, Any]) -> float:
-    with tempfile.TemporaryDirectory() as output:
-        model = bert_zoo.finetune(model=_MODEL.value, train=_TRAIN.value, seed=seed, output=output, **typed)
-        return float(model.evaluate(_TEST.value)["accuracy"])
+def _measure(flags: dict[str, Any]) -> dict[str, Any]:
+    models = (
+        bert_zoo.finetune(model=_MODEL.value, train=_TRAIN.value, seed=seed, **flags) for seed in range(_SEEDS.value)
+    )
+    return {"accuracies": [model.evaluate(_TEST.value)["accuracy"] for model in models]}
 
 
 def main(_: list[str]) -> None:
     logging.getLogger("bert_zoo").disabled = True
     grid = itertools.product(map(float, _RATES.value), map(float, _EPOCHS.value))
-    runs = []
-    for typed in [{}, *({"learning_rate": rate, "epochs": epochs} for rate, epochs in grid)]:
-        accuracies = [_accuracy(seed, typed) for seed in range(_SEEDS.value)]
-        runs.append({"flags": typed, "accuracies": accuracies})
-        files.write_json(Path(_OUTPUT.value), {"model": _MODEL.value, "train": Path(_TRAIN.value).name, "runs": runs})
-        print(f"{statistics.mean(accuracies):.3f}", typed or "no flags", flush=True)
+    cases = [{"flags": typed} for typed in [{}, *({"learning_rate": rate, "epochs": epochs} for rate, epochs in grid)]]
+    runner.run(Path(_OUTPUT.value), cases, _measure, model=_MODEL.value, train=Path(_TRAIN.value).name)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ python -m tools.studies.optimizer_changes --train=train.csv --test=test.csv --ou
 import dataclasses
 import functools
 import logging
-import statistics
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,11 +17,11 @@ from absl import app, flags
 
 import bert_zoo
 from bert_zoo.encoders.backbone import Backbone
-from bert_zoo.fileio import files
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.training import run as training_run
 from bert_zoo.training.optimizer import BertAdam, Schedule
 from bert_zoo.workflows import finetune
+from tools.studies import runner
 
 _TRAIN = flags.DEFINE_string("train", None, "The labelled rows to train on.", required=True)
 _TEST = flags.DEFINE_string("test", None, "The labelled rows to score.", required=True)
@@ -57,24 +56,24 @@ class _LayerWiseAdam(BertAdam):
 def _accuracy(change: str, seed: int) -> float:
     with tempfile.TemporaryDirectory() as output:
         settings = FinetuneSettings(model=_MODEL.value, train=_TRAIN.value, seed=seed, output=output)
-        training = finetune.prepare(settings, tf.distribute.get_strategy(), *finetune.read(settings))
+        training = finetune.build(settings, tf.distribute.get_strategy(), finetune.read(settings))
         optimizers: dict[str, Any] = {
             "none": BertAdam,
             "bias correction": functools.partial(BertAdam, bias_correction=True),
             "a layer-wise rate": functools.partial(_LayerWiseAdam, backbone=training.model.backbone),
         }
-        training_run.fit(dataclasses.replace(training, optimizer=optimizers[change]))
+        training_run.fit(dataclasses.replace(training, optimizer=optimizers[change]), training.claim(finetune.COMMAND))
         return float(bert_zoo.evaluate(model=output, input=_TEST.value)["accuracy"])
+
+
+def _measure(change: str) -> dict[str, Any]:
+    return {"accuracies": [_accuracy(change, seed) for seed in range(_SEEDS.value)]}
 
 
 def main(_: list[str]) -> None:
     logging.getLogger("bert_zoo").disabled = True
-    runs = []
-    for change in ("none", "bias correction", "a layer-wise rate"):
-        accuracies = [_accuracy(change, seed) for seed in range(_SEEDS.value)]
-        runs.append({"change": change, "accuracies": accuracies})
-        files.write_json(Path(_OUTPUT.value), {"model": _MODEL.value, "train": Path(_TRAIN.value).name, "runs": runs})
-        print(f"{statistics.mean(accuracies):.3f}", change, flush=True)
+    cases = [{"change": change} for change in ("none", "bias correction", "a layer-wise rate")]
+    runner.run(Path(_OUTPUT.value), cases, _measure, model=_MODEL.value, train=Path(_TRAIN.value).name)
 
 
 if __name__ == "__main__":

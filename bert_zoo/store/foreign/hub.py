@@ -56,7 +56,8 @@ def _download(model: ModelFiles, patterns: list[str], show_progress: bool) -> No
 
     name, _ = _name_and_revision(model.source)
     commit = model.folder.name  # all files come from one commit, even if the branch moves
-    progress = None if show_progress else _hidden_progress()
+    is_cached = any(any(model.folder.glob(pattern)) for pattern in patterns)
+    progress = None if show_progress and not is_cached else _hidden_progress()
     with _as_user_errors(model.source):
         huggingface_hub.snapshot_download(name, revision=commit, allow_patterns=patterns, tqdm_class=progress)
         # If it cannot list the repository, that function settles for whatever is in the cache, and says nothing.

@@ -7,7 +7,6 @@
 
 import csv
 import functools
-import itertools
 import json
 import re
 import subprocess
@@ -20,6 +19,7 @@ from typing import Any
 from absl import app, flags
 
 from bert_zoo.fileio import files
+from tools.studies import runner
 from tools.studies.two_files.cases import CASES, Case
 
 _DATA = flags.DEFINE_string("data", None, "The folder above intents, own and lm-bff.", required=True)
@@ -92,20 +92,16 @@ def _peer(case: Case, model_name: str) -> float:
     return max(LogisticRegression(C=strength, max_iter=1000).fit(*train).score(*test) for strength in (1, 10, 100))
 
 
+def _measure(case: str, seed: int) -> dict[str, Any]:
+    rows = CASES[case](Path(_DATA.value), seed)
+    sizes = {"labelled": len(rows.train), "pool": len(rows.pool), "scored": len(rows.test)}
+    ours = _ours(rows, Path(_OUTPUT.value, f"{case}-{seed}"))
+    return sizes | ours | {"peers": {model: _peer(rows, model) for model in _PEERS.value}}
+
+
 def main(_: Sequence[str]) -> None:
-    output = Path(_OUTPUT.value)
-    path = output / "results.json"
-    runs = files.read_json(path)["runs"] if path.exists() else []
-    for seed, name in itertools.product(map(int, _SEEDS.value), _CASES.value):
-        if any((run["case"], run["seed"]) == (name, seed) for run in runs):
-            continue
-        case = CASES[name](Path(_DATA.value), seed)
-        sizes = {"labelled": len(case.train), "pool": len(case.pool), "scored": len(case.test)}
-        ours = _ours(case, output / f"{name}-{seed}")
-        peers = {model: _peer(case, model) for model in _PEERS.value}
-        runs.append({"case": name, "seed": seed, **sizes, **ours, "peers": peers})
-        files.write_json(path, {"runs": runs})
-    print(*map(json.dumps, runs), sep="\n")
+    cases = ({"case": name, "seed": int(seed)} for seed in _SEEDS.value for name in _CASES.value)
+    runner.run(Path(_OUTPUT.value, "results.json"), cases, _measure)
 
 
 if __name__ == "__main__":

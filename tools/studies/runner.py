@@ -1,0 +1,25 @@
+"""Runs the cases of a study one by one, and keeps their figures in a JSON file, from which it resumes."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from bert_zoo.fileio import files
+
+
+def run(path: Path, cases: Iterable[dict[str, Any]], measure: Callable[..., dict[str, Any]], **about: Any) -> None:
+    """Adds each case that the file at `path` lacks to its `runs`.
+
+    Args:
+        path: The file.
+        cases: Each is the keywords of one call of `measure`, and is stored with the figures that it gives.
+        measure: Runs a case.
+        about: What else the file says, such as the model.
+    """
+    runs = files.read_json(path)["runs"] if path.exists() else []
+    for case in cases:
+        if not any(case.items() <= done.items() for done in runs):
+            runs.append(case | measure(**case))
+            files.write_json(path, {**about, "runs": runs})
+            print(json.dumps(runs[-1]), flush=True)
