@@ -23,7 +23,9 @@ from bert_zoo.formatting.windows import QuestionAnsweringConfig
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.models.pretrainer import Pretrainer
+from bert_zoo.runs import output_folder
 from bert_zoo.settings import encoder as encoder_settings
+from bert_zoo.settings.resumable import Resumable
 from bert_zoo.store import model_folder
 from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.training.metrics_log import MetricsLog
@@ -295,3 +297,17 @@ def assert_served(served, answers):
             if isinstance(expected, list):  # a missing choice has probability 0
                 expected = expected + [0.0] * (len(served_value) - len(expected))
             np.testing.assert_allclose(served_value, expected, rtol=0, atol=1e-5)
+
+
+def claim(folder, command="toy", fingerprints=None, overwrite=False, inputs=()):
+    """Claims a folder for a command that has no settings of its own."""
+    return output_folder.claim(Resumable(output=str(folder), overwrite=overwrite), command, fingerprints or {}, inputs)
+
+
+def store_as_version_1(folder, without=(), **notes):
+    """Rewrites a folder's run.json in the first format, as a release that lacked some settings would have had it."""
+    run = json.loads((folder / "run.json").read_text())
+    left_out = {*without, "steps"} if "steps" in notes else set(without)
+    identity = {name: value for name, value in (run["settings"] | run["fingerprints"]).items() if name not in left_out}
+    old = {"format_version": 1, "command": run["command"], "identity": identity, "notes": notes}
+    (folder / "run.json").write_text(json.dumps(old))

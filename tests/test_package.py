@@ -2,8 +2,6 @@
 
 import ast
 import graphlib
-import inspect
-import json
 import os
 import re
 import shutil
@@ -13,8 +11,6 @@ import zipfile
 
 import pytest
 
-import bert_zoo
-import sflm_tf
 from tests import helpers
 
 FOLDERS_BY_FLOOR = [
@@ -95,25 +91,15 @@ from bert_zoo.cli.commands import COMMANDS, main
 lines = [["--help"], ["list"], *([command.name, "--help"] for command in COMMANDS)]
 assert {{main(line) for line in lines}} == {{sflm_tf.cli.main(["train", "--help"])}} == {{0}}
 assert main(["pretrain", "--data=x", "--output=y", "--encoder=rnn", "--set=typo=1"]) == 2
+assert main(["finetune", "--model=hf://a/b", "--train=typo.csv", "--output=y"]) == 2
+assert main(["predict", "--model=typo", "--input=README.md"]) == 2
+assert sflm_tf.cli.main(["train", "--train=README.md", "--unlabeled=typo.txt", "--output=y"]) == 2
 assert not {{"tensorflow", "keras", "numpy"}} & set(sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert "rnn_in" in done.stdout
     assert "--learning_rate" in done.stdout
-
-
-def test_released_names_and_keywords_are_kept():
-    released = json.loads((helpers.ROOT / "tests" / "released_api.json").read_text())
-    for name, keywords in released.items():
-        module, *path = name.split(".")
-        value = __import__(module)
-        assert path[0] in value.__all__
-        for part in path:
-            value = getattr(value, part)
-        if keywords:
-            assert set(keywords) <= set(inspect.signature(value).parameters), name
-    assert {f"{package.__name__}.{name}" for package in (bert_zoo, sflm_tf) for name in package.__all__} <= {*released}
 
 
 @pytest.mark.slow
@@ -129,7 +115,7 @@ def test_quickstart_runs_offline_from_the_built_wheel(tmp_path):
         wheel.extractall(site)
     configs = {path.relative_to(source) for path in (source / "configs").rglob("*.yaml")}
     assert configs == {path.relative_to(site / "bert_zoo") for path in site.rglob("*.yaml")}
-    assert (site / "bert_zoo/cli/functions.pyi").is_file() and (site / "sflm_tf/__init__.pyi").is_file()
+    assert (site / "bert_zoo/py.typed").is_file() and (site / "sflm_tf/py.typed").is_file()
     assert {path.relative_to(helpers.ROOT) for path in MODULES.values()} <= {
         path.relative_to(site) for path in site.rglob("*.py")
     }

@@ -56,7 +56,7 @@ _RUNS = {
     "pretrain": _Run("bert_zoo.pretrain", {"model": "start", "data": "data_finished", "steps": 60}, 1),
     "learned_vocabulary": _Run("bert_zoo.finetune", {"encoder": "origin", "set": _SIZES, "train": "many.csv"}, 3),
     "regression": _Run("bert_zoo.finetune", {"model": "start", "train": "scores.csv", "regression": True}, 1),
-    "distill": _Run("bert_zoo.distill", {"model": "regression_finished", "input": "pool.txt"}, 1),
+    "distill": _Run("bert_zoo.distill", {"model": "regression_finished", "input": "pool.txt", "log_steps": 10}, 3),
     "sflm": _Run("sflm_tf.train", _FEW_SHOT, 7),
     "combined": _Run("sflm_tf.train", _FEW_SHOT | {"sentence_model": "start"}, 7),
     "embedding": _Run("sflm_tf.train", _FEW_SHOT | {"contrastive_steps": 4}, None),

@@ -146,8 +146,8 @@ class TextFile:
         if best["confidence"] < _LEAST_CONFIDENCE or any(map(is_rival, others)):
             raise UserError(
                 f"{self.path}: it is not valid UTF-8, and its encoding is in doubt. Read as {encoding}, it has "
-                f'"{_excerpt(text)}". If that is right, pass --encoding={encoding}. If not, name another, or name utf-8 '
-                "to find the line that is damaged."
+                f'"{_excerpt(text)}". If that is right, pass --encoding={encoding}. If not, name another; '
+                "--encoding=utf-8 finds a damaged line."
             )
         self.legacy_sample = _excerpt(text)
         return encoding

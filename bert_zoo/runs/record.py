@@ -1,6 +1,7 @@
 """run.json: what a run decided, which a command that resumes it takes over. docs/model-folder.md has the format."""
 
 import dataclasses
+import math
 import typing
 from collections.abc import Mapping
 from pathlib import Path
@@ -47,9 +48,15 @@ class Record:
         found = [
             f"{name} was {self.settings[name]}, now {value}"
             for name, value in decisive.items()
-            if self.settings.get(name, value) != value
+            if not _is_same(self.settings.get(name, value), value)
         ]
         return found + changes(self.fingerprints, fingerprints)
+
+
+def _is_same(stored: Any, value: Any) -> bool:
+    """A number may have been typed as the log gives it, which is to 12 digits."""
+    are_numbers = isinstance(stored, float) and isinstance(value, float)
+    return math.isclose(stored, value, rel_tol=1e-11) if are_numbers else stored == value
 
 
 def read(folder: Path, command: str) -> Record | None:

@@ -171,7 +171,7 @@ class ExperimentPlan:
 
 
 def _check(settings: ExperimentSettings) -> None:
-    if settings.seed:
+    if settings.seed and "seed" in settings.given:
         raise UserError("--seed: an experiment takes --seeds.")
     for flag in ("data_dir", "tasks", "methods", "seeds"):
         values = getattr(settings, flag)

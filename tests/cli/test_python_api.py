@@ -1,12 +1,14 @@
 """The public functions: their types, their signatures and their errors."""
 
 import dataclasses
-import inspect
+import gc
+import os
 import pickle
 import pydoc
 import re
 import subprocess
 import sys
+import types
 import typing
 from pathlib import Path
 
@@ -15,10 +17,9 @@ import pytest
 import bert_zoo
 import sflm_tf
 from bert_zoo.cli.commands import COMMANDS
-from bert_zoo.settings import commands, keywords
+from bert_zoo.settings import commands, keywords, schema
 from sflm_tf import cli as sflm_cli
-from sflm_tf.training import Prepared
-from tests.cli import stubs
+from tests import helpers
 
 # mypy must object to the lines that end in an error code, and to no others.
 USERS_SCRIPT = """
@@ -56,16 +57,34 @@ sflm_tf.split(output="split", shots=0.5)  # arg-type
 """
 
 
-def test_the_stubs_follow_the_settings():
-    for path, text in stubs.expected().items():
-        assert path.read_text(encoding="utf-8") == text, "Run `python -m tests.cli.stubs`."
+def keyword_types(function):
+    """The type of each keyword, those of the TypedDict that the function unpacks included."""
+    hints = {name: kind for name, kind in function.__annotations__.items() if name != "return"}
+    unpacked = typing.get_args(hints.pop("keywords", None))
+    return hints | (typing.get_type_hints(unpacked[0]) if unpacked else {})
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, *sflm_cli.COMMANDS, sflm_cli.PREPARE], ids=lambda each: each.name)
-def test_the_stated_result_is_that_of_the_workflow(command):
-    names = {"Any": typing.Any, "Path": Path, "Model": bert_zoo.Model, "Prepared": Prepared}
-    actual = str(typing.get_type_hints(command.load())["return"])
-    assert str(eval(command.returns, names)) == actual.replace("collections.abc.Iterator", "list")
+def choices(kind):
+    return (
+        set(typing.get_args(kind))
+        if typing.get_origin(kind) is typing.Literal
+        else set().union(*map(choices, typing.get_args(kind)))
+    )
+
+
+@pytest.mark.parametrize(
+    ("package", "command"),
+    [*((bert_zoo, each) for each in COMMANDS), *((sflm_tf, each) for each in (*sflm_cli.COMMANDS, sflm_cli.PREPARE))],
+    ids=lambda each: getattr(each, "name", ""),
+)
+def test_the_typed_keywords_are_the_flags(package, command):
+    function = getattr(package, command.name)
+    defined = types.SimpleNamespace(__module__="bert_zoo.cli.functions", __qualname__=command.name)
+    typed = keyword_types((typing.get_overloads(defined) or [function])[-1])
+    kinds = typing.get_type_hints(command.settings)
+    assert {name: choices(kind) for name, kind in typed.items()} == {
+        field.name: choices(kinds[field.name]) for field in schema.flags(command.settings)
+    }
 
 
 @pytest.mark.slow
@@ -73,7 +92,7 @@ def test_mypy_checks_a_users_script(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(USERS_SCRIPT)
     line = [sys.executable, "-m", "mypy", "--follow-imports=silent", str(script)]
-    report = subprocess.run(line, cwd=stubs.ROOT, capture_output=True, text=True, check=False).stdout
+    report = subprocess.run(line, cwd=helpers.ROOT, capture_output=True, text=True, check=False).stdout
     found = re.findall(r"script\.py:(\d+): error: .*\[([a-z-]+)\]$", report, re.MULTILINE)
     marked = [(str(number), text.partition("  # ")[2]) for number, text in enumerate(USERS_SCRIPT.splitlines(), 1)]
     assert found == [(number, code) for number, code in marked if code], report
@@ -89,13 +108,13 @@ def test_mypy_checks_a_users_script(tmp_path):
 )
 def test_signatures_that_are_written_by_hand_have_every_setting(name, settings):
     function = pydoc.locate(f"bert_zoo.{name}")
-    taken = set(inspect.signature(function).parameters) - {"self", "model"}
+    taken = set(keyword_types(function)) - {"model"}
     assert taken == {field.name for field in dataclasses.fields(settings)} - {"model"}
 
 
 def test_help_shows_keywords_and_a_function_can_be_pickled():
     text = pydoc.render_doc(bert_zoo.finetune, renderer=pydoc.plaintext)
-    assert "batch_size: int = 32" in text and "-> Model" in text
+    assert "batch_size=32" in text
     assert "steps: Steps in all, in place of `epochs`." in text
     assert pickle.loads(pickle.dumps(sflm_tf.train)) is sflm_tf.train
 
@@ -104,7 +123,7 @@ def test_help_shows_keywords_and_a_function_can_be_pickled():
     ("call", "message"),
     [
         (lambda: bert_zoo.pretrain(data="x", output="y", stpes=3), "Unknown keyword 'stpes'. Did you mean 'steps'?"),
-        (lambda: bert_zoo.pretrain(output="y"), "`data` is required."),
+        (lambda: bert_zoo.pretrain(), "`data` is required."),
         (lambda: bert_zoo.load("x", max_length=0), "`max_length`: must be at least 3, got 0."),
         (lambda: sflm_tf.split(output="y", shots="--seed"), "`shots`: expected a whole number, got '--seed'."),
     ],
@@ -116,7 +135,7 @@ def test_errors_name_the_keyword(call, message):
 
 
 def test_a_models_methods_name_the_keyword_too():
-    model = bert_zoo.load(stubs.ROOT / "tests/store/version_1/origin")
+    model = bert_zoo.load(helpers.ROOT / "tests/store/version_1/origin")
     with pytest.raises(bert_zoo.UserError, match=r"^`batch_size`: must be at least 1"):
         model.evaluate("rows.csv", batch_size=0)
 
@@ -144,3 +163,22 @@ def test_flags_are_reworded_and_users_text_is_not(written, reworded):
         function(Path("my --model rows.csv"))
     assert str(caught.value) == (reworded or written)
     assert caught.value.command_line_message == written
+
+
+def test_a_model_that_is_trained_with_no_output_lasts_as_long_as_it_is_used(pretrained, sample, tmp_path):
+    model = bert_zoo.finetune(model=pretrained, train=sample / "dev.csv", steps=1)
+    folder, answers = Path(os.fspath(model)), model.predict(["the fig"])
+    model = bert_zoo.load(model)
+    gc.collect()
+    assert bert_zoo.load(model.save(tmp_path / "kept")).predict(["the fig"]) == answers
+    del model
+    gc.collect()
+    assert not folder.exists()
+
+
+@pytest.mark.slow
+def test_python_is_as_quiet_as_the_command(classifier):
+    script = f"import bert_zoo; bert_zoo.load({str(classifier)!r}).predict(['the fig'])"
+    variables = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
+    done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True, check=True)
+    assert done.stderr == ""

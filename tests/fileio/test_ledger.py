@@ -84,7 +84,7 @@ def test_a_stored_ledger_of_format_2_with_two_versions(tmp_path):
     folder = shutil.copytree(STORED / "version_7/two_jobs", tmp_path / "two_jobs")
     assert len(ledger_file.version_files(folder)) == 2
     assert ledger.read(folder) == ledger.Entries("compare", {"both.txt", "runs/a.txt", "runs/b.txt"}, set(), {"runs"})
-    output = output_folder.claim(str(folder), "compare", None, overwrite=True)
+    output = output_folder.claim_afresh(str(folder), "compare", overwrite=True)
     with output.held():
         output.start()
     assert output_folder.contents(folder) == ["dropped.txt"]  # the user's, as one job had dropped the name

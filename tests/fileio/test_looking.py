@@ -12,8 +12,8 @@ import tensorflow as tf
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import faults, files, paths
 from bert_zoo.fileio.paths import locate
-from bert_zoo.runs import output_folder
 from bert_zoo.store import safetensors_file
+from tests import helpers
 from tests.fileio import failing
 
 
@@ -51,7 +51,7 @@ def test_absence_is_told_from_failure(corpus, question, monkeypatch):
 
 def test_an_input_behind_a_link_is_spared_whichever_look_fails(tmp_path):
     def overwrite(inputs):
-        output = output_folder.claim(str(tmp_path / "out"), "toy", {}, True, inputs)
+        output = helpers.claim(tmp_path / "out", "toy", {}, True, inputs)
         with output.held():
             output.start()
             if not inputs:

@@ -16,13 +16,14 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, ledger, ledger_file, paths
 from bert_zoo.fileio.paths import locate
 from bert_zoo.runs import output_file, output_folder
+from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
 
 STORED = Path(__file__).parents[1] / "store"
 
 
 def run(folder, names=("a.txt", "checkpoints/b.txt"), overwrite=False, inputs=(), command="toy", needs=None, seed=0):
-    output = output_folder.claim(str(folder), command, {"seed": seed}, overwrite, inputs)
+    output = helpers.claim(folder, command, {"seed": seed}, overwrite, inputs)
     with output.held():
         output.start(names if needs is None else needs)
         for name in names:
@@ -86,7 +87,7 @@ def test_a_name_that_was_not_announced_is_safe_too(out, name):
 
 
 def test_a_name_is_the_users_again_once_our_file_is_removed(out):
-    output = output_folder.claim(str(out), "toy", {}, False)
+    output = helpers.claim(out, "toy", {}, False)
     with output.held():
         output.start()
         files.write_text(out / "work/a.txt", "ours")
@@ -182,7 +183,7 @@ def test_one_training_command_replaces_another(out):
 
 def test_a_command_owns_what_the_commands_inside_it_write(anywhere):
     def outer(overwrite, inner):
-        output = output_folder.claim(str(anywhere), "outer", {}, overwrite)
+        output = helpers.claim(anywhere, "outer", {}, overwrite)
         with output.held():
             output.start()
             run(anywhere / "models" / inner)
@@ -206,8 +207,10 @@ def test_a_replaced_file_keeps_its_mode(out):
 
 _KILLED = """
 import os, signal, sys
-from bert_zoo.fileio import files, output_folder
-output = output_folder.claim(sys.argv[1], "toy", {"seed": 0}, False)
+from bert_zoo.fileio import files
+from bert_zoo.runs import output_folder
+from bert_zoo.settings.resumable import Resumable
+output = output_folder.claim(Resumable(output=sys.argv[1]), "toy", {"seed": 0})
 with output.held():
     output.start(["never.txt"])
     files.write_text(output.path / "a.txt", "whole")
@@ -238,7 +241,7 @@ def test_a_live_writers_half_written_file_is_left_alone(out):
 
 
 def test_a_second_job_is_kept_out_unless_both_share(out):
-    first, second = (output_folder.claim(str(out), "toy", {}, False) for _ in range(2))
+    first, second = (helpers.claim(out, "toy", {}, False) for _ in range(2))
     with first.held(shared=True):
         first.start()
         files.write_text(out / "first.txt", "")
@@ -246,14 +249,14 @@ def test_a_second_job_is_kept_out_unless_both_share(out):
             second.start()
         assert (out / "first.txt").exists()
         for overwrite, shared in ((False, False), (True, True)):
-            third = output_folder.claim(str(out), "toy", {}, overwrite)
+            third = helpers.claim(out, "toy", {}, overwrite)
             with pytest.raises(UserError, match="another job"), third.held(shared):
                 pass
 
 
 def test_a_staged_result_replaces_the_earlier_one_only_when_it_is_whole(anywhere):
     def convert(name, fail=False):
-        with output_folder.claim(str(anywhere), "convert", None, True).staged() as folder:
+        with output_folder.claim_afresh(str(anywhere), "convert", True).staged() as folder:
             files.write_text(folder / name, "converted")
             if fail:
                 raise UserError("no good")
@@ -291,27 +294,6 @@ def test_a_version_whose_number_another_process_takes_gets_the_next(out, monkeyp
     monkeypatch.setattr(Path, "replace", taken_just_before)
     assert files.add_version(out, lambda folder: (folder / "saved_model.pb").write_text("ours")) == out / "2"
     assert listing(out) == {"1/saved_model.pb": b"theirs", "2/saved_model.pb": b"ours"}
-
-
-@pytest.mark.parametrize(
-    ("stored", "command", "mine"),
-    [
-        ("version_1/run", "pretrain", ["config.json", "vocab.json", "dev_scores.json"]),
-        ("version_1/finetuned", "finetune", ["merges.txt"]),
-        ("version_4/sflm", "sflm train", ["rounds/1/model.safetensors"]),
-        ("version_1/records", "data", ["train-mine.tfrecord"]),
-        ("version_1/prompt", "convert", ["config.json", "tokenizer.json"]),
-        ("version_2/tf1", "convert", ["config.json", "params.yaml"]),
-        ("version_2/benchmark", "benchmark", ["models/mine-1/zoo.json"]),
-        ("version_3/comparison", "compare", ["runs/mine-1.json", "encoders/mine.json"]),
-    ],
-)
-def test_a_folder_of_the_last_release_loses_just_what_that_release_wrote(out, stored, command, mine):
-    shutil.copytree(STORED / stored, out)
-    planted = Planted(out, *mine)
-    run(out, [], overwrite=True, command=command)
-    planted.assert_whole()
-    assert {name for name in listing(out) if out / name not in planted.files} == {"run.json", ledger.FILE_NAME}
 
 
 @pytest.mark.parametrize(

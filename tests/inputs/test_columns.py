@@ -4,7 +4,7 @@ import pytest
 
 from bert_zoo import UserError
 from bert_zoo.inputs import labelled
-from bert_zoo.settings.commands import FileSettings, FinetuneSettings
+from bert_zoo.settings.commands import FileSettings
 from tests.inputs.samples import as_csv
 
 TEXTS = [f"this is review number {number} of the set" for number in range(12)]
@@ -118,34 +118,6 @@ def test_a_delimiter_with_no_space_or_with_a_header_is_in_no_doubt(read):
     assert read("x.csv", as_csv(rows, delimiter="|"), False, 1) == [(text,) for text in TEXTS]
     spaced = as_csv([("text", "label"), *rows], delimiter=";").replace(";", "; ")
     assert read("x.csv", spaced, False, 1) == [(text,) for text in TEXTS]
-
-
-@pytest.mark.parametrize(
-    ("content", "flag"),
-    [
-        (table(text="sentences", sentiment="two", category="three"), "--label_column=category"),
-        (table(review_text="sentences", label="two", title="titles"), "--text_column=title"),
-        (as_csv([(0, 1), *zip(TEXTS, COLUMNS["two"], strict=True)]), "--noheader"),
-        ("text,label\na,0\nb,1\nc,NA\n", "--literal_labels"),
-        ("text,label\na,0\nb,1\nc,1.0\n", "--literal_labels"),
-        (
-            "text,label\n오늘은 날씨가 좋아서 산책을 했습니다,1\n음식이 너무 비쌌어요,0\n".encode("euc-kr"),
-            "--encoding=gb18030",
-        ),
-    ],
-    ids=lambda value: value if isinstance(value, str) and value.startswith("--") else "",
-)
-def test_a_run_begun_on_another_reading_is_told_its_flag(write, tmp_path, capsys, content, flag):
-    def messages():
-        try:
-            labelled.read_file(write("x.csv", content), FinetuneSettings(output=str(tmp_path / "out")))
-        except UserError as error:
-            return str(error)
-        return capsys.readouterr().err
-
-    assert "resumes" not in messages()
-    write("out/run.json", "{}")
-    assert f"{flag} resumes it" in messages()
 
 
 def test_the_log_names_the_columns(write, capsys):

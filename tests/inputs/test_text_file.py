@@ -29,12 +29,10 @@ def text_of(path, encoding=None):
         ("gbk", "這家餐廳的菜很好吃，服務也不錯。\n我們下次還會再來。\n"),
         ("big5", "這家餐廳的菜很好吃，服務也不錯。\n我們下次還會再來。\n"),
         ("gb18030", CHINESE),
-        ("gb18030", ENGLISH * 300 + CHINESE),
         ("shift_jis", "今日は天気がいいので、公園を散歩しました。\nこの店の料理はとてもおいしいです。\n"),
         ("cp1251", "Очень хороший фильм, мне всё понравилось.\nБольше сюда не приду.\n"),
-        ("cp1252", ENGLISH + "It took 2½ hours to get there.\n"),
         ("cp1252", ENGLISH + "We met at the ÉCOLE.\n"),
-        ("cp1252", ENGLISH + "It was €5 at the café"),
+        ("cp1252", ENGLISH + "It’s a fine café"),
     ],
     ids=lambda value: value if len(value) < 12 else "",
 )
@@ -55,10 +53,22 @@ def test_unicode_needs_no_warning(write, capsys, encoding, text):
 
 
 @pytest.mark.parametrize("offset", [200_001, (1 << 20) - 1, 1 << 20, 3_000_000])
-@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "é au lait\n"), ("cp1252", "é au lait\n"), ("gbk", CHINESE)])
-def test_the_first_accent_may_come_late(write, offset, encoding, end):
-    text = (ENGLISH * 60_000)[:offset] + end
-    assert text_of(write("x.txt", text.encode(encoding))) == text
+def test_the_first_accent_of_utf8_may_come_late(write, offset):
+    text = (ENGLISH * 60_000)[:offset] + "é au lait\n"
+    assert text_of(write("x.txt", text.encode())) == text
+
+
+def test_a_late_accent_in_another_encoding_is_refused_with_its_line(write):
+    with pytest.raises(UserError, match=r"line 60001: not valid utf-8.*--encoding"):
+        text_of(write("x.txt", (ENGLISH * 60_000 + "é au lait\n").encode("cp1252")))
+
+
+@pytest.mark.parametrize(("encoding", "end"), [("gb18030", CHINESE), ("cp1252", "It took 2½ hours.\n")])
+def test_a_doubtful_encoding_is_refused_with_a_sample(write, encoding, end):
+    path = write("x.txt", (ENGLISH * 300 + end).encode(encoding))
+    with pytest.raises(UserError, match=r'in doubt. Read as cp1252, it has ".*½.*--encoding=cp1252'):
+        TextFile(path)
+    assert text_of(path, encoding) == ENGLISH * 300 + end
 
 
 @pytest.mark.parametrize(
@@ -76,8 +86,10 @@ def test_damaged_utf8_is_refused_with_its_line(write, sound):
     path = write("x.txt", sound.encode() + b"one bad byte: \xe9 in this line\n" + ENGLISH.encode())
     line = sound.count("\n") + 1
     for read in (TextFile.lines, TextFile.blocks):
-        with pytest.raises(UserError, match=f"line {line}: not valid utf-8.*--encoding"):
+        with pytest.raises(UserError, match=r"(?i)not valid utf-8.*--encoding"):
             list(read(TextFile(path)))
+        with pytest.raises(UserError, match=f"line {line}: not valid utf-8"):
+            list(read(TextFile(path, "utf-8")))
 
 
 def test_the_flag_wins(write, capsys):

@@ -107,13 +107,17 @@ def start(words, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trained(start, sample, tmp_path_factory):
-    root, found = tmp_path_factory.mktemp("kinds"), {}
+    """Each kind is trained when a test first asks for it."""
+    root = tmp_path_factory.mktemp("kinds")
     by_kind = recipes(sample, root)
-    for kind in KINDS_TO_RUN:
-        folder, recipe = root / kind.__name__, by_kind[kind]
-        model = recipe.train(model=start, steps=2, eval_steps=2, batch_size=4, output=folder, **recipe.keywords)
-        found[kind] = Trained(folder, model, recipe.dev, request_for(folder))
-    return found
+
+    class OnDemand(dict):
+        def __missing__(self, kind):
+            folder, recipe = root / kind.__name__, by_kind[kind]
+            model = recipe.train(model=start, steps=2, eval_steps=2, batch_size=4, output=folder, **recipe.keywords)
+            return self.setdefault(kind, Trained(folder, model, recipe.dev, request_for(folder)))
+
+    return OnDemand()
 
 
 def request_for(folder):
@@ -168,7 +172,7 @@ def ways_to_ask(export, texts):
 def served(trained, start, tmp_path_factory):
     """By kind and by way of asking, what a server answers. The kind None is the model with no head."""
     root, requests = tmp_path_factory.mktemp("exports"), {}
-    models = {kind: (each.model, each.texts) for kind, each in trained.items()}
+    models = {kind: (each.model, each.texts) for kind in KINDS_TO_RUN if (each := trained[kind])}
     for kind, (model, texts) in (models | {None: (bert_zoo.load(start), {"text": TEXTS})}).items():
         requests |= {(kind, way): request for way, request in ways_to_ask(model.export(root), texts).items()}
     answers = {kind: {} for kind, _ in requests}

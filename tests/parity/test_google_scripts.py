@@ -103,7 +103,7 @@ def test_evaluating_the_start_gives_googles_first_loss(reference, release, cli, 
 
 
 @pytest.mark.slow
-def test_a_checkpoint_chains_through_all_the_scripts(real, reference, release, cli, tmp_path, monkeypatch):
+def test_a_stopped_pretraining_ends_as_an_unbroken_one(reference, release, cli, tmp_path, monkeypatch):
     config = shutil.copy(release["bert_config_file"], tmp_path)  # with no vocabulary beside it
     flags = release | {"input_file": reference / "records.tfrecord", "bert_config_file": config, "do_train": True}
     flags |= {"max_seq_length": 64, "max_predictions_per_seq": 10, "num_train_steps": 7, "num_warmup_steps": 2}
@@ -125,15 +125,39 @@ def test_a_checkpoint_chains_through_all_the_scripts(real, reference, release, c
             assert base.get_tensor(saved).shape == tuple(shape)
             np.testing.assert_array_equal(base.get_tensor(saved), whole.get_tensor(saved))
 
-    mrpc, output = real / "data" / "glue" / "MRPC", tmp_path / "mrpc"
-    shared = {"bert_config_file": config, "vocab_file": reference / "start" / "vocab.txt", "max_seq_length": 32}
-    flags = shared | {"task_name": "MRPC", "data_dir": mrpc, "init_checkpoint": tmp_path / "base" / "model.ckpt-7"}
-    cli("run_classifier", "--do_eval", **flags, output_dir=output).refused("trained classifier head")
-    cli("run_classifier", "--do_train", **flags, num_train_epochs=0.001, output_dir=output).refused("no whole step")
-    planted = Planted(output)
-    result = cli("run_classifier", "--do_train", "--do_eval=true", **flags, num_train_epochs=0.1, output_dir=output)
-    assert "Starting fresh: the classifier." in result.err
+
+@pytest.fixture(scope="module")
+def shared(reference):
+    start = reference / "start"
+    return {"bert_config_file": start / "bert_config.json", "vocab_file": start / "vocab.txt", "max_seq_length": 32}
+
+
+@pytest.fixture(scope="module")
+def mrpc(real):
+    return real / "data" / "glue" / "MRPC"
+
+
+@pytest.fixture(scope="module")
+def output(reference, shared, mrpc, tmp_path_factory):
+    """A classifier, trained from a checkpoint of our own `run_pretraining` among a user's files."""
+    base, folder = tmp_path_factory.mktemp("base"), tmp_path_factory.mktemp("mrpc")
+    records = {"input_file": reference / "records.tfrecord", "max_seq_length": 64, "max_predictions_per_seq": 10}
+    bert_zoo.run_pretraining(**shared | records, do_train=True, num_train_steps=1, num_warmup_steps=0, output_dir=base)
+    planted = Planted(folder)
+    flags = shared | {"task_name": "MRPC", "data_dir": mrpc, "init_checkpoint": base / "model.ckpt-1"}
+    bert_zoo.run_classifier(**flags, do_train=True, do_eval=True, num_train_epochs=0.1, output_dir=folder)
     planted.assert_whole()
+    return folder
+
+
+def test_run_classifier_needs_a_trained_head_or_a_whole_step(release, shared, mrpc, cli, tmp_path):
+    flags = release | shared | {"task_name": "MRPC", "data_dir": mrpc, "output_dir": tmp_path}
+    cli("run_classifier", "--do_eval", **flags).refused("trained classifier head")
+    cli("run_classifier", "--do_train", **flags, num_train_epochs=0.001).refused("no whole step")
+
+
+@pytest.mark.slow
+def test_run_classifier_writes_the_scores_of_evaluate_and_googles_records(mrpc, output):
     found, ours = results(output), bert_zoo.evaluate(model=output, task="glue/mrpc", data_dir=mrpc)
     assert list(found) == ["eval_accuracy", "eval_loss", "global_step", "loss"]
     assert list(map(float, found.values())) == pytest.approx([ours["accuracy"], ours["loss"], 11, ours["loss"]])
@@ -145,7 +169,10 @@ def test_a_checkpoint_chains_through_all_the_scripts(real, reference, release, c
         [1],
     )
 
-    flags["init_checkpoint"] = output / "model.ckpt-11"
+
+@pytest.mark.slow
+def test_run_classifier_predicts_as_predict_does(shared, mrpc, output, cli, tmp_path):
+    flags = shared | {"task_name": "MRPC", "data_dir": mrpc, "init_checkpoint": output / "model.ckpt-11"}
     assert cli("run_classifier", "--do_predict", **flags, output_dir=tmp_path / "test").status == 0
     expected = [
         list(row["probabilities"].values()) for row in bert_zoo.predict(model=output, task="glue/mrpc", data_dir=mrpc)
@@ -155,6 +182,9 @@ def test_a_checkpoint_chains_through_all_the_scripts(real, reference, release, c
         "run_classifier", "--do_eval", **shared, task_name="mnli", data_dir=mrpc.parent / "MNLI", output_dir=output
     ).refused("output_weights", "another shape")
 
+
+@pytest.mark.slow
+def test_extract_features_gives_the_states_of_embed(shared, output, cli, tmp_path):
     (tmp_path / "in.txt").write_text("the ||| a ||| of\n\nThe é\n")
     flags = shared | {"init_checkpoint": output / "model.ckpt-11", "input_file": tmp_path / "in.txt"}
     assert cli("extract_features", **flags, output_file=tmp_path / "out.jsonl").status == 0
@@ -167,7 +197,6 @@ def test_a_checkpoint_chains_through_all_the_scripts(real, reference, release, c
     np.testing.assert_allclose(layers[0]["values"], bert_zoo.load(output).embed(["The é"], pooling="cls")[0], atol=2e-6)
     cli("extract_features", **flags, output_file=output / "model.ckpt-11.index").refused("part of the model")
     cli("extract_features", **flags, output_file=tmp_path / "in.txt").refused("also an input")
-    planted.assert_whole()
     cli("extract_features", **flags, layers="-3", output_file=tmp_path / "x").refused("no block -3")
 
 

@@ -1,7 +1,5 @@
 """Flags, keywords and config files become checked settings."""
 
-import dataclasses
-import json
 import typing
 
 import pytest
@@ -9,7 +7,6 @@ import yaml
 
 from bert_zoo.cli.commands import COMMANDS
 from bert_zoo.errors import UserError
-from bert_zoo.fileio import files
 from bert_zoo.settings import commands, config_files, schema
 from sflm_tf.cli import COMMANDS as SFLM_COMMANDS
 
@@ -50,7 +47,7 @@ def holds_numbers(kind):
 @pytest.mark.parametrize("command", [*COMMANDS, *SFLM_COMMANDS], ids=lambda command: command.name)
 def test_every_number_and_list_has_a_limit(command):
     kinds = typing.get_type_hints(command.settings)
-    for name in (field.name for field in dataclasses.fields(command.settings)):
+    for name in (field.name for field in schema.flags(command.settings)):
         if holds_numbers(kinds[name]):
             with pytest.raises(UserError, match=f"--{name}: must be (at most|below)"):
                 schema.check(command.settings, {name: "a=1e31" if name == "prior" else "1e31"}, None)
@@ -102,10 +99,9 @@ def test_ordinary_anchors_work(tmp_path):
 
 def test_rows_in_memory_are_neither_copied_nor_stored(tmp_path):
     rows = [{"text": "a private remark", "label": "yes"}]
-    stored = dataclasses.asdict(finetune_settings(tmp_path, train=rows))
-    assert stored["train"].rows is rows
-    files.write_json(tmp_path / "zoo.json", stored)
-    assert json.loads((tmp_path / "zoo.json").read_text())["train"] == "the `train` list"
+    settings = finetune_settings(tmp_path, train=rows)
+    assert settings.train.rows is rows
+    assert settings.as_json()["train"] == "the `train` list"
     with pytest.raises(UserError, match="a path, a DataFrame or a list of dicts"):
         finetune_settings(tmp_path, train=["a text"])
 

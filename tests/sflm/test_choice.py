@@ -4,7 +4,7 @@ import pytest
 
 from bert_zoo.errors import UserError
 from bert_zoo.settings import schema
-from sflm_tf import data, learning_rate
+from sflm_tf import defaults, reading
 from sflm_tf.methods import auto
 from sflm_tf.settings import TrainSettings
 
@@ -13,12 +13,12 @@ CHINESE = ["送餐太慢了，饭都凉了。", "味道很好，分量也足，�
 GERMAN = ["Der Akku war nach einer Woche leer.", "Das Gerät läuft einfach.", "Ich würde es nicht wieder kaufen."]
 
 
-def settled(texts=ENGLISH, classes=2, pool=100, **flags):
+def resolved(texts=ENGLISH, classes=2, pool=100, **flags):
     train = [{"text": f"{text} {label}", "label": f"class {label}"} for text in texts for label in range(classes)]
     if pool:
         flags["unlabeled"] = [{"text": f"{texts[0]} {number}"} for number in range(pool)]
     settings = schema.resolve(TrainSettings, {"train": train, "output": "never written"} | flags)
-    return auto.settle(settings, data.read(settings))
+    return auto.resolve(settings, reading.read(settings))
 
 
 @pytest.mark.parametrize(
@@ -39,52 +39,44 @@ def settled(texts=ENGLISH, classes=2, pool=100, **flags):
     ],
 )
 def test_the_rows_decide_and_the_log_says_so(case, method, model, capsys):
-    settings = settled(**case)
+    settings = resolved(**case)
     assert settings.method == method
     assert settings.model.endswith(model)
     assert f"Using --model={settings.model}" in capsys.readouterr().err
 
 
 def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
-    assert settled(model=pretrained).method == "sflm"
-    assert settled(model=pretrained, classes=11).method == "sflm"
-    assert settled(model=classifier).method == "embedding"
+    assert resolved(model=pretrained).method == "sflm"
+    assert resolved(model=pretrained, classes=11).method == "sflm"
+    assert resolved(model=classifier).method == "embedding"
 
 
-@pytest.mark.parametrize(
-    ("flags", "expected"),
-    [
-        ({}, (8, 6, True, None)),
-        ({"config": "fast"}, (4, 3, False, 0.95)),
-        ({"config": "paper"}, (8, 0, True, 0.95)),
-        ({"train_layers": 0, "teacher_dropout": False, "threshold": 0}, (8, 0, False, 0)),
-    ],
-)
-def test_recipes_and_flags_keep_their_values_beside_the_defaults(flags, expected):
-    settings = settled(**flags)
-    assert (settings.batch_size, settings.train_layers, settings.teacher_dropout, settings.threshold) == expected
+@pytest.mark.parametrize("case", [{}, {"classes": 11}, {"texts": CHINESE}, {"pool": 0}], ids=str)
+def test_typing_a_default_or_the_chosen_model_changes_no_choice(case):
+    def choices(settings):
+        return settings.method, settings.model, settings.sentence_model
+
+    usual = resolved(**case)
+    typed = {field.name: getattr(usual, field.name) for field in schema.flags(usual)} | {
+        "learning_rate": 4e-5,
+        "steps": 80,
+    }
+    for name, value in typed.items():
+        if value is not None and name not in ("train", "unlabeled"):
+            assert choices(resolved(**case, **{name: value})) == choices(usual), name
 
 
-@pytest.mark.parametrize(
-    ("flags", "classes", "blocks", "expected"),
-    [
-        ({"method": "sflm"}, 2, 6, 2e-5),
-        ({"method": "sflm", "train_layers": 0}, 2, 12, 2e-5),
-        ({"method": "sflm"}, 2, 12, 4e-5),
-        ({"method": "sflm"}, 3, 6, 4e-5),
-        ({"method": "combined"}, 2, 6, 4e-5),
-        ({"method": "sflm", "config": "fast"}, 2, 2, 4e-5),
-        ({"method": "sflm", "learning_rate": 1e-3}, 2, 6, 1e-3),
-    ],
-)
-def test_the_rate_is_lower_only_to_self_train_a_whole_model_on_two_classes(flags, classes, blocks, expected):
-    assert learning_rate.settle(settled(**flags), classes, blocks).learning_rate == expected
+def test_the_rate_is_lower_only_to_self_train_a_whole_model_on_two_classes():
+    lowest = defaults.learning_rate(True, 2, True).value
+    assert all(
+        defaults.learning_rate(*case).value > lowest for case in [(False, 2, True), (True, 3, True), (True, 2, False)]
+    )
 
 
 def test_flags_that_the_method_ignores_are_named(capsys):
-    settled(method="embedding", steps=5, threshold=0.5)
-    assert "--steps, --threshold can have no effect" in capsys.readouterr().err
+    resolved(method="embedding", steps=5, threshold=0.5)
+    assert "--threshold, --steps can have no effect" in capsys.readouterr().err
     with pytest.raises(UserError, match="--sentence_model is only for --method=combined"):
-        settled(method="lmbff", sentence_model="any")
-    with pytest.raises(UserError, match="--contrastive_steps tunes the encoder of --method=embedding"):
-        settled(method="lmbff", contrastive_steps=30)
+        resolved(method="lmbff", sentence_model="any")
+    with pytest.raises(UserError, match="--contrastive_steps is only for --method=embedding"):
+        resolved(method="lmbff", contrastive_steps=30)

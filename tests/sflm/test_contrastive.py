@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import json
 
 import numpy as np
 import pytest
@@ -78,9 +77,6 @@ def test_the_encoder_is_tuned_on_one_device_at_the_precision_given(precision, ma
 def test_a_run_from_before_tuning_existed_is_still_finished(many_classes, sflm):
     sflm("train", **many_classes, contrastive_steps=0)
     assert not changed_tensors(many_classes["model"], many_classes["output"])
-    run_file = many_classes["output"] / "run.json"
-    run = json.loads(run_file.read_text())
-    del run["identity"]["contrastive_steps"]
-    run_file.write_text(json.dumps(run))
+    helpers.store_as_version_1(many_classes["output"], without=["contrastive_steps"])
     assert "nothing is left to do" in sflm("train", **many_classes).err
     assert "holds a run with other settings" in sflm("train", **many_classes, contrastive_steps=60).err

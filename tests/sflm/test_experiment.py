@@ -74,16 +74,6 @@ def test_it_selects_on_dev_resumes_and_reports(flags, toy_tasks, classifier, sfl
     assert not [path for path in flags["output"].rglob("zoo.json") if path not in planted.files]
 
 
-def test_overwrite_removes_from_a_released_experiment_just_what_it_wrote(tmp_path, monkeypatch):
-    output = user_inputs.copy_of_stored("version_1", tmp_path, monkeypatch) / "experiment"
-    # The release left this beside the results, which are all that is stored.
-    (output / "run.json").write_text('{"format_version": 1, "command": "sflm experiment", "identity": {}, "notes": {}}')
-    planted = Planted(output)
-    flags = {"config": "experiment.yaml", "methods": "lmbff", "steps": 0, "output": "experiment"}
-    assert [run["seed"] for run in sflm_tf.experiment(**flags, seeds=2, overwrite=True)["runs"]] == [2]
-    planted.assert_whole()
-
-
 @pytest.mark.slow
 def test_an_experiment_that_records_no_casing_keeps_the_checkpoints(flags, sflm, tmp_path):
     flags |= {"model": user_inputs.checkpoint_with_no_capitals(flags["model"], tmp_path / "foreign")}

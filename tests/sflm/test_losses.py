@@ -117,7 +117,7 @@ def test_losses_and_gradients_equal_a_plain_implementation(peer, flags, changes)
 
 def test_alignment_on_a_worked_example():
     def accepted(threshold, **changes):
-        gate = Gate(RunSettings(model="", output="", threshold=threshold, **changes).with_defaults(), [0.5, 0.5])
+        gate = Gate(RunSettings(model="", output="", threshold=threshold, **changes), [0.5, 0.5])
         return gate(tf.constant([[0.9, 0.1], [0.7, 0.3]]), tf.ones(2)).numpy().tolist()
 
     # Aligned, the rows are [0.6923, 0.3077] and [0.3684, 0.6316].
@@ -136,7 +136,7 @@ def test_alignment_on_a_worked_example():
     ],
 )
 def test_with_no_threshold_the_more_confident_rows_pass_among_many_classes(confidences, threshold, expected):
-    settings = RunSettings(model="", output="", threshold=threshold, alignment=False).with_defaults()
+    settings = RunSettings(model="", output="", threshold=threshold, alignment=False)
     probabilities = [[confidence] + [(1 - confidence) / 9] * 9 for confidence in confidences]
     real_rows = tf.constant([1.0, 1.0, 1.0, 0.0])
     pseudo_labels = Gate(settings, [0.1] * 10)(tf.constant(probabilities), real_rows)

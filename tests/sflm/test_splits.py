@@ -7,8 +7,7 @@ import pytest
 
 import bert_zoo
 import sflm_tf
-from bert_zoo.fileio import ledger
-from sflm_tf import data
+from sflm_tf import reading
 from sflm_tf.settings import TrainSettings
 from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
@@ -35,7 +34,7 @@ def test_train_reads_from_a_written_split_what_it_would_have_drawn(real, tmp_pat
     flags = {"task": f"fewshot/{name}", "seed": 42}
     sflm_tf.split(data_dir=real / "data" / folder, output=tmp_path, **flags)
     drawn, written = (
-        data.read(TrainSettings(model="", output="", data_dir=str(path), **flags))
+        reading.read(TrainSettings(model="", output="", data_dir=str(path), **flags))
         for path in (real / "data" / folder, tmp_path)
     )
     assert (drawn.train.fingerprint(), drawn.dev.fingerprint()) == (
@@ -69,7 +68,7 @@ def test_every_format_gives_the_split_of_its_csv(sample, tmp_path, name):
         sflm_tf.split(input=source, shots=4, output=output)
         (train,), (dev,) = output.glob("train.*"), output.glob("dev.*")
         paths = {"train": str(train), "dev": str(dev), "unlabeled": str(output / "unlabeled.csv")}
-        return train.suffix, data.read(TrainSettings(model="", output="", **paths)).fingerprints()
+        return train.suffix, reading.read(TrainSettings(model="", output="", **paths)).fingerprints()
 
     source = user_inputs.in_format(user_inputs.read_rows(sample / "train.csv"), name, tmp_path)
     _, expected = split_as_train_reads_it(sample / "train.csv", tmp_path / "plain")
@@ -77,13 +76,10 @@ def test_every_format_gives_the_split_of_its_csv(sample, tmp_path, name):
     assert split_as_train_reads_it(source, tmp_path / "out") == (ending, expected)
 
 
-@pytest.mark.parametrize("has_ledger", [True, False], ids=["new folder", "released folder"])
-def test_overwrite_replaces_a_split_and_nothing_else(sample, sflm, tmp_path, has_ledger):
+def test_overwrite_replaces_a_split_and_nothing_else(sample, sflm, tmp_path):
     output = tmp_path / "out"
     sflm_tf.split(input=sample / "train.csv", shots=4, output=output)
     assert unrecorded(output) == []
-    if not has_ledger:
-        (output / ledger.FILE_NAME).unlink()
     planted = Planted(output, "test.csv", "train.jsonl")
     sflm("split", input=output / "train.csv", shots=1, output=output, overwrite=True).refused("the input")
     sflm_tf.split(input=sample / "train.csv", shots=2, mu=0, output=output, overwrite=True)

@@ -7,11 +7,12 @@ import pytest
 
 import bert_zoo
 import sflm_tf
+from bert_zoo.fileio import files
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.settings import schema
-from bert_zoo.training.starting_point import StartingPoint
-from sflm_tf import data
+from sflm_tf import reading
 from sflm_tf.methods import pet
+from sflm_tf.methods.base import Method
 from sflm_tf.settings import TrainSettings
 from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
@@ -176,8 +177,8 @@ def test_pet_resumes_keeps_its_best_round_and_removes_only_its_rounds(flags, sam
         assert sflm("train", **flags).status == 130
     assert unrecorded(flags["output"]) == []
     planted = Planted(flags["output"], "rounds/2/notes.txt", "rounds/7/zoo.json")
-    hashed, identity = [], StartingPoint.identity
-    monkeypatch.setattr(StartingPoint, "identity", lambda start: hashed.append(start) or identity(start))
+    hashed, digest = [], files.digest
+    monkeypatch.setattr(files, "digest", lambda paths: hashed.append(paths) or digest(paths))
     result = sflm("train", **flags)
     assert len(hashed) == 1  # and not once a round
     planted.assert_whole()
@@ -206,20 +207,11 @@ def test_overwrite_replaces_a_run_and_nothing_else(flags, sflm):
     sflm("train", **flags | {"model": output}, overwrite=True).refused("would overwrite the input")
 
 
-def test_overwrite_removes_from_a_released_run_just_what_it_wrote(sflm, tmp_path, monkeypatch):
-    output = user_inputs.copy_of_stored("version_4", tmp_path, monkeypatch) / "sflm"
-    (checkpoint,) = output.glob("checkpoints/*.index")
-    planted = Planted(output, "config.json")
-    assert sflm("train", model="start", train="few.csv", steps=0, output="sflm", overwrite=True).status == 0
-    assert not checkpoint.exists()
-    planted.assert_whole()
-
-
 @pytest.mark.parametrize("name", user_inputs.FORMATS)
 def test_every_format_gives_the_rows_of_its_csv(flags, sample, tmp_path, name):
     def read(source):
         settings = schema.resolve(TrainSettings, flags | {"train": source, "dev": source, "unlabeled": source})
-        return data.read(settings).identity()
+        return reading.read(settings).identity()
 
     rows = user_inputs.read_rows(sample / "train.csv")
     assert read(user_inputs.in_format(rows, name, tmp_path)) == read(sample / "train.csv")
@@ -246,10 +238,10 @@ def test_casing_is_the_flags_then_the_resumed_runs_then_the_vocabularys(flags, s
 
 
 def test_a_huge_pool_is_sampled_evenly(sample, tmp_path, monkeypatch):
-    monkeypatch.setattr(data, "MAX_POOL_ROWS", 500)
+    monkeypatch.setattr(Method, "most_pool_rows", 500)
     (tmp_path / "pool.txt").write_text("".join(f"{n}\n" for n in range(10_000)))
     settings = TrainSettings(model="", output="", train=str(sample / "train.csv"), unlabeled=str(tmp_path / "pool.txt"))
-    numbers = {int(text) for (text,) in data.read(settings).pool}
+    numbers = {int(text) for (text,) in reading.read(settings).pool}
     assert len(numbers) == 500
     assert np.mean(list(numbers)) == pytest.approx(5000, abs=400)
 

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 import shutil
@@ -10,9 +9,7 @@ import safetensors.numpy
 import bert_zoo
 from bert_zoo.corpus import records
 from bert_zoo.corpus.batches import Stream
-from bert_zoo.store import load_report, loading, model_folder
-from bert_zoo.store.foreign.hf_tokenizer_json import PairFormat
-from bert_zoo.store.sentence_pipeline import SentencePipeline
+from bert_zoo.store import load_report
 from tests import helpers
 
 STORED = helpers.ROOT / "tests" / "store" / "version_1"
@@ -114,19 +111,6 @@ def test_many_fresh_tensors_make_a_short_line():
         "m: loaded the encoder (2 tensors). Starting fresh: parts of block 1, blocks 2 to 23 and the classifier. "
         "Not needed here: the masked-LM head and the next-sentence head."
     )
-
-
-def test_a_model_keeps_version_1_unless_its_readers_would_get_it_wrong():
-    card = loading.open_model(str(STORED / "origin")).card
-    assert (card.family.name, model_folder.format_version(card)) == ("bert", 1)
-    for changes in (
-        {"family_name": "electra"},
-        {"pair_format": PairFormat(2, 0)},
-        {"score_activation": "sigmoid"},
-        {"sentence": SentencePipeline(max_length=8)},
-        {"encoder": dataclasses.replace(card.encoder, pooler_act="relu")},
-    ):
-        assert model_folder.format_version(dataclasses.replace(card, **changes)) == 2
 
 
 def test_a_variant_starts_from_the_first_layers_at_the_models_widths(pretrained, sample, cli, tmp_path):

@@ -9,8 +9,11 @@ import tensorflow as tf
 
 import bert_zoo
 from bert_zoo.devices import hardware
+from bert_zoo.settings import defaults
 from bert_zoo.settings.commands import TrainingSettings
+from bert_zoo.settings.resumable import Default
 from bert_zoo.training import acceleration
+from bert_zoo.training.starting_point import StartingPoint
 from tests import helpers
 
 AMPERE, TURING = (8, 0), (7, 5)
@@ -23,10 +26,10 @@ def pretend(monkeypatch, device_type, capabilities=()):
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": gpu})
 
 
-def settled(notes=(), long_text=None, width=64, strategy=None, **flags):
+def resolved(long_text=None, width=64, strategy=None, **flags):
     card = types.SimpleNamespace(long_text=long_text, encoder=types.SimpleNamespace(hidden_size=width))
     strategy = strategy or tf.distribute.get_strategy()
-    settings = acceleration.settle(TrainingSettings(output="run", **flags), card, strategy, dict(notes))
+    settings = acceleration.resolve(TrainingSettings(output="run", **flags), StartingPoint(card, None), strategy)
     return settings.precision, settings.xla
 
 
@@ -42,14 +45,13 @@ def settled(notes=(), long_text=None, width=64, strategy=None, **flags):
 )
 def test_the_defaults_suit_the_devices(monkeypatch, device_type, capabilities, expected):
     pretend(monkeypatch, device_type, capabilities)
-    assert settled() == expected
+    assert resolved() == expected
 
 
-def test_flags_windows_and_runs_of_an_earlier_release_are_left_as_they_are(monkeypatch):
+def test_flags_and_windows_are_left_as_they_are(monkeypatch):
     pretend(monkeypatch, "GPU", (AMPERE,))
-    assert settled(precision="float32", xla=False) == ("float32", False)
-    assert settled(long_text="windows") == ("bfloat16", False)
-    assert settled(notes={"steps": 10}) == ("float32", False)
+    assert resolved(precision="float32", xla=False) == ("float32", False)
+    assert resolved(long_text="windows") == ("bfloat16", False)
 
 
 @pytest.fixture
@@ -62,21 +64,20 @@ def cpu_with_bfloat16(monkeypatch, tmp_path_factory):
 
 
 def test_a_cpu_with_the_instructions_trains_wide_encoders_in_bfloat16(cpu_with_bfloat16, monkeypatch):
-    assert settled(width=768) == ("bfloat16", False)
-    assert settled(width=768, xla=True) == ("float32", True)
-    assert settled(width=128) == ("float32", False)
-    assert settled(width=768, notes={"steps": 10}) == ("float32", False)
-    assert settled(width=768, strategy=tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])) == ("float32", False)
+    assert resolved(width=768) == ("bfloat16", False)
+    assert resolved(width=768, xla=True) == ("float32", True)
+    assert resolved(width=128) == ("float32", False)
+    assert resolved(width=768, strategy=tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])) == ("float32", False)
     with monkeypatch.context() as patch:
         patch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
-        assert settled(width=768) == ("float32", False)
+        assert resolved(width=768) == ("float32", False)
     cpu_with_bfloat16.write_text("flags\t: avx2 avx512f\n")
-    assert settled(width=768) == ("float32", False)
+    assert resolved(width=768) == ("float32", False)
 
 
 def test_on_a_cpu_a_comparison_stays_in_float32(cpu_with_bfloat16, jobs, monkeypatch, caplog, tmp_path):
     caplog.set_level("INFO", "bert_zoo")
-    monkeypatch.setattr(acceleration, "_NARROWEST_FOR_BFLOAT16_ON_A_CPU", 1)
+    monkeypatch.setattr(defaults, "_NARROWEST_FOR_BFLOAT16_ON_A_CPU", 1)
     flags = {name: jobs["finetune"][2][name] for name in ("model", "train")}
     bert_zoo.compare(
         **flags,
@@ -89,7 +90,7 @@ def test_on_a_cpu_a_comparison_stays_in_float32(cpu_with_bfloat16, jobs, monkeyp
     )
     assert "on one CPU in float32." in caplog.text
     assert "bfloat16" not in caplog.text
-    assert settled() == ("bfloat16", False)
+    assert resolved() == ("bfloat16", False)
 
 
 @pytest.mark.parametrize("name", ["finetune", helpers.exhaustive("pretrain"), helpers.exhaustive("sflm")])
@@ -98,7 +99,7 @@ def test_a_run_resumes_in_the_precision_that_it_began_with(jobs, monkeypatch, ca
     package, command, flags = jobs[name]
     train = getattr(importlib.import_module(package), command)
     with monkeypatch.context() as patch:
-        patch.setattr(acceleration, "_bfloat16_is_faster", lambda *_: True)
+        patch.setattr(defaults, "precision", lambda *_: Default("bfloat16"))
         train(**flags | {"steps": 1}, output=tmp_path)
     train(**flags | {"steps": 2}, output=tmp_path)
     assert caplog.text.count("on one CPU in bfloat16.") == 2

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import bert_zoo
+from bert_zoo.runs import record
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.store import loading
 from bert_zoo.tokenization.wordpiece import WordPiece
@@ -40,7 +41,7 @@ def test_data_and_pretrain_agree_and_a_second_command_keeps_the_casing(foreign, 
 
 def test_a_run_that_kept_case_resumes_so_but_a_new_one_lower_cases(foreign, tmp_path):
     def lower_cases_now(**changes):
-        settings = FinetuneSettings(model=str(foreign), output=str(tmp_path), **changes)
+        settings = record.resume(FinetuneSettings(model=str(foreign), output=str(tmp_path), **changes), "finetune")
         return starting_point.open_start(settings, from_data=None).card.tokenizer.lower_case
 
     assert lower_cases_now()

@@ -101,8 +101,6 @@ def test_muon_gives_the_same_losses_compiled_and_on_two_devices(flags, tmp_path)
 def test_a_run_that_recorded_no_optimizer_goes_on_only_with_adam(flags, tmp_path):
     flags |= {"encoder": "origin", "learning_rate": 1e-3, "steps": 0, "output": tmp_path}
     bert_zoo.pretrain(**flags)
-    record = json.loads((tmp_path / "run.json").read_text())
-    del record["identity"]["optimizer"]
-    (tmp_path / "run.json").write_text(json.dumps(record))
+    helpers.store_as_version_1(tmp_path, without=["optimizer"])
     with pytest.raises(UserError, match=r"other settings.*optimizer"):
         bert_zoo.pretrain(**flags, optimizer="muon")

@@ -70,9 +70,9 @@ def test_a_driver_without_a_gpu_is_reported_unless_the_gpus_were_hidden(driver, 
 def test_data_hides_the_gpus_and_other_commands_let_their_memory_grow(cli, sample, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
-    cli("predict", model=tmp_path / "none", input=sample / "dev.csv")
+    cli("predict", model=tmp_path, input=sample / "dev.csv")
     assert (os.environ["CUDA_VISIBLE_DEVICES"], os.environ["TF_FORCE_GPU_ALLOW_GROWTH"]) == ("0", "true")
-    cli("data", input=tmp_path / "none.txt", vocab=sample / "vocab.txt", output=tmp_path / "records")
+    cli("data", input=sample / "corpus.txt", vocab=tmp_path / "none.txt", output=tmp_path / "records")
     assert os.environ["CUDA_VISIBLE_DEVICES"] == ""
 
 

@@ -13,7 +13,6 @@ import tensorflow as tf
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files, ledger, ledger_file, paths, scratch
 from bert_zoo.fileio.paths import locate
-from bert_zoo.runs import output_folder
 from bert_zoo.store.foreign import tf1
 from bert_zoo.training import checkpoints, loop, metrics_log
 from tests import helpers
@@ -44,7 +43,7 @@ class Toy:
     def run(self, folder, steps):
         """Saves at every second step, and returns the step that it began from."""
         self.step.assign(0)
-        output, store = output_folder.claim(str(folder), "toy", {"seed": 0}, False), self.store(folder)
+        output, store = helpers.claim(folder, "toy", {"seed": 0}, False), self.store(folder)
         with output.held():
             if output.resuming:
                 store.restore()

@@ -9,7 +9,7 @@ import pytest
 import scipy.stats
 
 import bert_zoo
-from bert_zoo.settings.commands import TrainingSettings
+from bert_zoo.settings import defaults
 from bert_zoo.store import change_classes, loading, model_folder, resize_vocabulary
 from bert_zoo.tokenization.wordpiece import WordPiece
 from bert_zoo.training import lengths
@@ -106,16 +106,15 @@ def test_a_taggers_tags_keep_their_weights_beside_new_ones(pretrained, tmp_path)
     ],
 )
 def test_the_length_holds_nearly_all_rows(row_lengths, limit, expected):
-    assert lengths.to_hold(np.array(row_lengths), lengths.USUAL, limit) == expected
+    assert defaults.max_length(lengths.longest(np.array(row_lengths)), 128, limit).value == expected
 
 
 @pytest.mark.parametrize(
-    ("length", "flags", "replicas", "expected"),
-    [(200, {}, 1, 1), (384, {}, 1, 4), (8192, {}, 1, 32), (8192, {}, 4, 8), (512, {"accumulation": 1}, 1, 1)],
+    ("length", "rows", "expected"),
+    [(200, 32, 1), (384, 32, 4), (8192, 32, 32), (8192, 8, 8)],
 )
-def test_long_rows_are_split_into_even_micro_batches(length, flags, replicas, expected):
-    settings = TrainingSettings(output="x", **flags)
-    assert lengths.with_micro_batches(settings, np.array([length]), replicas).accumulation == expected
+def test_long_rows_are_split_into_even_micro_batches(length, rows, expected):
+    assert defaults.accumulation(length, rows).value == expected
 
 
 @pytest.mark.slow

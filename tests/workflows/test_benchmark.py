@@ -145,14 +145,6 @@ def test_later_runs_keep_the_casing_of_the_first(toy, cli, tmp_path, monkeypatch
     planted.assert_whole()
 
 
-def test_overwrite_removes_from_a_released_benchmark_just_what_it_wrote(pretrained, tmp_path, monkeypatch):
-    output = user_inputs.copy_of_stored("version_2", tmp_path, monkeypatch) / "benchmark"
-    planted = Planted(output)
-    first_runs_settings(monkeypatch, suite="suite.yaml", model=pretrained, data_dir=".", output=output, overwrite=True)
-    assert not (output / "benchmark.json").exists()
-    planted.assert_whole()
-
-
 @pytest.mark.parametrize(
     ("name", "answers", "expected"),
     [

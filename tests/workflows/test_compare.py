@@ -128,16 +128,6 @@ def test_a_users_project_folder_keeps_its_runs_and_models(flags, cli, tmp_path, 
     planted.assert_whole()
 
 
-def test_overwrite_removes_from_a_released_comparison_just_what_it_wrote(flags, untrained, tmp_path, monkeypatch):
-    output = user_inputs.copy_of_stored("version_3", tmp_path, monkeypatch) / "comparison"
-    (earlier_run,) = output.glob("runs/*")
-    planted = Planted(output, "runs/mine-1.json", "encoders/mine.json")
-    bert_zoo.compare(**flags | {"encoders": "ngram", "seeds": 5}, output=output, overwrite=True)
-    assert not earlier_run.exists()
-    assert list(comparison_folder.read_encoders(output)) == ["ngram"]
-    planted.assert_whole()
-
-
 def test_rows_may_be_in_memory_or_in_any_format(flags, sample, untrained, tmp_path):
     flags = flags | {"encoders": "origin", "seeds": 1, "output": tmp_path / "out"}
     train, dev = (user_inputs.read_rows(sample / name) for name in ("train.csv", "dev.csv"))

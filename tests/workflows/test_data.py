@@ -224,14 +224,13 @@ def test_a_folder_that_was_begun_line_by_line_is_finished_so(prose, tmp_path, cl
         patch.setattr(sharding.ShardWriter, "write", stopping_at_the_second_chunk(sharding.ShardWriter.write))
         assert cli("data", "--nosplit_sentences", **flags).status == 130
     (tmp_path / "out" / ledger.FILE_NAME).unlink()
-    run, receipt = tmp_path / "out" / "run.json", tmp_path / "out" / ".receipts" / "00000-00000.json"
-    stored_run, stored_receipt = json.loads(run.read_text()), json.loads(receipt.read_text())
-    del stored_run["identity"]["reading"], stored_receipt["coverage"]
-    run.write_text(json.dumps(stored_run))
-    receipt.write_text(json.dumps(stored_receipt))
-    shutil.copy(tmp_path / "sentences.txt", tmp_path / "corpus" / "drafts")  # that release read no sub-folders
+    helpers.store_as_version_1(tmp_path / "out", without=["split_sentences", "formats"])
+    receipt = tmp_path / "out" / ".receipts" / "00000-00000.json"
+    receipt.write_text(
+        json.dumps({key: value for key, value in json.loads(receipt.read_text()).items() if key != "coverage"})
+    )
 
-    cli("data", "--split_sentences", **flags).refused("earlier release", "--overwrite")
+    cli("data", "--split_sentences", **flags).refused("split_sentences was False", "--overwrite")
     assert "1 chunks are written" in cli("data", **flags).err
     assert shards(tmp_path / "out") == expected
     assert not receipt.parent.exists()

@@ -14,7 +14,6 @@ from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.models.student import Student
 from bert_zoo.settings import encoder as encoder_settings
-from bert_zoo.settings.commands import DistillSettings
 from bert_zoo.store import loading
 from bert_zoo.workflows.distill import student, teacher_outputs
 from tests import helpers
@@ -116,8 +115,7 @@ def test_the_default_student_suits_the_language_and_the_teachers_size(classifier
     teacher = loading.open_model(str(classifier))
     encoder = encoder_settings.resolve("origin", {"num_hidden_layers": 12} | sizes)
     teacher = dataclasses.replace(teacher, card=dataclasses.replace(teacher.card, encoder=encoder))
-    settings = DistillSettings(model=str(classifier), input="texts.txt", output=str(tmp_path))
-    assert student.choose(settings, teacher, texts) == expected
+    assert tuple(student.default(teacher, texts).value.values()) == expected
 
 
 def test_mistakes_are_refused_before_the_teacher_is_asked(

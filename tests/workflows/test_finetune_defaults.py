@@ -1,13 +1,11 @@
 """What `finetune` does with no flags: its rate and length, its warnings, and a change of classes."""
 
-import json
-
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo.runs import output_folder
+from bert_zoo.settings import defaults
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.workflows import finetune
 from tests import helpers
@@ -15,36 +13,17 @@ from tests import helpers
 TINY_BERT = "hf://google/bert_uncased_L-2_H-128_A-2"
 
 
-def stored_settings(folder):
-    return json.loads((folder / "zoo.json").read_text())["settings"]
+def test_a_narrow_model_and_a_small_file_get_a_higher_rate_and_more_epochs(pretrained, sample, tmp_path):
+    settings = FinetuneSettings(model=str(pretrained), train=str(sample / "dev.csv"), output=str(tmp_path / "out"))
+    built = finetune.build(settings, tf.distribute.get_strategy(), finetune.read(settings))
+    assert (built.settings.learning_rate, built.settings.epochs) == (pytest.approx(2.4e-3), 60)
+    assert not (tmp_path / "out").exists()
 
 
-def test_a_narrow_model_and_a_small_file_get_a_higher_rate_and_more_epochs(pretrained, sample, cli, tmp_path):
-    log = cli("finetune", model=pretrained, train=sample / "dev.csv", output=tmp_path).err
-    assert stored_settings(tmp_path)["learning_rate"] == pytest.approx(2.4e-3)
-    assert stored_settings(tmp_path)["epochs"] == 60
-    assert "about 11 rows a class" in log
-    assert "`sflm train`" in log
-
-
-def test_a_deep_model_keeps_googles_rate_in_a_short_run_and_when_that_is_extended(sample, tmp_path, monkeypatch):
-    def rate(steps):
-        settings = FinetuneSettings(
-            encoder="origin",
-            set=helpers.TINY | {"num_hidden_layers": 6},
-            vocab=str(sample / "vocab.txt"),
-            train=str(sample / "dev.csv"),
-            steps=steps,
-            output=str(tmp_path),
-        )
-        training = finetune.prepare(settings, tf.distribute.get_strategy(), *finetune.read(settings))
-        monkeypatch.setattr(output_folder, "earlier_identity", lambda *_: training.output.record["identity"])
-        return training.settings.learning_rate
-
-    assert rate(steps=1000) == pytest.approx(2.4e-3)
-    monkeypatch.undo()
-    assert rate(steps=999) == 5e-5
-    assert rate(steps=1000) == 5e-5
+def test_a_deep_model_keeps_googles_rate_in_a_short_run():
+    assert defaults.finetuning_rate(False, width=16, layers=6, steps=999).value == 5e-5
+    assert defaults.finetuning_rate(False, width=16, layers=6, steps=1000).value == pytest.approx(2.4e-3)
+    assert defaults.finetuning_rate(False, width=16, layers=5, steps=999).value == pytest.approx(2.4e-3)
 
 
 @pytest.mark.slow
@@ -53,6 +32,7 @@ def test_a_run_that_has_not_learned_warns_once_even_with_no_dev_rows(pretrained,
     assert cli("finetune", **flags, output=tmp_path / "without").err.count("Train for more --epochs") == 1
     with_dev = cli("finetune", **flags, dev=sample / "train.csv", output=tmp_path / "with")
     assert with_dev.err.count("Train for more --epochs") == 1
+    assert "about 11 rows a class. From so few, `sflm train`" in with_dev.err
 
 
 def test_classes_that_remain_keep_their_weights_in_any_order(classifier, tmp_path):

@@ -26,7 +26,7 @@ def rows(texts, classes=2):
 def prepared(pretrained, tmp_path):
     def prepare(**flags):
         settings = schema.resolve(FinetuneSettings, {"model": pretrained, "output": tmp_path / "run"} | flags)
-        return finetune.prepare(settings, tf.distribute.get_strategy(), *finetune.read(settings))
+        return finetune.build(settings, tf.distribute.get_strategy(), finetune.read(settings))
 
     return prepare
 

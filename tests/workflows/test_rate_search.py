@@ -1,6 +1,5 @@
 """The search of learning rates in `compare`."""
 
-import json
 from unittest import mock
 
 import pytest
@@ -81,9 +80,7 @@ def test_a_short_run_warms_up_as_long_as_a_full_one_but_at_most_for_half_of_it(f
 
 def test_a_search_that_was_begun_with_a_cut_warm_up_goes_on_with_it(flags, runs):
     bert_zoo.compare(**flags, rate_factors=1, share="2/2")
-    record = json.loads((flags["output"] / "run.json").read_text())
-    del record["identity"]["search_keeps_warmup"]
-    (flags["output"] / "run.json").write_text(json.dumps(record))
+    helpers.store_as_version_1(flags["output"], without=["search_keeps_warmup"])
     bert_zoo.compare(**flags | {"encoders": "origin,dense"}, rate_factors=1, share="3/3")
     assert [(name, trial.settings.warmup_steps) for trial, name, _ in runs] == [("origin", 8), ("dense", 2)]
 
