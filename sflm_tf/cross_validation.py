@@ -13,7 +13,7 @@ import scipy.stats
 from bert_zoo.console import log
 
 # A few dozen rows alone give a poor temperature, so it also has a prior: a calibrated few-shot model's median margin
-# is about this, give or take a factor of e to the spread. docs/results.md has the evidence.
+# is about this, give or take a factor of e to the spread. docs/ablations.md has the evidence.
 USUAL_MARGIN = 2.5
 _PRIOR = scipy.stats.t(df=3, loc=np.log(USUAL_MARGIN), scale=0.5)  # its heavy tails give way to clear evidence
 _LOG_MARGINS = np.linspace(np.log(0.01), np.log(50), 171)  # those that are tried

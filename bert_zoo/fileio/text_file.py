@@ -26,10 +26,10 @@ ENCODINGS = (
     *("iso8859-2", "iso8859-5", "iso8859-7", "koi8-r"),
 )
 _LEAST_CONFIDENCE = 0.002  # one accent in a few words can score as little as 0.004
-# A guess is in doubt if one that gives other text has this share of its confidence. Two code pages for one language
-# agree on most bytes, so they always come closer.
-_RIVAL_SHARE = 0.5
-_RIVAL_SHARE_IN_ONE_LANGUAGE = 0.9
+# For a Latin code page, chardet's confidence comes from the ASCII letters, and is as high if the other bytes are
+# Chinese or damaged UTF-8. Such a guess is in doubt if it would give a long run of accents, or "Ã©" for "é".
+_LATIN = ("cp1250", "cp1252", "cp1254", "cp1257", "iso8859-2")
+_NOT_LATIN = re.compile(rb"[\x80-\xff]{8}|[\xc2\xc3][\x80-\xbf]|\xe2\x80")
 _BLOCK_SIZE = 1 << 20
 
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what the "surrogateescape" handler makes of a bad byte
@@ -55,7 +55,7 @@ class TextFile:
             raise UserError(f"{path}: this is a file of the {name} format, not text. Save it as CSV or plain text.")
         self.legacy_sample: str | None = None
         with open_bytes(self.path) as file:
-            head = file.read(_BLOCK_SIZE)
+            head = file.read(_BLOCK_SIZE) + file.readline(_BLOCK_SIZE)  # so that no character is cut in two
         self.encoding = encoding or self._detect_encoding(head)
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
@@ -126,24 +126,16 @@ class TextFile:
             yield text
 
     def _detect_encoding(self, head: bytes) -> str:
-        best, *others = chardet.detect_all(
-            head, ignore_threshold=True, max_bytes=_BLOCK_SIZE, include_encodings=ENCODINGS, compat_names=False
-        )
-        encoding = best["encoding"]
-        if encoding is None:
+        found = chardet.detect(head, max_bytes=2 * _BLOCK_SIZE, include_encodings=ENCODINGS, compat_names=False)
+        encoding = found["encoding"]
+        if encoding is None and b"\0" in head:
             raise UserError(f"{self.path}: this does not look like text. If it is, name its --encoding.")
-        if encoding.startswith(("utf", "ascii")):
-            return "utf-8" if encoding == "ascii" else encoding
+        if encoding is None or encoding == "ascii":  # control characters make it None
+            return "utf-8"
+        if encoding.startswith("utf"):
+            return encoding
         text = head.decode(encoding, "ignore")
-
-        def is_rival(other: chardet.DetectionDict) -> bool:
-            share = _RIVAL_SHARE_IN_ONE_LANGUAGE if other["language"] == best["language"] else _RIVAL_SHARE
-            return (
-                other["confidence"] > share * best["confidence"]
-                and head.decode(other["encoding"] or encoding, "ignore") != text
-            )
-
-        if best["confidence"] < _LEAST_CONFIDENCE or any(map(is_rival, others)):
+        if found["confidence"] < _LEAST_CONFIDENCE or (encoding in _LATIN and _NOT_LATIN.search(head)):
             raise UserError(
                 f"{self.path}: it is not valid UTF-8, and its encoding is in doubt. Read as {encoding}, it has "
                 f'"{_excerpt(text)}". If that is right, pass --encoding={encoding}. If not, name another; '

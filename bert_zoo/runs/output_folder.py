@@ -172,7 +172,8 @@ def claim(settings: Resumable, command: str, fingerprints: Mapping[str, Any], in
         fingerprints: Whatever else must be the same for a run to resume.
         inputs: Every file, folder and checkpoint prefix that the command reads. Whatever is no path is skipped.
     """
-    new = Record(command, settings.as_json(), dict(settings.reasons), json.loads(json.dumps(fingerprints)), {})
+    kept = settings.as_json("decisive", "changeable")
+    new = Record(command, kept, dict(settings.reasons), json.loads(json.dumps(fingerprints)), {})
     fresh = _checked(settings.output, command, settings.overwrite, inputs)
     fresh = dataclasses.replace(fresh, record=new, decisive=settings.as_json("decisive"))
     path = fresh.path

@@ -28,7 +28,7 @@ class Record:
 
     Attributes:
         command: The command that the run belongs to.
-        settings: The value of every setting.
+        settings: The value of every setting that is not `free`.
         reasons: Why each was chosen, for those that a default filled in.
         fingerprints: Whatever else must be the same for the run to resume, such as hashes of its rows and weights.
         notes: What the command has noted for itself.

@@ -1,6 +1,6 @@
 """Tunes a sentence encoder so that the texts of a class lie close together, and apart from those of similar classes.
 
-The loss is the supervised contrastive one (Khosla et al. 2020). docs/results.md has the evidence for the constants.
+The loss is the supervised contrastive one (Khosla et al. 2020). docs/ablations.md has the evidence for the constants.
 """
 
 from collections.abc import Iterator

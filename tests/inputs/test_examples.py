@@ -107,7 +107,11 @@ def test_unlabelled_reading_ignores_a_label_column(read):
         ("x.tsv", "label\na\nb\na\n", "--text_column"),
         ("x.csv", "text\none\ntwo\n", "--label_column"),
         ("x.csv", "foo,bar\nsome words,x\nother words,y\n", "--header or --noheader"),
-        ("x.csv", "text,label\nééééé,1\n".encode() + b"\xff,0\n", "line 3: not valid utf-8"),
+        (
+            "x.csv",
+            "text,label\nééééé,1\n".encode() + b"\xff,0\n",
+            "not valid UTF-8.*--encoding=utf-8 finds a damaged line",
+        ),
         ("x.xlsx", b"PK\x03\x04", "Excel"),
         ("x.jsonl", '{"text": "a", "label": 1}\n{"text": \n', "line 2: not valid JSON"),
         ("x.jsonl", '{"text": "a", "label": 1}\n{"label": 2}\n', "line 2: 'text' is missing"),

@@ -32,7 +32,8 @@ def text_of(path, encoding=None):
         ("shift_jis", "今日は天気がいいので、公園を散歩しました。\nこの店の料理はとてもおいしいです。\n"),
         ("cp1251", "Очень хороший фильм, мне всё понравилось.\nБольше сюда не приду.\n"),
         ("cp1252", ENGLISH + "We met at the ÉCOLE.\n"),
-        ("cp1252", ENGLISH + "It’s a fine café"),
+        ("cp1252", ENGLISH + "It took 2½ hours to get there.\n"),
+        ("cp1252", ENGLISH + "It was €5 at the café"),
     ],
     ids=lambda value: value if len(value) < 12 else "",
 )
@@ -63,12 +64,11 @@ def test_a_late_accent_in_another_encoding_is_refused_with_its_line(write):
         text_of(write("x.txt", (ENGLISH * 60_000 + "é au lait\n").encode("cp1252")))
 
 
-@pytest.mark.parametrize(("encoding", "end"), [("gb18030", CHINESE), ("cp1252", "It took 2½ hours.\n")])
-def test_a_doubtful_encoding_is_refused_with_a_sample(write, encoding, end):
-    path = write("x.txt", (ENGLISH * 300 + end).encode(encoding))
-    with pytest.raises(UserError, match=r'in doubt. Read as cp1252, it has ".*½.*--encoding=cp1252'):
+def test_a_doubtful_encoding_is_refused_with_a_sample(write):
+    path = write("x.txt", (ENGLISH * 300 + CHINESE).encode("gb18030"))
+    with pytest.raises(UserError, match=r'in doubt. Read as cp1252, it has "½ñÌì.*--encoding=cp1252'):
         TextFile(path)
-    assert text_of(path, encoding) == ENGLISH * 300 + end
+    assert text_of(path, "gb18030") == ENGLISH * 300 + CHINESE
 
 
 @pytest.mark.parametrize(

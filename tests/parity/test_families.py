@@ -61,8 +61,6 @@ def test_a_family_and_head_in_and_out(transformers, tmp_path, family, head):
     assert config["architectures"] == [f"{tiny_checkpoints.FAMILIES[family][0]}For{head}"]
     if head.endswith("Classification"):
         assert card.labels == tuple(config["id2label"].values()) == tiny_checkpoints.LABELS
-    version = json.loads((tmp_path / "ours" / "zoo.json").read_text())["format_version"]
-    assert version == (1 if family in ("bert", "roberta") and head != "TokenClassification" else 2)
 
 
 MODERN_BIASES = dict.fromkeys(("attention_bias", "mlp_bias", "norm_bias", "classifier_bias"), True)

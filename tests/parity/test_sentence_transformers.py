@@ -46,7 +46,6 @@ def test_a_pipeline_is_read_stored_and_written_back(tmp_path, family, pooling):
     expected = encode(source)
     ours = bert_zoo.convert(model=source, to="zoo", output=tmp_path / "ours")
     np.testing.assert_allclose(bert_zoo.load(ours).embed(TEXTS), expected, atol=1e-5)
-    assert json.loads((ours / "zoo.json").read_text())["format_version"] == 2  # version 1 would pool in its own way
     written = bert_zoo.convert(model=ours, to="hf", output=tmp_path / "back")
     np.testing.assert_allclose(encode(written), expected, atol=1e-6)
     assert loading.open_model(str(written)).card.sentence == loading.open_model(str(source)).card.sentence

@@ -90,7 +90,7 @@ def test_an_experiment_that_records_no_casing_keeps_the_checkpoints(flags, sflm,
 def test_transfer_reads_no_target_label_and_no_tested_row(flags, toy_tasks):
     plan = planned(**flags | {"tasks": f"{toy_tasks}/one.yaml:{toy_tasks}/two.yaml", "methods": "sflm", "mu": 1})
     for cell in plan.cells:
-        data = plan.data(cell, plan.run_settings(cell, {}, ""))
+        data = plan.data(cell, plan.run_settings(cell, {}))
         labelled = {row.texts for rows in (data.train, data.dev) for row in rows.examples}
         assert {text[:3] for (text,) in labelled} == {"the"}
         assert [text[:3] for (text,) in data.pool] == ["it "] * 8
@@ -102,7 +102,7 @@ def test_held_out_rows_are_in_no_split_of_a_sweep(flags):
     assert len(plan.cells) == 4
     (held,) = {tuple(plan.rows_to_score(cell)["held_out"].examples) for cell in plan.cells}
     assert len(held) == 64 - 2 * 4 * (2 + 3)
-    data = plan.data(plan.cells[1], plan.run_settings(plan.cells[1], {}, ""))
+    data = plan.data(plan.cells[1], plan.run_settings(plan.cells[1], {}))
     assert not {*held} & {*data.train.examples, *data.dev.examples}
 
 
@@ -110,7 +110,7 @@ def test_held_out_rows_are_in_no_split_of_a_sweep(flags):
 def test_the_papers_recipes_find_their_rows(real, recipe):
     plan = planned(config=recipe, data_dir=[real / "data" / "lm-bff", real / "data" / "glue"], seeds=13, output="x")
     assert {cell.task for cell in plan.cells} == set(plan.settings.tasks)
-    assert plan.run_settings(plan.cells[0], {}, "").steps == (1000 if recipe.startswith("paper") else None)
+    assert plan.run_settings(plan.cells[0], {}).steps == (1000 if recipe.startswith("paper") else None)
 
 
 @pytest.mark.exhaustive

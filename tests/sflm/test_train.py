@@ -211,7 +211,7 @@ def test_overwrite_replaces_a_run_and_nothing_else(flags, sflm):
 def test_every_format_gives_the_rows_of_its_csv(flags, sample, tmp_path, name):
     def read(source):
         settings = schema.resolve(TrainSettings, flags | {"train": source, "dev": source, "unlabeled": source})
-        return reading.read(settings).identity()
+        return reading.read(settings).fingerprints()
 
     rows = user_inputs.read_rows(sample / "train.csv")
     assert read(user_inputs.in_format(rows, name, tmp_path)) == read(sample / "train.csv")

@@ -73,7 +73,7 @@ def test_a_missing_tensor_is_an_error_for_a_variant_too(copy, sample, cli, tmp_p
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("zoo.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 99'), "Upgrade"),
+        ("zoo.json", lambda data: data.replace(b'"format_version": 3', b'"format_version": 99'), "Upgrade"),
         ("zoo.json", lambda data: data.replace(b'"labels"', b'"label"'), "damaged"),
         ("zoo.json", lambda data: data.replace(b'"variant": "origin"', b'"variant": "os"'), "unknown variant"),
         ("zoo.json", lambda data: data.replace(b'"family": "bert"', b'"family": "bart"'), "no family 'bart'"),

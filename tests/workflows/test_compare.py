@@ -92,7 +92,7 @@ def untrained(monkeypatch):
     runs = []
 
     def run(trial, entrant, seed, steps, models):
-        runs.append(trial.first_stage(entrant, seed, steps, models))
+        runs.append(trial.build_first_stage(entrant, steps))
         return {"steps": steps, "score": 0.5, "left_out": [0.5] * 20, "pretraining": None, "finetuning": None}
 
     names = ("parameters", "flops_per_step", "seconds_per_step", "tokens_per_second", "latency_ms")
@@ -179,7 +179,7 @@ def test_every_encoder_sees_the_same_batches_and_masks(flags, tmp_path):
     settings = schema.resolve(command_settings.CompareSettings, flags | {"output": tmp_path})
     trial, seen = Trial(settings), []
     for entrant in entrants.listed(settings):
-        batches = trial.first_stage(entrant, 3, 10, tmp_path).plan.batches(0).take(3)
+        batches = trial.build_first_stage(entrant, 10).plan.batches(0).take(3)
         seen.append([{key: value.tolist() for key, value in batch.items()} for batch in batches.as_numpy_iterator()])
     assert seen[0] == seen[1]
     assert seen[0][0] != seen[0][1]

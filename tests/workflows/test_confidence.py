@@ -61,7 +61,6 @@ def test_dev_rows_fit_a_temperature_that_changes_no_weight(pretrained, sample, t
     plain = bert_zoo.finetune(**flags, learning_rate=0.003, calibrate=False, output=tmp_path / "plain")
     fitted = bert_zoo.finetune(**flags, learning_rate=0.003, output=tmp_path / "fitted")
     helpers.assert_same_weights(tmp_path / "plain", tmp_path / "fitted")
-    assert [card(tmp_path / name)["format_version"] for name in ("plain", "fitted")] == [1, 2]
     before, after = ([list(row["probabilities"].values()) for row in each.predict(TEXTS)] for each in (plain, fitted))
     expected = scipy.special.softmax(np.log(before) / card(tmp_path / "fitted")["temperature"], axis=1)
     np.testing.assert_allclose(after, expected, atol=1e-5)

@@ -294,7 +294,6 @@ def test_thai_marks_and_the_casing_reach_the_records(real, tmp_path, lower_case)
 
 @pytest.mark.slow
 def test_a_tokenizer_that_older_releases_would_misread_raises_the_version(sample, transformers, tmp_path):
-    assert manifest(sample / "records")["format_version"] == 2
     model = tiny_checkpoints.save(tmp_path / "model", "xlm-roberta")
     folder = bert_zoo.data(input=sample / "corpus.txt", vocab=model, max_length=16, output=tmp_path / "out")
     assert manifest(folder)["format_version"] == 3

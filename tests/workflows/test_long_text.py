@@ -86,7 +86,7 @@ def test_one_word_anywhere_decides_in_predict_and_in_the_export(sample, cli, tmp
     }
     model = bert_zoo.finetune(**flags, long_text="windows", output=tmp_path / "model")
     card = json.loads((tmp_path / "model" / "zoo.json").read_text())
-    assert (card["long_text"], card["format_version"]) == ("windows", 2)
+    assert card["long_text"] == "windows"
 
     places = [*range(0, 160, 7), 159, None]  # in 20 windows, far more than any training row had
     texts = [haystack(160, place, seed=1) for place in places] + ["", "fig"]

@@ -107,7 +107,8 @@ def test_a_json_line_carries_its_rows_id(models, cli, tmp_path, command):
 )
 def test_a_wrong_ending_is_refused_before_the_model_is_opened(cli, tmp_path, monkeypatch, command, flags, cause):
     monkeypatch.chdir(tmp_path)
-    cli(command, model="absent", input=json_file(tmp_path / "rows.jsonl", ROWS), **flags).refused(cause)
+    (tmp_path / "empty").mkdir()
+    cli(command, model="empty", input=json_file(tmp_path / "rows.jsonl", ROWS), **flags).refused(cause)
 
 
 def test_a_text_too_long_for_excel_is_refused_before_any_answer(models, cli, tmp_path, monkeypatch):

@@ -67,7 +67,7 @@ def test_a_short_run_warms_up_as_long_as_a_full_one_but_at_most_for_half_of_it(f
     bert_zoo.compare(**flags | {"warmup_steps": warmup_steps, "epochs": 20}, rate_factors=1)
     (short, _, steps), (full, _, _) = runs
     (origin,) = entrants.listed(full.settings)
-    assert short.first_stage(origin, 0, steps, flags["output"] / "pretrained").warmup_steps == expected
+    assert short.build_first_stage(origin, steps).warmup_steps == expected
 
     start = {
         "encoder": "origin",
@@ -103,11 +103,13 @@ def test_rates_are_searched_unless_one_is_given_or_the_folder_was_begun_without(
     assert rates("few", **no_rates, train=tmp_path / "few.csv") == [1e-4]
 
 
-@pytest.mark.parametrize(("first", "second"), [({}, {"rate_factors": 1}), ({"rate_factors": 1}, {})])
+@pytest.mark.parametrize(
+    ("first", "second"), [({}, {"rate_factors": 1}), ({"rate_factors": 1}, {"search_rates": False})]
+)
 @pytest.mark.usefixtures("runs")
 def test_searched_and_unsearched_runs_do_not_mix(flags, cli, first, second):
     bert_zoo.compare(**flags, **first)
-    cli("compare", **flags, **second).refused("rate_factors")
+    cli("compare", **flags, **second).refused("other settings")
 
 
 @pytest.mark.slow

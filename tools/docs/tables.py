@@ -7,12 +7,11 @@ import collections
 import re
 from collections.abc import Callable
 from pathlib import Path
-from statistics import mean, median, stdev
+from statistics import mean, median
 from typing import Any
 
 from bert_zoo.fileio import files
 from bert_zoo.workflows.compare import report
-from sflm_tf.experiments import tables as few_shot
 from tools.speed import tables as speed
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
@@ -76,24 +75,6 @@ def _no_flags(*files_results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _hand_set(*files_results: dict[str, Any]) -> list[list[str]]:
-    rows = [["`--learning_rate`", "`--epochs`", *(results["train"] for results in files_results)]]
-    for runs in zip(*(results["runs"] for results in files_results), strict=True):
-        flags = (
-            f"{runs[0]['flags'][name]:g}" if runs[0]["flags"] else "default" for name in ("learning_rate", "epochs")
-        )
-        rows.append([*flags, *(f"{100 * mean(run['accuracies']):.1f}" for run in runs)])
-    return rows
-
-
-def _optimizer_changes(*files_results: dict[str, Any]) -> list[list[str]]:
-    rows = [["Change", *(results["train"] for results in files_results)]]
-    for runs in zip(*(results["runs"] for results in files_results), strict=True):
-        seeds = (", ".join(f"{100 * accuracy:.1f}" for accuracy in run["accuracies"]) for run in runs)
-        rows.append([runs[0]["change"], *seeds])
-    return rows
-
-
 def _compiled_step(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Work", "Real tokens", "Step time, compiled ÷ dynamic", "Seconds to the first step: compiled", "dynamic"]]
     for name, figures in results.items():
@@ -142,37 +123,12 @@ def _precision(results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _one_change(results: dict[str, Any]) -> list[list[str]]:
-    """Each variant of an experiment beside the first, paired by task and split."""
-    first = results["runs"][0]
-    usual = first["variant"] | {"method": first["method"]}
-    scores: dict[str, dict[tuple[str, int], float]] = collections.defaultdict(dict)
-    for run in results["runs"]:
-        given = run["variant"] | {"method": run["method"]}
-        changed = [name for name in given if given[name] != usual[name] and name != "mu"]  # TREC has too few rows for 4
-        flags = " ".join(f"`--{name}={str(given[name]).lower()}`" for name in changed)
-        scores[flags][run["task"], run["seed"]] = 100 * run["scores"]["held_out"]["accuracy"]
-
-    tasks = list(dict.fromkeys(task for task, _ in scores[""]))
-    rows = [["Change", *tasks, "Mean", "Gain (standard error)"]]
-    for flags, by_run in scores.items():
-        by_task = [mean(score for (name, _), score in by_run.items() if name == task) for task in tasks]
-        gains = [score - scores[""][run] for run, score in by_run.items()]
-        gain = f"{mean(gains):+.1f} ({stdev(gains) / len(gains) ** 0.5:.1f})" if flags else ""
-        rows.append([flags or "none", *(f"{score:.1f}" for score in (*by_task, mean(by_task))), gain])
-    return rows
-
-
 _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "compare": report.table,
     "compiled_step": _compiled_step,
-    "experiment": few_shot.table,
     "few_shot_confidence": _few_shot_confidence,
     "no_flags": _no_flags,
     "flipped": _flipped,
-    "hand_set": _hand_set,
-    "one_change": _one_change,
-    "optimizer_changes": _optimizer_changes,
     "precision": _precision,
     "pretraining_changes": _pretraining_changes,
     "pretraining_tnews": _pretraining_tnews,
@@ -180,7 +136,6 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "two_files": _two_files,
     "serving": speed.serving,
     "speed": speed.headlines,
-    "contenders": speed.contenders,
 }
 _TABLE = re.compile(r"^(?P<mark><!-- (?P<maker>\w+): (?P<files>\S+) -->\n)(?:\n?(?:\|.*\n)+)?", re.MULTILINE)
 

@@ -22,6 +22,7 @@ def resolve(trial: Trial) -> Trial:
     settings = trial.settings
     if settings.rate_factors:
         settings = dataclasses.replace(settings, rate_factors=tuple(sorted(set(settings.rate_factors))))
+        settings = settings.with_defaults(search_rates=Default(True))
     elif settings.is_open("rate_factors"):
         searches = defaults.search_rates(settings.learning_rate, settings.finetune_learning_rate)
         settings = settings.with_defaults(search_rates=searches)
