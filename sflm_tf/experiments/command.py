@@ -6,6 +6,7 @@ Several processes may run the same command at once. Each takes the cells that no
 import dataclasses
 import json
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
@@ -35,18 +36,8 @@ def run(settings: ExperimentSettings) -> results.Results:
     embedder = None
     if settings.bins_model:
         embedder = sentence_embedder(loading.open_model(settings.bins_model, with_pipeline=False))
-    # More tasks, methods, seeds and swept values may join a folder, but these may not change.
-    fixed = {
-        name: getattr(settings, name) for name in ("model", "steps", "similarity_filter") if name not in plan.sweep
-    }
-    fixed |= {
-        "set": json.dumps(settings.set, sort_keys=True),
-        "grid": json.dumps(plan.grid),
-        "sweep": sorted(plan.sweep),
-    }
-    output = output_folder.claim(
-        settings, _COMMAND, fixed, [settings.model, settings.bins_model, settings.similarity_filter]
-    )
+    inputs = [settings.model, settings.bins_model, settings.similarity_filter]
+    output = output_folder.claim(settings, _COMMAND, _fingerprints(plan), inputs)
     earlier = results.read(output.path) if output.resuming else results.empty()
     rows = {task: plan.fingerprints(task) for task in settings.tasks}
     results.check_same_rows(earlier, rows, output.path)
@@ -66,6 +57,13 @@ def run(settings: ExperimentSettings) -> results.Results:
         files.write_text(output.path / _REPORT, report.html(stored))
     log.info("Wrote %s.", output.path / _REPORT)
     return stored
+
+
+def _fingerprints(plan: ExperimentPlan) -> dict[str, Any]:
+    """One run may change these, but an experiment may not. More tasks, methods, seeds and swept values may join it."""
+    names = [name for name in ("model", "steps", "similarity_filter") if name not in plan.sweep]
+    fixed = {name: getattr(plan.settings, name) for name in names} | {"sweep": sorted(plan.sweep)}
+    return fixed | {"set": json.dumps(plan.settings.set, sort_keys=True), "grid": json.dumps(plan.grid)}
 
 
 def _study_cell(plan: ExperimentPlan, cell: Cell, strategy: tf.distribute.Strategy) -> study.Cell:

@@ -8,7 +8,7 @@ from bert_zoo.layers import capacity
 from bert_zoo.layers.packing import Packing
 
 LENGTH, PREDICTIONS = 64, 8
-ROOMS = [Bucket(16, 8, 2), Bucket(32, 16, 4), Bucket(LENGTH, LENGTH, PREDICTIONS)]
+BUCKETS = [Bucket(16, 8, 2), Bucket(32, 16, 4), Bucket(LENGTH, LENGTH, PREDICTIONS)]
 
 
 def view(lengths, targets=0):
@@ -34,7 +34,7 @@ def dataset(lengths):
     ],
 )
 def test_a_batch_takes_the_smallest_bucket_that_holds_it(batch, bucket):
-    assert shape_buckets.first_that_holds(ROOMS, batch) == bucket
+    assert shape_buckets.first_that_holds(BUCKETS, batch) == bucket
 
 
 def test_one_compilation_runs_each_bucket_at_its_own_shapes_and_loses_no_token():
@@ -43,7 +43,7 @@ def test_one_compilation_runs_each_bucket_at_its_own_shapes_and_loses_no_token()
         return tf.stack([tf.shape(batch["token_ids"])[1], tf.size(packed), tf.reduce_sum(packed)])
 
     step = tf.function(
-        lambda batch: shape_buckets.in_smallest(ROOMS, measure, batch), jit_compile=True, autograph=False
+        lambda batch: shape_buckets.in_smallest(BUCKETS, measure, batch), jit_compile=True, autograph=False
     )
     found = [step(view(lengths)).numpy().tolist() for lengths in ([9, 3], [2, 30], [64, 1])]
     assert found == [[16, 16, 12], [32, 32, 32], [64, 128, 65]]
@@ -61,4 +61,4 @@ def test_most_rows_of_the_chosen_buckets_are_real_tokens():
 
 
 def test_full_rows_need_only_one_bucket():
-    assert shape_buckets.choose(dataset([LENGTH] * 32), 2, LENGTH, PREDICTIONS) == ROOMS[-1:]
+    assert shape_buckets.choose(dataset([LENGTH] * 32), 2, LENGTH, PREDICTIONS) == BUCKETS[-1:]

@@ -10,7 +10,7 @@ from tests import helpers
 from tests.encoders.small import ALIKE, ENCODERS
 
 FULL_ROWS = [helpers.exhaustive(name, 16) if name in ALIKE else (name, 16) for name in ENCODERS]
-# These rows leave much of the length empty, so the step is compiled for several rooms.
+# These rows leave much of the length empty, so the step is compiled for several shape buckets.
 SHORT_ROWS = [(name, 64) if name == "origin" else helpers.exhaustive(name, 64) for name in ENCODERS]
 # One block shows all that the others do. These do something between blocks, or in the second one.
 SIZES = {"dense": helpers.TINY, "rnn_in": helpers.TINY, "modern": helpers.TINY | {"local_attention": 4}}

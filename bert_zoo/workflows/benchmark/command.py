@@ -41,9 +41,8 @@ def run(settings: BenchmarkSettings) -> Results:
     suite = suites.load(settings.suite)
     chosen = [suite_task.find(name, suite, settings.data_dir) for name in suite.chosen(settings.tasks)]
     trained = [task for task in chosen if task.is_trained]
-    strategies.create(
-        _run_settings(trained[0], 0, suite, settings), one_process="A benchmark"
-    )  # before TensorFlow starts
+    first_run = _run_settings(trained[0], 0, suite, settings)
+    strategies.create(first_run, one_process="A benchmark")  # devices are fixed at TensorFlow's first use
     settings = starting_point.with_casing(settings, settings.model)
     cells = [_cell(task, _run_settings(task, seed, suite, settings)) for task in trained for seed in settings.seeds]
     output = _claim(settings, suite)
