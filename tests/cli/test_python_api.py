@@ -181,4 +181,4 @@ def test_python_is_as_quiet_as_the_command(classifier):
     script = f"import bert_zoo; bert_zoo.load({str(classifier)!r}).predict(['the fig'])"
     variables = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
     done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True, check=True)
-    assert done.stderr == ""
+    assert done.stderr.splitlines() == [f"{classifier}: loaded the encoder and the classifier (41 tensors)."]

@@ -122,11 +122,13 @@ def test_a_prompt_that_learned_noise_is_not_sure_of_new_texts(method, hub, tmp_p
 
 @pytest.mark.slow
 def test_too_few_dev_rows_choose_nothing_for_a_prompt(flags, sflm):
-    result = sflm("train", **flags | {"dev": None, "method": "lmbff", "unlabeled": None}, calibrate=False)
+    flags = {name: value for name, value in flags.items() if name not in ("dev", "unlabeled")} | {"method": "lmbff"}
+    result = sflm("train", **flags, calibrate=False)
+    assert result.status == 0, result.err
     assert "temperature" not in result.err
     dev = flags["output"].with_name("dev.csv")
     dev.write_text("text,label\nfig it is,fruit\ncat it is,动物\n")
-    log = sflm("train", **flags | {"dev": dev, "method": "lmbff", "unlabeled": None}, overwrite=True).err
+    log = sflm("train", **flags, dev=dev, overwrite=True).err
     assert "The 2 dev rows give only a rough score" in log
     assert "Keeping step" not in log
     assert "by cross-validation" in log

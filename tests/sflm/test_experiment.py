@@ -81,6 +81,7 @@ def test_an_experiment_that_records_no_casing_keeps_the_checkpoints(flags, sflm,
     results = sflm_tf.experiment(**flags, seeds=1)
     del results["settings"]["lower_case"]
     (flags["output"] / "results.json").write_text(json.dumps(results))
+    helpers.store_as_version_1(flags["output"])
     sflm("experiment", **flags, seeds=2, lower_case=True).refused("lower_case was False")
     sflm_tf.experiment(**flags, seeds=2)
     sflm_tf.experiment(**flags, seeds=2)  # now that it is recorded

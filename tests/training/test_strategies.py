@@ -25,7 +25,7 @@ for package, command, flags in json.loads(sys.argv[1]):
     getattr(importlib.import_module(package), command)(**flags)
 import keras, tensorflow as tf
 from bert_zoo.layers.dropout import Dropout
-from bert_zoo.training import strategy
+from bert_zoo.devices import strategy
 workers = strategy._multi_worker(2)
 with workers.scope():
     seeds = keras.random.SeedGenerator(0)

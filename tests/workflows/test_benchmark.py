@@ -140,7 +140,7 @@ def test_later_runs_keep_the_casing_of_the_first(toy, cli, tmp_path, monkeypatch
     assert first_runs_settings(monkeypatch, **toy, seeds=1).lower_case is False
     cli("benchmark", **toy, seeds=1, lower_case=True).refused("lower_case was False")
     planted = Planted(toy["output"])
-    assert first_runs_settings(monkeypatch, **toy, overwrite=True).lower_case is None
+    assert first_runs_settings(monkeypatch, **toy, overwrite=True).lower_case is True
     assert not (toy["output"] / "models" / "toy-0" / "zoo.json").exists()
     planted.assert_whole()
 

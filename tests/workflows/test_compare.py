@@ -271,7 +271,7 @@ def test_recipes_take_a_step(recipe, sample, pretrained, tmp_path):
         recipe, 9
     )
     tiny = dataclasses.replace(field[-1], changes=field[-1].changes | helpers.ONE_BLOCK)
-    training = trial.first_stage(tiny, 0, settings.steps, tmp_path)
+    training = trial.build_first_stage(tiny, settings.steps)
     assert training.new_loop().trace(training.plan)(1, False)["gradient_norm"] > 0
 
 

@@ -75,7 +75,8 @@ def test_a_short_run_warms_up_as_long_as_a_full_one_but_at_most_for_half_of_it(f
         "output": str(flags["output"] / "next"),
     }
     finetuning = short._finetuning(**start)
-    assert finetuning.warmup_steps == 4 * finetuning.plan.steps // 10 > 0
+    steps = int(len(short.train.examples) * finetuning.epochs / finetuning.batch_size)
+    assert finetuning.warmup_steps == 4 * steps // 10 > 0
 
 
 def test_a_search_that_was_begun_with_a_cut_warm_up_goes_on_with_it(flags, runs):

@@ -7,7 +7,6 @@ import bert_zoo
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.training import run as training_run
-from bert_zoo.training import starting_point
 from bert_zoo.workflows.relabel import command as relabel
 from tests import helpers
 from tests.fileio.planted import Planted
@@ -50,14 +49,14 @@ def test_a_stopped_list_goes_on_in_its_casing_and_removes_only_its_folds(sample,
     output = tmp_path / "lists" / "suspects.csv"
     flags = {"model": model, "input": frame, "folds": 2, "epochs": 1, "log_steps": 1, "output": output}
     with monkeypatch.context() as patch:
-        # The release took the checkpoint's word for its casing.
-        patch.setattr(starting_point, "recorded_casing", lambda *_: False)
         helpers.stop_after(patch, 1)
         with pytest.raises(KeyboardInterrupt):
-            bert_zoo.relabel(**flags)
+            bert_zoo.relabel(**flags, lower_case=False)
     planted = Planted(output.parent)
     casings, fit = [], training_run.fit
-    monkeypatch.setattr(training_run, "fit", lambda run: casings.append(run.settings.lower_case) or fit(run))
+    monkeypatch.setattr(
+        training_run, "fit", lambda run, folder: casings.append(run.settings.lower_case) or fit(run, folder)
+    )
     bert_zoo.relabel(**flags)
     assert casings == [False, False]
     assert {path for path in output.parent.rglob("*") if path.is_file()} - planted.files == {output}
@@ -155,3 +154,17 @@ def test_a_new_label_must_be_asked_for(merge):
 def test_a_sheet_may_spell_its_accents_another_way(merge):
     _, output = merge("rows.tsv", TABLE.replace("dull", "caf\u00e9"), "1,cafe\u0301 stuff,010,007,0.9,007\n", "new.csv")
     assert rows_of(output)[2] == ["2", "caf\u00e9 stuff", "007"]
+
+
+def test_folds_outlast_a_change_of_logging_but_not_one_of_the_seed(sample, pretrained, cli, tmp_path, monkeypatch):
+    flags = {
+        "model": pretrained,
+        "input": sample / "train.csv",
+        "folds": 2,
+        "epochs": 3,
+        "output": tmp_path / "list.csv",
+    }
+    helpers.stop_after(monkeypatch, 2)
+    assert cli("relabel", **flags, log_steps=1, checkpoint_steps=1).status == 130
+    assert "after step 1" in cli("relabel", **flags, log_steps=2).err
+    assert "trained again" in cli("relabel", **flags, log_steps=2, seed=1).err

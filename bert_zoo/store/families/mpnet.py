@@ -15,6 +15,7 @@ class MPNet(Roberta):
 
     name = prefix = variant = "mpnet"
     title = class_prefix = "MPNet"
+    keras_backbone = None
     required_config = MappingProxyType({"relative_attention_num_buckets": 32})
     tied_weights = MappingProxyType(
         {
