@@ -164,6 +164,7 @@ class SplitSettings(TaskSettings, Resumable):
         None, "Unlabeled rows for each training row. Default: 4, or fewer if a class is too small.", **_MU
     )
     seed: int = setting(0, "Fixes the draw. The paper's seeds are 13, 21, 42, 87 and 100.", **limits.SEED)
+    skips_duplicates: bool = decision(True)  # whether a user's dev rows avoid the texts of the training rows
 
 
 @dataclass(frozen=True, kw_only=True)

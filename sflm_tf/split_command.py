@@ -36,7 +36,7 @@ def run(settings: SplitSettings) -> Path:
     score_range = task.score_range if task else ()
     if settings.mu is None:
         settings = settings.with_defaults(mu=Default(_default_mu(data, score_range, settings.shots)))
-    keys_of = None if task else duplicates.by_words
+    keys_of = duplicates.by_words if settings.skips_duplicates and not task else None
     split = splits.draw(data, score_range, settings.shots, settings.mu or 0, settings.seed, keys_of=keys_of)
 
     texts = _train_and_dev_files(file, split, task, settings.encoding)

@@ -51,6 +51,13 @@ class _Run(NamedTuple):
 
 _FEW_SHOT = {"model": "start", "train": "few.csv", "unlabeled": "pool.txt"}
 _STUDY = {"model": "start", "seeds": [0, 1]}
+_GOOGLE = {
+    "bert_config_file": "google/bert_config.json",
+    "vocab_file": "google/vocab.txt",
+    "max_seq_length": 16,
+    "do_train": True,
+    "log_steps": 5,
+}
 _RUNS = {
     "data": _Run("bert_zoo.data", {"input": "corpus.txt", "vocab": "start", "max_length": 16}, 0),
     "pretrain": _Run("bert_zoo.pretrain", {"model": "start", "data": "data_finished", "steps": 60}, 1),
@@ -68,6 +75,13 @@ _RUNS = {
         _STUDY | {"tasks": "task.yaml", "data_dir": "task", "methods": "lmbff", "keep_models": True},
         15,
     ),
+    "split": _Run("sflm_tf.split", {"input": "many.csv"}, None),
+    "run_pretraining": _Run(
+        "bert_zoo.run_pretraining",
+        _GOOGLE | {"input_file": "google.tfrecord", "num_train_steps": 20, "num_warmup_steps": 2},
+        3,
+    ),
+    "run_classifier": _Run("bert_zoo.run_classifier", _GOOGLE | {"task_name": "cola", "data_dir": "cola"}, 2),
     "relabel": _Run("bert_zoo.relabel", {"model": "start", "input": "many.csv", "folds": 2, "log_steps": 2}, 5),
 }
 
@@ -77,12 +91,13 @@ def write_runs() -> None:
     for name, run in _RUNS.items():
         package, _, command = run.function.partition(".")
         function = getattr({"bert_zoo": bert_zoo, "sflm_tf": sflm_tf}[package], command)
-        function(**run.flags, output=f"{name}_finished")
+        output = "output_dir" if command.startswith("run_") else "output"
+        function(**run.flags, **{output: f"{name}_finished"})
         if run.stop_at is None:
             continue
         try:
             with _stopping(run.stop_at):
-                function(**run.flags, output=name)
+                function(**run.flags, **{output: name})
         except KeyboardInterrupt:
             continue
         raise RuntimeError(f"The run {name} ended before it could be stopped.")
@@ -156,6 +171,17 @@ def _write_inputs() -> None:
     bert_zoo.data(input="corpus.txt", vocab="vocab.txt", max_length=16, output="records")
     bert_zoo.pretrain(data="records", encoder="origin", set=_SIZES, steps=0, output="start")
     shutil.rmtree("records")
+    _write_google_inputs()
+
+
+def _write_google_inputs() -> None:
+    bert_zoo.convert(model="start", to="tf1", output="google")
+    bert_zoo.create_pretraining_data(
+        input_file="corpus.txt", vocab_file="vocab.txt", output_file="google.tfrecord", max_seq_length=16, dupe_factor=2
+    )
+    rows = (line.split(",") for line in Path("many.csv").read_text().splitlines()[1:])
+    Path("cola").mkdir()
+    Path("cola/train.tsv").write_text("".join(f"x\t{int(topic == 'fruit')}\t\t{text}\n" for text, topic in rows))
 
 
 def main(folder: str, *parts: str) -> None:

@@ -34,6 +34,7 @@ _MISSING: dict[str, Values] = {
     | {"long_text": "start", "tagging": False, "eval_steps": None},
     "distill": _TRAINING,
     "compare": _ROWS | {"rate_factors": [], "search_keeps_warmup": False},
+    "split": {"skips_duplicates": False},
     "sflm train": _TRAINING | {"estimate_prior": False, "calibrate": False},
     "sflm experiment": _ROWS | {"estimate_prior": False},
 }

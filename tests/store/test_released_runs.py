@@ -9,6 +9,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import bert_zoo.encoders.backbone  # noqa: F401
 from bert_zoo.runs import record
@@ -68,11 +69,17 @@ def change_the_defaults(monkeypatch, rules):
 
 
 def call(run, output):
-    return pydoc.locate(run["function"])(**run["flags"], output=output)
+    return pydoc.locate(run["function"])(
+        **run["flags"], **{"output_dir" if ".run_" in run["function"] else "output": output}
+    )
 
 
-def assert_same_weights(resumed, unbroken):
-    resumed, unbroken = helpers.weights(resumed), helpers.weights(unbroken)
+def google_tensors(prefix):
+    reader = tf.train.load_checkpoint(str(prefix))
+    return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map() if name.startswith("bert/")}
+
+
+def assert_same_tensors(resumed, unbroken):
     assert resumed.keys() == unbroken.keys()
     for name in unbroken:
         if not name.endswith("key/bias"):  # its true gradient is 0, so Adam follows each CPU's rounding there
@@ -84,7 +91,7 @@ def scores(file):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("version", "name"), [key for key in RUNS if key[1] != "embedding"])
+@pytest.mark.parametrize(("version", "name"), [key for key in RUNS if key[1] not in ("embedding", "split")])
 def test_a_stopped_run_ends_as_the_unbroken_one_whatever_the_defaults_are(version, name, tmp_path, monkeypatch, caplog):
     user_inputs.copy_of_stored(version, tmp_path, monkeypatch)
     caplog.set_level("INFO", "bert_zoo")
@@ -96,11 +103,14 @@ def test_a_stopped_run_ends_as_the_unbroken_one_whatever_the_defaults_are(versio
     assert "Resuming" in caplog.text
     models = [path.parent.relative_to(unbroken) for path in unbroken.glob("**/model.safetensors")]
     for model in models:
-        assert_same_weights(resumed / model, unbroken / model)
+        assert_same_tensors(helpers.weights(resumed / model), helpers.weights(unbroken / model))
     summaries = [*unbroken.glob("benchmark.json"), *unbroken.glob("results.json")]
     for summary in summaries:
         assert scores(resumed / summary.name) == pytest.approx(scores(summary))
-    shards = list(unbroken.glob("*.tfrecord"))
+    checkpoints = [path.with_suffix("").name for path in unbroken.glob("model.ckpt-*.index")]
+    for checkpoint in checkpoints:
+        assert_same_tensors(*(google_tensors(folder / checkpoint) for folder in (resumed, unbroken)))
+    shards = list(unbroken.glob("train-*.tfrecord"))
     assert [shard.read_bytes() for shard in shards] == [(resumed / shard.name).read_bytes() for shard in shards]
     if unbroken.is_file():
         rows, expected = (user_inputs.read_rows(path.rename(f"{path}.csv")) for path in (resumed, unbroken))
@@ -109,7 +119,7 @@ def test_a_stopped_run_ends_as_the_unbroken_one_whatever_the_defaults_are(versio
         )
         assert rows == expected
     else:
-        assert models or summaries or shards
+        assert models or summaries or checkpoints or shards
 
 
 @pytest.mark.slow
