@@ -101,7 +101,7 @@ def test_one_word_anywhere_decides_in_predict_and_in_the_export(sample, cli, tmp
     helpers.assert_served(batched[0], answers[-1:])
     helpers.assert_served(batched[1], answers)
 
-    cli("finetune", **flags, output=tmp_path / "model").refused("long_text was windows")
+    cli("finetune", **flags, long_text="start", output=tmp_path / "model").refused("long_text was windows")
     cli("finetune", "--xla", **flags, long_text="windows", output=tmp_path / "xla").refused("--xla")
     assert "--long_text=windows" in cli("predict", model=tmp_path / "model", input=flags["train"], long_text="end").err
 
