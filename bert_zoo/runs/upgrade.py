@@ -59,8 +59,7 @@ def from_version_1(folder: Path, stored: Values) -> Values:
         return without_run_file(folder, command) or _split(command, {})
     run = _split(command, identity)
     settings = run["settings"]
-    if "lower_case" in identity.get("tokenizer", {}):
-        settings["lower_case"] = identity["tokenizer"]["lower_case"]
+    settings |= _casing(identity)
     if "steps" in notes:  # it has begun to train
         run["notes"] = {"steps": notes["steps"]}
         settings |= {"steps": notes["steps"], "warmup_steps": notes["warmup_steps"], "xla": notes.get("xla", False)}

@@ -13,6 +13,16 @@ from bert_zoo.store.weight_names import ReadTensor, WeightTable, linear
 # The heads that one class of `transformers` has. "pretraining" is the masked-LM head, and BERT's next-sentence head.
 Head = Literal["pretraining", "classifier", "choice", "span", "tagger"]
 
+# The argument of every KerasHub backbone for each key of our config.
+_KERAS_SIZES = {
+    "vocab_size": "vocabulary_size",
+    "num_hidden_layers": "num_layers",
+    "num_attention_heads": "num_heads",
+    "hidden_size": "hidden_dim",
+    "intermediate_size": "intermediate_dim",
+    "max_position_embeddings": "max_sequence_length",
+    "hidden_dropout_prob": "dropout",
+}
 _USUAL_HEADS: dict[Head, WeightTable] = {
     "classifier": linear("classifier", "classifier"),
     "choice": linear("classifier", "classifier"),
@@ -45,6 +55,11 @@ class KerasBackbone:
     fixed: Mapping[str, Any]
     own_sizes: dict[str, str] = dataclasses.field(default_factory=dict)
     has_tasks: bool = True
+
+    @property
+    def sizes(self) -> dict[str, str]:
+        """Its argument for each key of our config that is not `fixed`."""
+        return _KERAS_SIZES | self.own_sizes
 
 
 class Family(abc.ABC):

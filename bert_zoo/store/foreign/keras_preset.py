@@ -34,15 +34,6 @@ _TASK_WEIGHTS = "task.weights.h5"
 _FORMAT = "keras_hub"
 
 
-_SIZES = {
-    "vocab_size": "vocabulary_size",
-    "num_hidden_layers": "num_layers",
-    "num_attention_heads": "num_heads",
-    "hidden_size": "hidden_dim",
-    "intermediate_size": "intermediate_dim",
-    "max_position_embeddings": "max_sequence_length",
-    "hidden_dropout_prob": "dropout",
-}
 _BACKBONES = {name: family.keras_backbone for name, family in FAMILIES.items() if family.keras_backbone}
 # Its masked-LM head is the same whatever the backbone.
 MASKED_LM_CONFIG: Mapping[str, Any] = {"masked_lm_act": "gelu_exact", "layer_norm_eps": 1e-5}
@@ -80,7 +71,7 @@ def _keras_class(architecture: KerasBackbone, suffix: str) -> Any:
 
 def _build_backbone(architecture: KerasBackbone, encoder: EncoderConfig) -> Any:
     encoder = dataclasses.replace(encoder, embedding_size=encoder.embedding_width)
-    arguments = {theirs: getattr(encoder, ours) for ours, theirs in (_SIZES | architecture.own_sizes).items()}
+    arguments = {theirs: getattr(encoder, ours) for ours, theirs in architecture.sizes.items()}
     return _keras_class(architecture, "Backbone")(**arguments, dtype="float32")
 
 
@@ -105,7 +96,7 @@ def _read_card(model: ModelFiles) -> ModelCard:
         )
     family_name = family_names[class_name]
     architecture = _BACKBONES[family_name]
-    values = {ours: arguments.get(theirs) for ours, theirs in (_SIZES | architecture.own_sizes).items()}
+    values = {ours: arguments.get(theirs) for ours, theirs in architecture.sizes.items()}
     values["attention_probs_dropout_prob"] = values["hidden_dropout_prob"]
     encoder = encoder_settings.parse({**values, **architecture.fixed}, f"{model.source}: {_CONFIG}")
     return ModelCard(encoder=encoder, tokenizer=keras_tokenizers.read(model), family_name=family_name)
@@ -220,7 +211,7 @@ def check(stored: StoredModel) -> None:
     format_limits.check_architecture(stored, _FORMAT, computed_config(card))
     if not keras_tokenizers.can_write(card):
         raise format_limits.cannot_hold(stored, _FORMAT, f"any tokenizer but {card.family.title}'s plain one")
-    if card.reads_second_segment() and "type_vocab_size" not in (_SIZES | architecture.own_sizes):
+    if card.reads_second_segment() and "type_vocab_size" not in architecture.sizes:
         what = f"segment embeddings in a {card.family.title} model"
         raise format_limits.cannot_hold(stored, _FORMAT, what, "Keep the model in our format.")
     if not card.encoder.hidden_act.startswith("gelu"):
@@ -235,7 +226,7 @@ def check(stored: StoredModel) -> None:
 def computed_config(card: ModelCard) -> EncoderConfig:
     """What KerasHub's backbone computes in place of the card's encoder."""
     architecture = _BACKBONES[card.family.name]
-    sizes = {key: getattr(card.encoder, key) for key in (_SIZES | architecture.own_sizes)}
+    sizes = {key: getattr(card.encoder, key) for key in architecture.sizes}
     return EncoderConfig(**sizes, **architecture.fixed)
 
 
@@ -268,7 +259,7 @@ def write(folder: Path, stored: StoredModel) -> None:
 
 def _arrays(stored: StoredModel, architecture: KerasBackbone) -> dict[str, np.ndarray]:
     arrays = stored.arrays_with_segments()
-    if "type_vocab_size" not in (_SIZES | architecture.own_sizes):
+    if "type_vocab_size" not in architecture.sizes:
         # It has no segments. The one row that every token reads is added to the positions instead.
         arrays[POSITIONS] = arrays[POSITIONS] + arrays[SEGMENTS][0]
     return arrays
