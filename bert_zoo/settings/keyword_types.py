@@ -201,6 +201,13 @@ class Export(ModelExport, total=False):
     output: Required[AnyPath]
 
 
+class Serve(TypedDict, total=False):
+    model: Required[AnyPath]
+    port: int | None
+    host: str | None
+    name: str | None
+
+
 class Convert(TypedDict, total=False):
     model: Required[AnyPath]
     to: Required[Literal["zoo", "hf", "tf1", "keras_hub", "garden"]]

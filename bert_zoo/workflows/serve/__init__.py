@@ -1,0 +1,1 @@
+"""`serve`: an export behind TF Serving's REST API, with a page to try it."""
