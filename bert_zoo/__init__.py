@@ -29,6 +29,7 @@ from bert_zoo.cli.functions import (
     relabel,
     run_classifier,
     run_pretraining,
+    serve,
     vocab,
 )
 from bert_zoo.errors import UserError
@@ -68,6 +69,7 @@ __all__ = [
     "relabel",
     "run_classifier",
     "run_pretraining",
+    "serve",
     "vocab",
 ]
 

@@ -162,6 +162,14 @@ COMMANDS = (
         usual=("quantize", "input", "threshold", "signatures", "max_length"),
     ),
     Command(
+        name="serve",
+        summary="Answer HTTP requests as TF Serving does, with a page on which to try the model.",
+        settings=command_settings.ServeSettings,
+        workflow="bert_zoo.workflows.serve.command:run",
+        example="--model=serving/mine",
+        usual=("port", "host", "name"),
+    ),
+    Command(
         name="convert",
         summary="Write a model in our format, or for Hugging Face, TF1, KerasHub or the Model Garden.",
         settings=command_settings.ConvertSettings,

@@ -89,6 +89,11 @@ def export(**keywords: Unpack[types.Export]) -> Path:
 
 
 @_commands.described
+def serve(**keywords: Unpack[types.Serve]) -> None:
+    return _commands.run("serve", keywords)
+
+
+@_commands.described
 def convert(**keywords: Unpack[types.Convert]) -> Path:
     return _commands.run("convert", keywords)
 

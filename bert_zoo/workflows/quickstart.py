@@ -55,13 +55,16 @@ def run(settings: QuickstartSettings) -> str:
     for text, answer in zip(sample["try"], model.predict(sample["try"]), strict=True):
         label = answer["label"]
         lines.append(f"  {label:8} {answer['probabilities'][label]:.2f}  {text}")
-    classifier, dev = (shlex.quote(str(folder / name)) for name in ("classifier", "dev.csv"))
+    classifier, dev, serving = (shlex.quote(str(folder / name)) for name in ("classifier", "dev.csv", "serving"))
     lines += [
         "",
         f"The SavedModel is in {version}. Try next:",
         f"  bert-zoo predict --model={classifier} --input={dev}",
         "  bert-zoo finetune --model=hf://google/bert_uncased_L-2_H-128_A-2 --train=YOUR.csv --output=runs/mine",
         "  bert-zoo list",
+        "",
+        "Or type texts of your own into its page in a browser:",
+        f"  bert-zoo serve --model={serving}",
     ]
     return "\n".join(lines)
 

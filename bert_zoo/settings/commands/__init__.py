@@ -1,6 +1,7 @@
 """Each command's settings. A field is a flag, a Python keyword and a key of a `--config` file."""
 
 from bert_zoo.settings.commands.corpus import DataSettings, VocabSettings
+from bert_zoo.settings.commands.serve import ServeSettings
 from bert_zoo.settings.commands.shared import FileSettings, LongText, Precision, TaskSettings
 from bert_zoo.settings.commands.studies import BenchmarkSettings, CompareSettings, RelabelSettings
 from bert_zoo.settings.commands.tour import ListSettings, QuickstartSettings
@@ -29,6 +30,6 @@ __all__ = [
     "AnswerSettings", "BenchmarkSettings", "CompareSettings", "ConvertSettings", "DataSettings", "DistillSettings",
     "EmbedSettings", "EvaluateSettings", "ExportSettings", "FileSettings", "FillMaskSettings", "FinetuneSettings",
     "InferenceSettings", "ListSettings", "LoadSettings", "LongText", "Precision", "PredictSettings",
-    "PretrainSettings", "QuickstartSettings", "RelabelSettings", "Signature", "StartSettings", "Strategy",
-    "TaskSettings", "TrainingSettings", "VocabSettings",
+    "PretrainSettings", "QuickstartSettings", "RelabelSettings", "ServeSettings", "Signature", "StartSettings",
+    "Strategy", "TaskSettings", "TrainingSettings", "VocabSettings",
 ]  # fmt: skip
