@@ -26,12 +26,15 @@ class Attention(ConfiguredLayer):
     # Where each example has one query, `_attend_from_single_query` saves projecting the keys and values. It calls no
     # hook but `score_bias`, so a subclass that overrides another one must switch it off.
     single_query_shortcut = True
+    # An int8 export replaces these two, so that a row's result does not depend on its padding.
     softmax_dtype = tf.float32
+    multiply = staticmethod(tf.matmul)
 
     def __init__(self, config: EncoderConfig, heads: int | None = None) -> None:
         super().__init__(config, "attention")
         self.heads = heads or config.num_attention_heads
         self.width = self.heads * config.head_size
+        self.query_scale = 1 / math.sqrt(config.head_size)
         self.query = dense(config, config.hidden_size, self.width, "query")
         self.key = dense(config, config.hidden_size, self.width, "key")
         self.value = dense(config, config.hidden_size, self.width, "value")
@@ -42,7 +45,7 @@ class Attention(ConfiguredLayer):
 
     def attend(self, query: tf.Tensor, states: tf.Tensor, queries: Queries, drop: Dropout) -> tf.Tensor:
         """Projected queries [R, H * d] and all tokens' states [T, N] to outputs [R, H * d]."""
-        query *= 1 / math.sqrt(self.config.head_size)
+        query *= self.query_scale
         if queries.single and self.single_query_shortcut:
             return self._attend_from_single_query(query, states, queries, drop)
         query, key = self.encode_positions(query, self.key(states), queries)
@@ -61,7 +64,11 @@ class Attention(ConfiguredLayer):
         self, query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, queries: Queries, drop: Dropout
     ) -> tf.Tensor:
         """Scaled queries [B, H, P, d], and keys and values [B, H, L, d], to packed outputs [R, H * d]."""
-        weights = self._softmax(self.scores(query, key, queries), self.score_bias(queries), drop)
+        return self.attend_by_scores(self.scores(query, key, queries), value, queries, drop)
+
+    def attend_by_scores(self, scores: tf.Tensor, value: tf.Tensor, queries: Queries, drop: Dropout) -> tf.Tensor:
+        """Scores [B, H, P, L] and values [B, H, L, d] to packed outputs [R, H * d]."""
+        weights = self._softmax(scores, self.score_bias(queries), drop)
         return queries.packing.join_heads(self.mix(weights, value, queries), self.heads, self.config.head_size)
 
     def encode_positions(self, query: tf.Tensor, key: tf.Tensor, queries: Queries) -> tuple[tf.Tensor, tf.Tensor]:
@@ -70,7 +77,7 @@ class Attention(ConfiguredLayer):
 
     def scores(self, query: tf.Tensor, key: tf.Tensor, queries: Queries) -> tf.Tensor:
         """Hook: scaled queries [B, H, P, d] and keys [B, H, L, d] to scores [B, H, P, L]."""
-        return tf.matmul(query, key, transpose_b=True)
+        return self.multiply(query, key, transpose_b=True)
 
     def score_bias(self, queries: Queries) -> tf.Tensor:
         """Hook: what is added to the scores, in float32, [B, H or 1, P or 1, L]. It masks the padded keys."""
@@ -78,7 +85,7 @@ class Attention(ConfiguredLayer):
 
     def mix(self, weights: tf.Tensor, value: tf.Tensor, queries: Queries) -> tf.Tensor:
         """Hook: attention weights [B, H, P, L] and values [B, H, L, d] to outputs [B, H, P, d]."""
-        return tf.matmul(weights, value)
+        return self.multiply(weights, value)
 
     def _softmax(self, scores: tf.Tensor, bias: tf.Tensor, drop: Dropout) -> tf.Tensor:
         weights = tf.nn.softmax(tf.cast(tf.cast(scores, tf.float32) + bias, self.softmax_dtype))

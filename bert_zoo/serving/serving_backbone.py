@@ -1,6 +1,5 @@
 """A backbone as an export runs it: with layers that are quicker, but cannot be trained."""
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -70,22 +69,13 @@ def _steady_norms(parent: keras.layers.Layer) -> dict[str, Norm]:
 
 
 def _steady_attention(attention: Attention) -> Attention:
-    as_class = _SteadyAttention if type(attention) is Attention else None
-    return copy_with(attention, as_class, softmax_dtype=_STEADY)
+    return copy_with(attention, softmax_dtype=_STEADY, multiply=_steady_product)
 
 
-class _SteadyAttention(Attention):
+def _steady_product(first: tf.Tensor, second: tf.Tensor, transpose_b: bool = False) -> tf.Tensor:
     """Without oneDNN, the last bit of a product depends on the padding too."""
-
-    def scores(self, query: tf.Tensor, key: tf.Tensor, queries: Queries) -> tf.Tensor:
-        return self._product(query, key, transpose_b=True)
-
-    def mix(self, weights: tf.Tensor, value: tf.Tensor, queries: Queries) -> tf.Tensor:
-        return self._product(weights, value, transpose_b=False)
-
-    def _product(self, first: tf.Tensor, second: tf.Tensor, transpose_b: bool) -> tf.Tensor:
-        dtype = tf.float32 if tracing_for_onednn.get() else _STEADY
-        return tf.cast(tf.matmul(tf.cast(first, dtype), tf.cast(second, dtype), transpose_b=transpose_b), tf.float32)
+    dtype = tf.float32 if tracing_for_onednn.get() else _STEADY
+    return tf.cast(tf.matmul(tf.cast(first, dtype), tf.cast(second, dtype), transpose_b=transpose_b), tf.float32)
 
 
 def _kernel_and_bias(layer: keras.layers.Dense) -> tuple[np.ndarray, np.ndarray | None]:
@@ -116,7 +106,7 @@ class _JoinedAttention:
         layers = (attention.query, attention.key, attention.value)
         kernels, biases = zip(*map(_kernel_and_bias, layers), strict=True)
         scales = np.ones(3 * attention.width, np.float32)
-        scales[: attention.width] = 1 / math.sqrt(attention.config.head_size)
+        scales[: attention.width] = attention.query_scale
         bias = np.concatenate(biases) * scales if attention.query.use_bias else None
         self._project = make_dense(np.concatenate(kernels, axis=1) * scales, bias)
 

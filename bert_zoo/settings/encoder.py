@@ -15,8 +15,11 @@ Activation = Literal["gelu", "gelu_exact", "relu", "tanh", "linear"]
 
 # The encoders that arXiv 2106.11483 compares, which are what `--encoders=all` means.
 PAPER_ENCODERS = ("bort", "convbert", "dense", "ngram", "origin", "relative", "rnn", "rnn_in", "textcnn")
-# These exist to open published weights. They have no file in configs/encoders/, and no options.
-UNLISTED_VARIANTS = ("mpnet",)
+# These exist to open published weights. They have no file in configs/encoders/, so their options are declared here.
+UNLISTED_VARIANTS: dict[str, dict[str, Any]] = {
+    "mpnet": {},
+    "deberta": {"position_buckets": 256, "max_relative_positions": 512},
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -113,6 +116,8 @@ LIMITS = {
     "conv_kernel_size": 255,
     "linear_groups": 64,
     "max_relative_position": 4_096,
+    "position_buckets": 4_096,
+    "max_relative_positions": 65_536,
     "global_attn_every_n_layers": 256,
     "local_attention": 65_536,
     "global_rope_theta": 10**12,
@@ -145,7 +150,7 @@ def parse(values: Mapping[str, Any], source: str) -> EncoderConfig:
 def _variant_defaults(variant: str, source: str) -> dict[str, Any]:
     """The `options` that a variant's shipped file declares, and any keys that it sets beside the sizes."""
     if variant in UNLISTED_VARIANTS:
-        return {}
+        return {"options": UNLISTED_VARIANTS[variant]}
     files = config_files.shipped("encoders")
     if variant not in files:
         raise UserError(f"{source}: unknown variant '{variant}'. {suggest(variant, files)}")

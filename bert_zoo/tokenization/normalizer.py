@@ -65,6 +65,7 @@ _STEPS: dict[str, Step] = {
     "strip_left": strings.strip_left,
     "strip_right": strings.strip_right,
     "collapse_spaces": _replacing(" {2,}", " "),
+    "collapse_white_space": _replacing(rf"[{strings.SPACE}]{{2,}}|[\n\r\t]", " "),
     "collapse_spaces_to_mark": _replacing(" {2,}", "▁"),
 }
 STEP_NAMES = (*_STEPS, CHARACTER_MAP)

@@ -1,7 +1,7 @@
-"""SentencePiece's unigram model, as XLM-RoBERTa uses it, with the ids of Hugging Face's tokenizer."""
+"""SentencePiece's unigram model, as XLM-RoBERTa and DeBERTa-v3 use it, with the ids of Hugging Face's tokenizer."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
@@ -12,7 +12,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.tokenization import strings
 from bert_zoo.tokenization.character_map import EMPTY_MAP, CharacterMap
 from bert_zoo.tokenization.normalizer import CHARACTER_MAP, Normalizer
-from bert_zoo.tokenization.sentence_piece_proto import CONTROL, NORMAL, UNIGRAM, UNKNOWN, ModelProto
+from bert_zoo.tokenization.sentence_piece_proto import BYTE, CONTROL, NORMAL, UNIGRAM, UNKNOWN, ModelProto
 from bert_zoo.tokenization.strings import CUT, SPACE, Tokens
 from bert_zoo.tokenization.tokenizer import NO_EXTRAS, Extras, Tokenizer
 
@@ -182,16 +182,33 @@ class SentencePiece(Tokenizer):
         words = strings.split_at_cuts(tf.strings.regex_replace(marked, MARK, CUT + rb"\0"))
         distinct, uses = tf.unique(words.values)
         ids, starts, ends = self._model.tokenize_with_offsets(distinct)  # each [distinct words, (pieces)]
-        widths = ends.values - tf.maximum(starts.values, len(MARK.encode()))  # the mark is not part of the text
+        word_of_piece = tf.gather(distinct, strings.row_ids(ids))
+        widths = self._measure(tf.strings.substr(word_of_piece, starts.values, ends.values - starts.values))
         ids_of_texts = words.with_values(tf.gather(ids, uses)).merge_dims(1, 2)
         return Tokens(ids_of_texts, tf.cast(tf.gather(ids.with_values(widths), uses).values, tf.int32))
 
     def _measure(self, normalized: tf.Tensor) -> tf.Tensor:
-        spaces = SPACE if self.split_whitespace else " "
-        return tf.strings.length(tf.strings.regex_replace(normalized, f"[{spaces}{MARK}]", ""))
+        """White space never counts, since whether a token covers it can depend on the characters around it."""
+        return tf.strings.length(tf.strings.regex_replace(normalized, f"[{SPACE}{MARK}]", ""))
 
     def _spell(self, token: str) -> str:
         return token.removeprefix(MARK)
+
+
+def read_pieces(model_file: bytes, special_tokens: Collection[str], source: str) -> tuple[list[ScoredPiece], bytes]:
+    """The pieces and the character map of a SentencePiece model whose ids are the tokenizer's, as DeBERTa's are.
+
+    A piece for a byte becomes an ordinary one, as it does in `transformers`, where an unknown character stays unknown.
+    """
+    model = _parse(model_file, source)
+    for piece in model.pieces:
+        if piece.type not in (NORMAL, BYTE) and piece.piece not in special_tokens:
+            raise UserError(
+                f"{source}: its SentencePiece model has the special piece {piece.piece[:50]!r}, which cannot be read "
+                "from that file. `save_pretrained` in transformers writes a tokenizer.json, which can."
+            )
+    pieces = [ScoredPiece(piece.piece, piece.score) for piece in model.pieces]
+    return pieces, model.normalizer_spec.precompiled_charsmap
 
 
 def _parse(model_file: bytes, source: str) -> ModelProto:

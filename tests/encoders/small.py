@@ -8,7 +8,7 @@ from bert_zoo.settings import encoder as encoder_settings
 from tests import helpers
 
 SIZE = helpers.TINY | {"vocab_size": 40, "num_hidden_layers": 3}
-ENCODERS = [*bert_zoo.list()["encoders"], "mpnet"]
+ENCODERS = [*bert_zoo.list()["encoders"], *encoder_settings.UNLISTED_VARIANTS]
 ALIKE = ("bort", "dense", "ngram", "origin", "rnn")  # they have no op that the others lack
 LENGTHS = [13, 1, 7, 4]
 

@@ -67,7 +67,7 @@ def test_its_keras_name_does_not_change_the_stored_names():
     assert {name.partition("/")[0] for name in named_weights(model)} == {"encoder", "classifier"}
 
 
-@pytest.mark.parametrize("name", ["modern", "mpnet"])
+@pytest.mark.parametrize("name", ["modern", "mpnet", "deberta"])
 def test_nothing_below_the_top_blocks_is_trained(name):
     backbone = small.backbone(name)
     backbone.freeze_all_but_top(1)

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
+from bert_zoo.encoders import deberta
 from bert_zoo.layers.base import named_weights
 from bert_zoo.layers.packing import Packing, Queries
 from bert_zoo.training import flops
@@ -172,6 +173,16 @@ def test_mpnets_bias_is_that_of_transformers(transformers):
     peer.relative_attention_bias.weight.data = torch.tensor(encoder.variant.relative_bias.numpy())
     expected = peer.compute_position_bias(torch.zeros(1, length, 16)).detach()
     np.testing.assert_array_equal(encoder.variant.position_bias(Queries(Packing(tf.ones([1, length])))), expected)
+
+
+@pytest.mark.parametrize(("buckets", "reach"), [(256, 512), (256, 1024), (256, 1280), (256, 24528), (6, 12)])
+def test_debertas_buckets_are_those_of_transformers(transformers, buckets, reach):
+    import torch
+    from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
+
+    query_minus_key = torch.arange(reach + 9, -reach - 10, -1)
+    expected = (make_log_bucket_position(query_minus_key, buckets, reach) + buckets).clamp(0, 2 * buckets - 1)
+    np.testing.assert_array_equal(np.pad(deberta.row_of_each_distance(buckets, reach), 9, "edge"), expected)
 
 
 @pytest.mark.parametrize(

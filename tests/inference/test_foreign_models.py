@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 TEXTS = ["The Cat is a fig .", "owl", "猫 plums", "it is the dog and the fox , " * 20]
 SECOND_TEXTS = ["apple pear", "the fox " * 40, "lime", "fig"]
 PROMPT = {"template": "{text} it is {mask} .", "label_words": {"fruit": "fig", "动物": "cat"}}
-PROMPTED_AS_BERT = ("distilbert", "mpnet", "electra", "convbert")  # these have WordPiece too
+PROMPTED_AS_BERT = ("distilbert", "mpnet", "electra", "convbert", "deberta-v2")  # other families have their tokenizers
 
 
 @pytest.fixture(scope="module")

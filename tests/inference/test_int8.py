@@ -16,6 +16,7 @@ from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.questions import Question
 from bert_zoo.serving import int8, saved_model, signatures
 from bert_zoo.settings import config_files
+from bert_zoo.settings import encoder as encoder_settings
 from tests import helpers
 
 TEXTS = helpers.AWKWARD
@@ -32,6 +33,14 @@ def model(words, tmp_path_factory):
 @pytest.fixture(scope="module")
 def exported(model, tmp_path_factory):
     return bert_zoo.export(model=model, output=tmp_path_factory.mktemp("int8"), quantize="int8", signatures="text")
+
+
+def random_model(folder, words, kind, encoder, **changes):
+    """The same as the helper, but also for a variant that has no shipped file."""
+    if encoder in encoder_settings.UNLISTED_VARIANTS:
+        (folder / "encoder.yaml").write_text(f"variant: {encoder}")
+        encoder = str(folder / "encoder.yaml")
+    return LoadedModel(str(helpers.random_model(folder, words, kind, encoder, **changes)))
 
 
 def probabilities(answers):
@@ -117,10 +126,10 @@ def test_it_is_about_a_quarter_of_the_size(words, tmp_path):
 @pytest.mark.parametrize(
     ("kind", "encoder"),
     [helpers.slow(kind, "origin") for kind in ("pretrained", "span", "question")]
-    + [helpers.slow("regression", encoder) for encoder in config_files.shipped("encoders")],
+    + [helpers.slow("regression", encoder) for encoder in [*config_files.shipped("encoders"), "deberta"]],
 )
 def test_every_encoder_and_head_answers_about_as_in_float32(words, tmp_path, kind, encoder):
-    model = LoadedModel(str(helpers.random_model(tmp_path, words, kind, encoder)))
+    model = random_model(tmp_path, words, kind, encoder)
     texts = [("fig plum cat", "owl dog fig lime"), ("cat", "pear")]
     if kind == "question":
         examples = [Question(pair, choices=("fig", "owl")) for pair in texts]
@@ -135,11 +144,11 @@ def test_every_encoder_and_head_answers_about_as_in_float32(words, tmp_path, kin
     assert 0 < np.abs(exact[name] - rounded[name]).max() < 0.05
 
 
-@pytest.mark.slow
-def test_no_bit_of_a_row_depends_on_its_batch_mates(words, tmp_path):
+@pytest.mark.parametrize("encoder", [helpers.slow("origin"), helpers.exhaustive("deberta")])
+def test_no_bit_of_a_row_depends_on_its_batch_mates(words, tmp_path, encoder):
     """The model is wide, and the rows are many, so that a last bit which differs would tip some rounding."""
     sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_attention_heads": 4, "num_hidden_layers": 3}
-    model = LoadedModel(str(helpers.random_model(tmp_path, words, "classifier", **sizes)))
+    model = random_model(tmp_path, words, "classifier", encoder, **sizes)
     embed = signatures.of(model, in_int8=True).make("embedding").function
     chance = np.random.default_rng(0)
     texts = [" ".join(chance.choice(helpers.TOPICS["fruit"], chance.integers(1, 30))) for _ in range(100)]

@@ -71,6 +71,8 @@ MODERN_BIASES = dict.fromkeys(("attention_bias", "mlp_bias", "norm_bias", "class
     [
         ("roberta", "SequenceClassification", {"type_vocab_size": 2}),  # the second text must not get segment 1
         helpers.slow("mpnet", None, {}),
+        helpers.slow("deberta-v2", None, {"max_relative_positions": -1, "pos_att_type": "p2c|c2p"}),
+        helpers.slow("deberta-v2", "SequenceClassification", {"type_vocab_size": 2, "pooler_hidden_act": "tanh"}),
         helpers.slow("distilbert", None, {"activation": "relu", "sinusoidal_pos_embds": True}),
         helpers.slow("electra", "MaskedLM", {"embedding_size": 16, "hidden_act": "relu"}),
         helpers.slow("convbert", "SequenceClassification", {"num_groups": 1, "head_ratio": 4, "hidden_act": "relu"}),
@@ -90,6 +92,11 @@ def test_a_familys_other_choices(transformers, tmp_path, family, head, changes):
         ("roberta", {"is_decoder": True}, "RoBERTa models with is_decoder=True"),
         ("distilbert", {"activation": "mish"}, "'mish' is not allowed"),
         ("mpnet", {"relative_attention_num_buckets": 64}, "relative_attention_num_buckets=64"),
+        ("deberta-v2", {"conv_kernel_size": 3}, "conv_kernel_size=3"),
+        ("deberta-v2", {"position_biased_input": True}, "position_biased_input=True"),
+        ("deberta-v2", {"pos_att_type": "c2p"}, "pos_att_type=c2p"),
+        ("deberta-v2", {"position_buckets": -1}, "position_buckets=-1"),
+        ("deberta-v2", {"attention_head_size": 4}, "attention_head_size=4"),
         ("modernbert", {"mlp_bias": True}, "only some of"),
         ("modernbert", {"layer_types": ["sliding_attention"] * 3}, "global attention in other layers"),
         ("modernbert", {"rope_parameters": {"full_attention": {"rope_type": "yarn"}}}, "scaled rotary"),

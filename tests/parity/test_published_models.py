@@ -12,6 +12,7 @@ import pytest
 
 import bert_zoo
 from bert_zoo.store import loading
+from tests import helpers
 from tests.parity import peers
 
 pytestmark = pytest.mark.exhaustive
@@ -78,6 +79,35 @@ def test_against_transformers(hub, transformers, sentences, name, head):
     for what, (states, logits) in gaps.items():
         print(f"{name}, {what}: hidden states {states:.1e}, logits {logits:.1e}")
     assert np.max(list(gaps.values())) < TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["cross-encoder/nli-deberta-v3-xsmall", "cross-encoder/nli-deberta-v3-small"])
+def test_deberta_against_transformers(hub, real, transformers, sentences, name):
+    stored = loading.open_model(f"hf://{name}")
+    peer = transformers.AutoModelForSequenceClassification.from_pretrained(name).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    long_text = (real / "data" / "corpus" / "en" / "wiki_00.txt").read_text()[:9000]
+    assert len(tokenizer(long_text).input_ids) > 700
+    first, second = sentences
+    gaps_on = functools.partial(compare, peers.our_head(stored), stored, peer, tokenizer)
+    gaps = {
+        "texts": gaps_on(first),
+        "pairs": gaps_on(first[::3], second[::3]),
+        "512 tokens": gaps_on([long_text], second[:1], max_length=512),
+        "700 tokens": gaps_on([long_text], max_length=700),
+    }
+    for what, (states, logits) in gaps.items():
+        print(f"{name}, {what}: hidden states {states:.1e}, logits {logits:.1e}")
+    assert np.max(list(gaps.values())) < TOLERANCE
+
+
+def test_debertas_export_answers_as_predict_does(hub, real, sentences, tmp_path):
+    model = bert_zoo.load("hf://cross-encoder/nli-deberta-v3-xsmall", precision="float32")
+    long_text = (real / "data" / "corpus" / "en" / "wiki_00.txt").read_text()[:9000]
+    first, second = [*sentences[0][::3], long_text], [*sentences[1][::3], "It is about history."]
+    export = model.export(tmp_path, signatures=["text"])
+    (served,) = helpers.serve([(export, {"text": first, "text_pair": second})])
+    helpers.assert_served(served, model.predict(first, second))
 
 
 @pytest.fixture(scope="module")

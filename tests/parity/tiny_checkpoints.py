@@ -17,6 +17,7 @@ FAMILIES = {
     "modernbert": ("ModernBert", "modernbert"),
     "electra": ("Electra", "wordpiece"),
     "convbert": ("ConvBert", "wordpiece"),
+    "deberta-v2": ("DebertaV2", "deberta"),
 }
 HEADS = ("MaskedLM", "SequenceClassification", "MultipleChoice", "QuestionAnswering", "TokenClassification")
 LABELS = ("a", "b", "c")
@@ -33,6 +34,15 @@ _CONFIGS = {
     "modernbert": {"num_hidden_layers": 3, "global_attn_every_n_layers": 2, "local_attention": 4},
     "electra": {"embedding_size": 8},
     "convbert": {"embedding_size": 8, "num_attention_heads": 4, "num_groups": 2, "conv_kernel_size": 3},
+    "deberta-v2": {
+        "relative_attention": True,
+        "position_biased_input": False,
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+        "pos_att_type": ["p2c", "c2p"],
+        "position_buckets": 6,
+        "max_relative_positions": 12,  # short texts then reach the exact buckets, the wide ones and the clipping
+    },
 }
 _SUMMARY = {"summary_type": "first", "summary_use_proj": True, "summary_activation": "gelu"}
 
@@ -80,9 +90,12 @@ def tokenizer(family):
         vocabulary = {token: token_id for token_id, token in enumerate([*special, *words])}
         class_name = "BertTokenizer" if family in ("electra", "convbert") else f"{prefix}Tokenizer"
         return getattr(transformers, class_name)(vocabulary)
-    if kind == "unigram":
+    if kind in ("unigram", "deberta"):
         model = sentencepiece.SentencePieceProcessor(model_proto=sentencepiece_model())
         pieces = [(model.id_to_piece(index), model.get_score(index)) for index in range(3, len(model))]
+        if kind == "deberta":
+            special = [(token, 0.0) for token in ("[PAD]", "[CLS]", "[SEP]", "[UNK]")]
+            return transformers.DebertaV2Tokenizer([*special, *pieces])
         special = [(token, 0.0) for token in _ROBERTA_SPECIAL]
         return transformers.XLMRobertaTokenizer([*special[:4], *pieces, special[4]])
 

@@ -178,7 +178,9 @@ def test_it_survives_our_files_and_the_way_back_to_hugging_face(opened, name, tm
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model_type", ["bert", "roberta", "xlm-roberta", "distilbert", "mpnet", "modernbert"])
+@pytest.mark.parametrize(
+    "model_type", ["bert", "roberta", "xlm-roberta", "distilbert", "mpnet", "modernbert", "deberta-v2"]
+)
 def test_transformers_opens_what_we_write(transformers, opened, model_type, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
     texts = peers.hard_strings(50, ADDED_SPELLINGS)
@@ -323,6 +325,7 @@ REAL = [
     "cross-encoder/ms-marco-MiniLM-L6-v2",
     "FacebookAI/roberta-base",
     "google-bert/bert-base-chinese",
+    "cross-encoder/nli-deberta-v3-small",
 ]
 
 

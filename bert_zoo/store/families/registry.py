@@ -5,6 +5,7 @@ from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.store.families.base import Family
 from bert_zoo.store.families.bert import Bert
 from bert_zoo.store.families.convbert import ConvBert
+from bert_zoo.store.families.deberta import Deberta
 from bert_zoo.store.families.distilbert import DistilBert
 from bert_zoo.store.families.electra import Electra
 from bert_zoo.store.families.modernbert import ModernBert
@@ -24,6 +25,7 @@ FAMILIES: dict[str, Family] = {
         ModernBert(),
         Electra(),
         ConvBert(),
+        Deberta(),
     )
 }
 

@@ -14,6 +14,7 @@ from bert_zoo.store.foreign import hf_tokenizer_json
 from bert_zoo.store.foreign.hf_tokenizer_folder import (
     ADDED_TOKENS_FILE,
     CONFIG_FILE,
+    DEBERTA_FILE,
     PIPELINE_FILE,
     SENTENCEPIECE_FILE,
     SPECIAL_TOKENS_FILE,
@@ -34,6 +35,7 @@ FILE_NAMES = (
     SPECIAL_TOKENS_FILE,
     ADDED_TOKENS_FILE,
     SENTENCEPIECE_FILE,
+    DEBERTA_FILE,
     wordpiece.VOCABULARY_FILE,
     bpe.VOCABULARY_FILE,
     bpe.MERGES_FILE,
@@ -54,10 +56,9 @@ def read(folder: Path, source: str, lower_case: bool | None = None) -> Tokenizer
 
 
 def pair_format(folder: Path, source: str) -> PairFormat | None:
-    """How the folder's tokenizer.json joins two texts, or None if it does not say."""
+    """How the folder's tokenizer joins two texts, or None if it does not say."""
     with _reporting_damage(source):
-        post_processor = TokenizerFolder(folder, source).post_processor
-    return post_processor.pair_format if post_processor else None
+        return TokenizerFolder(folder, source).pair_format()
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Builds a tokenizer from the files of a Hugging Face folder, or refuses it by name."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,10 +8,11 @@ from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
 from bert_zoo.fileio.text_file import TextFile
 from bert_zoo.store.foreign import hf_tokenizer_json
-from bert_zoo.store.foreign.hf_tokenizer_json import Json, Normalization, check_options, unsupported
-from bert_zoo.tokenization import bpe, wordpiece
+from bert_zoo.store.foreign.hf_tokenizer_json import Json, Normalization, PairFormat, check_options, unsupported
+from bert_zoo.tokenization import bpe, sentence_piece, wordpiece
 from bert_zoo.tokenization.added_tokens import AddedToken
 from bert_zoo.tokenization.bpe import BytePair
+from bert_zoo.tokenization.normalizer import CHARACTER_MAP
 from bert_zoo.tokenization.sentence_piece import MARK, ScoredPiece, SentencePiece
 from bert_zoo.tokenization.tokenizer import MAX_SIZE, Extras, Tokenizer
 from bert_zoo.tokenization.wordpiece import Dialect, WordPiece
@@ -20,14 +22,17 @@ CONFIG_FILE = "tokenizer_config.json"
 SPECIAL_TOKENS_FILE = "special_tokens_map.json"
 ADDED_TOKENS_FILE = "added_tokens.json"
 SENTENCEPIECE_FILE = "sentencepiece.bpe.model"
+DEBERTA_FILE = "spm.model"
 
 # Classes that run tokenizer.json as it is. Any other class may have code of its own, so it must be known.
 _GENERIC_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")
 _BERT_CLASSES = ("Bert", "DistilBert", "Electra", "ConvBert", "MobileBert", "SqueezeBert", "MPNet")
+_DEBERTA_CLASS = "DebertaV2Tokenizer"
 _MODEL_OF_CLASS = {
     **{f"{name}Tokenizer": "WordPiece" for name in _BERT_CLASSES},
     "RobertaTokenizer": "BPE",
     "XLMRobertaTokenizer": "Unigram",
+    _DEBERTA_CLASS: "Unigram",
 }
 _MPNET_SPECIAL = BytePair.SPECIAL | {"unk": "[UNK]"}
 _MAX_WORD_CHARACTERS = 100
@@ -47,6 +52,7 @@ _PLAIN_BPE: Json = {
     "ignore_merges": [False],
     "byte_fallback": [False],
 }
+_PLAIN_DEBERTA: Json = {"split_by_punct": [False], "add_prefix_space": [True]}
 _PLAIN_METASPACE = {"replacement": [MARK], "add_prefix_space": [True], "prepend_scheme": ["always"], "split": [True]}
 
 
@@ -66,6 +72,8 @@ class TokenizerFolder:
         self.config = self._optional(SPECIAL_TOKENS_FILE) | self._optional(CONFIG_FILE)
         class_name = self.config.get("tokenizer_class") or self.model_config.get("tokenizer_class") or ""
         self.class_name = class_name.removesuffix("Fast")
+        if not self.class_name and self.model_config.get("model_type") == "deberta-v2":
+            self.class_name = _DEBERTA_CLASS
         if self.class_name and self.class_name not in (*_GENERIC_CLASSES, *_MODEL_OF_CLASS):
             raise unsupported(source, f"the class {class_name}")
         self.post_processor = hf_tokenizer_json.read_post_processor(self.pipeline.get("post_processor"), source)
@@ -74,6 +82,8 @@ class TokenizerFolder:
         """The tokenizer that the files describe. Raises KeyError, TypeError and the like if they are damaged."""
         check_options(self.config, _PLAIN_CONFIG, CONFIG_FILE, self.source)
         model_type = self._model_type()
+        if self.class_name == _DEBERTA_CLASS and model_type == "Unigram":
+            return self._deberta()
         if model_type == "WordPiece":
             return self._wordpiece()
         if model_type == "BPE":
@@ -81,6 +91,12 @@ class TokenizerFolder:
         if model_type == "Unigram":
             return self._sentence_piece()
         raise unsupported(self.source, f"a {model_type} model")
+
+    def pair_format(self) -> PairFormat | None:
+        """How two texts are joined, or None if the files do not say."""
+        if self.class_name == _DEBERTA_CLASS:
+            return PairFormat(separators=1, second_segment=1)
+        return self.post_processor.pair_format if self.post_processor else None
 
     def _optional(self, name: str) -> Json:
         return files.read_json(self.path / name) if (self.path / name).is_file() else {}
@@ -92,7 +108,8 @@ class TokenizerFolder:
             if isinstance(self.model["vocab"], list):
                 return "Unigram"
             return "BPE" if "merges" in self.model else "WordPiece"
-        by_file = {wordpiece.VOCABULARY_FILE: "WordPiece", bpe.MERGES_FILE: "BPE", SENTENCEPIECE_FILE: "Unigram"}
+        unigram_file = DEBERTA_FILE if self.class_name == _DEBERTA_CLASS else SENTENCEPIECE_FILE
+        by_file = {wordpiece.VOCABULARY_FILE: "WordPiece", bpe.MERGES_FILE: "BPE", unigram_file: "Unigram"}
         for name, model_type in by_file.items():
             if (self.path / name).is_file() and _MODEL_OF_CLASS.get(self.class_name, model_type) == model_type:
                 return model_type
@@ -194,6 +211,25 @@ class TokenizerFolder:
             extras=self._extras(vocabulary, SentencePiece.SPECIAL, normalization, pieces[self.model["unk_id"]].text),
         )
 
+    def _deberta(self) -> SentencePiece:
+        """As in `transformers`, the files give the pieces and the character map, and the class fixes the rest."""
+        check_options(self.config, _PLAIN_DEBERTA, CONFIG_FILE, self.source)
+        if self.model:
+            pieces = [ScoredPiece(*piece) for piece in self.model["vocab"]]
+            character_map = self._normalization("Unigram").character_map
+        else:
+            model_file = (self.path / DEBERTA_FILE).read_bytes()
+            pieces, character_map = sentence_piece.read_pieces(model_file, WordPiece.SPECIAL.values(), self.source)
+        steps = ["lowercase"] if self.config.get("do_lower_case") else []
+        if character_map:
+            steps += [CHARACTER_MAP, "strip_right", "collapse_spaces"]
+        else:
+            steps += ["collapse_white_space", "NFC", "strip_right"]
+        vocabulary = {piece.text: token_id for token_id, piece in enumerate(pieces)}
+        extras = self._extras(vocabulary, WordPiece.SPECIAL, Normalization(steps), None)
+        extras = _with_mask_token(extras, vocabulary)
+        return SentencePiece(pieces, self.source, character_map=character_map, split_whitespace=False, extras=extras)
+
     def _extras(
         self,
         vocabulary: Mapping[str, int],
@@ -243,6 +279,16 @@ class TokenizerFolder:
         for token_id, fields in (self.config.get("added_tokens_decoder") or {}).items():
             found[fields["content"]] = fields | {"id": int(token_id)}
         return sorted(found.values(), key=lambda fields: fields["id"])
+
+
+def _with_mask_token(extras: Extras, vocabulary: Mapping[str, int]) -> Extras:
+    """DeBERTa's SentencePiece model has no mask token. If no other file lists it, it takes the next free id."""
+    mask = (extras.special_tokens or {})["mask"]
+    ids = {**vocabulary, **{token.content: token.id for token in extras.added_tokens}}
+    if mask in ids:
+        return extras
+    added = AddedToken(mask, max(ids.values(), default=0) + 1, special=True)
+    return dataclasses.replace(extras, added_tokens=(*extras.added_tokens, added))
 
 
 def _content(token: str | Json) -> str:

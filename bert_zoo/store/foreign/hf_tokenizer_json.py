@@ -25,6 +25,7 @@ _NORMALIZERS: dict[str, Json] = {
     "strip_left": {"type": "Strip", "strip_left": True, "strip_right": False},
     "strip_right": {"type": "Strip", "strip_left": False, "strip_right": True},
     "collapse_spaces": {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "},
+    "collapse_white_space": {"type": "Replace", "pattern": {"Regex": r"\s{2,}|[\n\r\t]"}, "content": " "},
     "collapse_spaces_to_mark": {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": MARK},
 }
 # A token's place in the text is found by normalizing one character at a time. So a model may have the steps that
