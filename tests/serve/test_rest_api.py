@@ -5,17 +5,18 @@ model_servers/http_rest_api_handler_test.cc. The other messages are those of its
 """
 
 import base64
+import contextlib
 import gzip
 import json
 import math
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import hypothesis
 import pytest
 from hypothesis import strategies
+from tensorflow.python.util import deprecation
 
 from bert_zoo.workflows.serve import rest_api
 from bert_zoo.workflows.serve.servable import Servable
@@ -29,6 +30,10 @@ PREDICT = f"{MODEL}:predict"
 def url(half_plus_two):
     with client.serving(half_plus_two) as address:
         yield address
+
+
+def address(url):
+    return "127.0.0.1", int(url.rpartition(":")[2])
 
 
 def ask(signature, **request):
@@ -222,31 +227,39 @@ def test_any_name_can_be_asked_for_and_stays_text_in_the_page(half_plus_two):
 
 
 def test_a_stop_finishes_the_requests_that_have_begun_and_takes_no_more(half_plus_two, monkeypatch):
-    run, has_begun = Servable.run, threading.Event()
+    run, is_stopping = Servable.run, threading.Event()
 
-    def slowly(*arguments):
-        has_begun.set()
-        time.sleep(0.3)
+    def once_new_clients_are_refused(*arguments):
+        assert is_stopping.wait(30)
+        with pytest.raises(ConnectionError):
+            for _ in range(300):
+                socket.create_connection(address(url)).close()
+                time.sleep(0.02)
         return run(*arguments)
 
-    monkeypatch.setattr(Servable, "run", slowly)
-    with ThreadPoolExecutor(3) as clients:
+    monkeypatch.setattr(Servable, "run", once_new_clients_are_refused)
+    with contextlib.ExitStack() as stack:
         with client.serving(half_plus_two) as url:
-            answers = [clients.submit(client.send, url, PREDICT, {"inputs": 2 * x}) for x in range(3)]
-            assert has_begun.wait(30)
-            time.sleep(0.2)
-            assert client.send(url, MODEL)[0] == 200
-            assert not all(answer.done() for answer in answers)
-        assert [answer.result() for answer in answers] == [(200, {"outputs": x + 2}) for x in range(3)]
-    with pytest.raises(ConnectionRefusedError):
-        client.send(url, MODEL)
+            waiting = [stack.enter_context(client.connect(url)) for _ in range(3)]
+            for x, connection in enumerate(waiting):
+                connection.request("POST", PREDICT, json.dumps({"inputs": 2 * x}))
+            for _ in waiting:  # the status is answered while the model is busy
+                assert client.send(url, MODEL)[0] == 200
+            is_stopping.set()
+        assert [json.load(each.getresponse()) for each in waiting] == [{"outputs": x + 2} for x in range(3)]
 
 
 def test_a_client_that_stalls_or_leaves_holds_up_no_other(url, caplog):
     start = f"POST {PREDICT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{{".encode()
     request = ask("echo", inputs=[{"b64": base64.b64encode(b"fig").decode()}])
-    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as stalled:
+    with socket.create_connection(address(url)) as stalled:
         stalled.sendall(start)
         assert client.send(url, PREDICT, json.dumps(request))[1]["outputs"]["text"] == ["fig"]
     assert client.send(url, PREDICT, request)[0] == 200
     assert not caplog.records
+
+
+def test_loading_logs_no_advice_from_tensorflow(half_plus_two, caplog, monkeypatch):
+    monkeypatch.setattr(deprecation, "_PRINTED_WARNING", {})  # each is logged only once
+    with Servable(half_plus_two, "mine"):
+        assert "deprecated" not in caplog.text

@@ -52,7 +52,6 @@ def answering(listening: socket.socket, application: web.Application) -> Iterato
     The event loop has a thread of its own, because in a notebook the main thread already runs one.
     """
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
     # With `handler_cancellation`, a request that is waiting for its turn is dropped once its client has gone.
     runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=_SECONDS_TO_FINISH)
 
@@ -60,14 +59,16 @@ def answering(listening: socket.socket, application: web.Application) -> Iterato
         await runner.setup()
         await web.SockSite(runner, listening).start()
 
+    def run_loop() -> None:
+        with contextlib.closing(loop):
+            loop.run_forever()
+
+    thread = threading.Thread(target=run_loop, daemon=True)
     thread.start()
     try:
         asyncio.run_coroutine_threadsafe(start(), loop).result()
-        try:
-            yield
-        finally:
-            asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        yield
     finally:
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
+        stopped = asyncio.run_coroutine_threadsafe(runner.cleanup(), loop)
+        stopped.add_done_callback(lambda _: loop.call_soon_threadsafe(loop.stop))
+        thread.join()  # a second Ctrl-C ends this wait, and leaves the thread to finish or to die with the process

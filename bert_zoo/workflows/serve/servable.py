@@ -1,6 +1,7 @@
 """One version of an export, loaded as TF Serving loads it: in a graph-mode session, and known by its signatures."""
 
 import contextlib
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -52,7 +53,7 @@ class Servable:
         self.labels = _read_labels(folder / saved_model.DESCRIPTION)
         self._session = tf.compat.v1.Session(graph=tf.Graph())
         with _blaming(folder):
-            with self._session.graph.as_default():
+            with self._session.graph.as_default(), _without_deprecation_notes():
                 meta_graph = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], str(folder))
             self.signatures: dict[str, Any] = dict(meta_graph.signature_def)
             self._warm_up(folder / saved_model.WARM_UP)
@@ -90,6 +91,20 @@ def _read_labels(path: Path) -> list[str]:
         return []
     with files.versioned_json(path, saved_model.FORMAT_VERSION) as description:
         return [str(label) for label in description.get("labels") or ()]
+
+
+@contextlib.contextmanager
+def _without_deprecation_notes() -> Iterator[None]:
+    """TensorFlow advises its eager loader in place of the graph-mode one, which is nothing that a user can act on."""
+
+    def is_kept(record: logging.LogRecord) -> bool:
+        return "is deprecated" not in record.getMessage()
+
+    tf.get_logger().addFilter(is_kept)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(is_kept)
 
 
 @contextlib.contextmanager
