@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import keras
 import tensorflow as tf
 
+from bert_zoo.console import log
 from bert_zoo.corpus.batches import evaluation_batches
 from bert_zoo.corpus.records import RecordRange, Records
 from bert_zoo.devices.feeding import View
@@ -15,6 +16,45 @@ from bert_zoo.models.base import Logs
 from bert_zoo.settings.commands import PretrainSettings
 
 Evaluate = Callable[[], dict[str, float]]  # it scores the weights that the model has at each call
+
+_ACCURACIES = {"masked_lm_accuracy": "masked-LM accuracy", "next_sentence_accuracy": "next-sentence accuracy"}
+
+
+class Gain:
+    """A run's held-out scores before its first step, and its latest ones.
+
+    Args:
+        evaluate: Scores the model, which must still have its starting weights.
+        first: The scores at step 0, if they are known already.
+    """
+
+    def __init__(self, evaluate: Evaluate, first: dict[str, float] | None) -> None:
+        self._evaluate = evaluate
+        self._latest: dict[str, float] | None = None
+        self.first = first or evaluate()
+        if not first:
+            log.info("Step 0: %s", "  ".join(f"{name} {value:.4f}" for name, value in self.first.items()))
+
+    def evaluate(self) -> dict[str, float]:
+        """Scores the model as it is now."""
+        self._latest = self._evaluate()
+        return self._latest
+
+    def report(self, steps: int) -> None:
+        """Says what the run's `steps` have gained. The model must have its final weights."""
+        if not steps:
+            return
+        first, last = self.first, self._latest or self.evaluate()
+        changes = [f"masked-LM loss went from {first['masked_lm_loss']:.3f} to {last['masked_lm_loss']:.3f}"]
+        for name, title in _ACCURACIES.items():
+            if name in last:
+                changes.append(f"{title} from {first[name]:.1%} to {last[name]:.1%}")
+        log.info("From step 0 to step %d, the held-out %s.", steps, ", ".join(changes))
+        if last["masked_lm_loss"] > first["masked_lm_loss"]:
+            log.warning(
+                "The model predicts the held-out text worse than it did at the start. "
+                "Try a lower --learning_rate, or more text."
+            )
 
 
 def on_held_out(

@@ -17,6 +17,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.model import Model
 from bert_zoo.models.pretrainer import Pretrainer
 from bert_zoo.runs import record
+from bert_zoo.runs.output_folder import Output
 from bert_zoo.settings import defaults
 from bert_zoo.settings.commands import PretrainSettings, TrainingSettings
 from bert_zoo.settings.resumable import Default
@@ -40,7 +41,30 @@ def run(settings: PretrainSettings) -> Model:
 def train_stage(settings: PretrainSettings, strategy: tf.distribute.Strategy) -> None:
     """Trains or resumes the run in `settings.output`."""
     training = build(record.resume(settings, "pretrain"), strategy)
-    training_run.fit(training, training.claim("pretrain"))
+    output = training.claim("pretrain")
+    if training.plan.evaluate:
+        training, output = _showing_gain(training, output, training.plan.evaluate)
+    training_run.fit(training, output)
+
+
+def _showing_gain(
+    training: training_run.Training, output: Output, evaluate: pretraining_scores.Evaluate
+) -> tuple[training_run.Training, Output]:
+    """Scores the starting weights, and makes the run end by comparing its last scores with those.
+
+    They are noted in run.json, so a run that resumes scores them again only if it is to score other text.
+    """
+    assert isinstance(training.settings, PretrainSettings)
+    assert output.record is not None
+    scored_on = {"eval_data": training.settings.eval_data, "max_eval_steps": training.settings.max_eval_steps}
+    noted = output.notes.get("step_0", {})
+    gain = pretraining_scores.Gain(evaluate, noted.get("scores") if noted.get("scored_on") == scored_on else None)
+    notes = output.notes | {"step_0": {"scored_on": scored_on, "scores": gain.first}}
+    scored_plan = dataclasses.replace(training.plan, evaluate=gain.evaluate)
+    return (
+        dataclasses.replace(training, plan=scored_plan, report=lambda folder: gain.report(scored_plan.steps)),
+        dataclasses.replace(output, record=dataclasses.replace(output.record, notes=notes)),
+    )
 
 
 def build(settings: PretrainSettings, strategy: tf.distribute.Strategy) -> training_run.Training:
