@@ -28,6 +28,7 @@ class ConvBERT(Variant):
             self.groups > 0 and config.hidden_size % self.groups == 0 and config.intermediate_size % self.groups == 0,
             "a linear_groups that divides hidden_size and intermediate_size",
         )
+        self.warn_of_lossy_start("it replaces half of the attention heads", "Pre-train it before fine-tuning.")
 
     def attention(self, index: int) -> keras.layers.Layer:
         return MixedAttention(self.config)

@@ -16,6 +16,9 @@ class Relative(Variant):
         super().__init__(config)
         self.require(config.options["max_relative_position"] >= 1, "a max_relative_position of at least 1")
         self.absolute_positions = config.options["use_absolute_positions"]
+        if not self.absolute_positions:
+            remedy = "With --set=use_absolute_positions=true, it does."
+            self.warn_of_lossy_start("it drops the position embeddings", remedy)
 
     def attention(self, index: int) -> keras.layers.Layer:
         return RelativeAttention(self.config)
@@ -30,8 +33,9 @@ class RelativeAttention(Attention):
         super().__init__(config)
         self.reach = config.options["max_relative_position"]
         shape = (2 * self.reach + 1, config.head_size)
-        self.relative_keys = self.add_weight(shape, "glorot_uniform", name="relative_keys")
-        self.relative_values = self.add_weight(shape, "glorot_uniform", name="relative_values")
+        initial_values = "zeros" if config.is_warm_start else "glorot_uniform"
+        self.relative_keys = self.add_weight(shape, initial_values, name="relative_keys")
+        self.relative_values = self.add_weight(shape, initial_values, name="relative_values")
 
     def scores(self, query: tf.Tensor, key: tf.Tensor, queries: Queries) -> tf.Tensor:
         by_distance = tf.einsum("bhpd,cd->bphc", query, self.relative_keys)

@@ -39,6 +39,9 @@ class BiLSTM(ConfiguredLayer):
     Keras's layer would project padding too, one time step and one direction at a time. Here real tokens are
     projected in one product, and both directions share a loop. Each weight is Keras's with a leading axis for the
     direction: forward, then backward.
+
+    In a warm start, the candidate's part of the input kernel begins at zero. The cell and the output then stay zero,
+    while the gates stand partly open, so that this part has a gradient from the first step.
     """
 
     def __init__(self, config: EncoderConfig, name: str) -> None:
@@ -47,14 +50,19 @@ class BiLSTM(ConfiguredLayer):
         units = width // 2
         limit = math.sqrt(6 / (3.5 * width))  # Glorot's, for the input and recurrent kernels as one [N + U, 4U] matrix
 
-        def kernel(inputs: int, name: str) -> keras.Variable:
-            return self.add_weight((2, inputs, 4 * units), keras.initializers.RandomUniform(-limit, limit), name=name)
+        def kernel(inputs: int, name: str, zero_candidate: bool = False) -> keras.Variable:
+            uniform = keras.initializers.RandomUniform(-limit, limit)
+
+            def without_candidate(shape: Sequence[int], dtype: str) -> tf.Tensor:
+                return uniform(shape, dtype) * tf.constant(np.repeat([1.0, 1.0, 0.0, 1.0], units), dtype)
+
+            return self.add_weight((2, inputs, 4 * units), without_candidate if zero_candidate else uniform, name=name)
 
         def open_forget_gate(shape: Sequence[int], dtype: str) -> tf.Tensor:
             one_direction = np.repeat([0.0, 1.0, 0.0, 0.0], units)
             return tf.constant(np.stack([one_direction, one_direction]), dtype)
 
-        self.kernel = kernel(width, "kernel")
+        self.kernel = kernel(width, "kernel", zero_candidate=config.is_warm_start)
         self.recurrent_kernel = kernel(units, "recurrent_kernel")
         self.bias = self.add_weight((2, 4 * units), open_forget_gate, name="bias")
 

@@ -13,6 +13,9 @@ class TextCNN(Variant):
     """Appends one vector for each token: a linear map of its embedding and the next k - 1.
 
     The paper's filter has k = 1, so it sees no neighbour. Embeddings past the end count as zero.
+
+    In a warm start, each appended vector begins as a copy of its token's embedding. Attention then gives half of a
+    token's weight to the token and half to its copy, which changes no output.
     """
 
     use_bias = False
@@ -21,7 +24,14 @@ class TextCNN(Variant):
         super().__init__(config)
         self.require(self.window >= 1, "a textcnn_kernel_size of at least 1")
         width = config.hidden_size
-        self.convolution = dense(config, self.window * width, width, "convolution", use_bias=self.use_bias)
+        self.convolution = dense(
+            config,
+            self.window * width,
+            width,
+            "convolution",
+            use_bias=self.use_bias,
+            starts_as_identity=config.is_warm_start,
+        )
 
     @property
     def window(self) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
+from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.layers.attention import Attention
 from bert_zoo.layers.base import ConfiguredLayer, dense, dense_of_activated
@@ -74,6 +75,12 @@ class Variant(ConfiguredLayer):
     def final_norm(self, states: tf.Tensor) -> tf.Tensor:
         """The encoder's output, from the last block's. BERT's blocks end in a norm, so it needs no other."""
         return states
+
+    def warn_of_lossy_start(self, cause: str, remedy: str) -> None:
+        """Says, if the weights come from a plain BERT, that no initial values make this encoder compute what it did."""
+        if self.config.warm_start_from == "origin":
+            message = "The %s encoder does not begin by computing what --model does, as %s. %s"
+            log.warning(message, self.config.variant, cause, remedy)
 
     def require(self, condition: bool, need: str) -> None:
         """Refuses sizes or options that this variant cannot be built with. `need` completes "The encoder needs"."""

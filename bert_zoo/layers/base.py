@@ -49,6 +49,7 @@ def dense(
     use_bias: bool | None = None,
     activation: str = "linear",
     initial_scale: float = 1.0,
+    starts_as_identity: bool = False,
 ) -> keras.layers.Dense:
     """A Keras dense layer from [..., inputs] to [..., units], with its weights already made.
 
@@ -56,12 +57,13 @@ def dense(
         use_bias: By default, as the config says.
         activation: A key of `ACTIVATIONS`.
         initial_scale: Multiplies the standard deviation of the kernel's initial values.
+        starts_as_identity: Whether it begins by passing on its first `units` inputs, and ignoring the others.
     """
     layer = keras.layers.Dense(
         units,
         activation=None if activation == "linear" else ACTIVATIONS[activation],
         use_bias=config.use_bias if use_bias is None else use_bias,
-        kernel_initializer=initializer(config, initial_scale),
+        kernel_initializer="identity" if starts_as_identity else initializer(config, initial_scale),
         name=name,
     )
     layer.build((None, inputs))

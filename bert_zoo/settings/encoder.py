@@ -28,6 +28,10 @@ class EncoderConfig:
 
     It holds the keys of Google's `bert_config.json`, those that other families of checkpoints need, the variant, and
     the options that the variant's YAML file declares.
+
+    Attributes:
+        warm_start_from: The variant of the trained model that this one adds parts to, if any. Those parts then begin
+            by changing nothing. Like a seed it decides only initial values, so it is neither stored nor compared.
     """
 
     variant: str = "origin"
@@ -53,6 +57,7 @@ class EncoderConfig:
     classifier_normalize: bool = False
     classifier_dropout: float | None = setting(None, least=0, below=1)  # None means hidden_dropout_prob
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    warm_start_from: str | None = dataclasses.field(default=None, compare=False, repr=False)
 
     @property
     def head_size(self) -> int:
@@ -68,12 +73,16 @@ class EncoderConfig:
         """The rate of the dropout before a classifier or a tagger."""
         return self.hidden_dropout_prob if self.classifier_dropout is None else self.classifier_dropout
 
+    @property
+    def is_warm_start(self) -> bool:
+        return self.warm_start_from is not None
+
     def to_dict(self) -> dict[str, Any]:
         """The config as it is stored, which `parse` reads back."""
-        return dataclasses.asdict(self)
+        return {key: value for key, value in dataclasses.asdict(self).items() if key in KEYS}
 
 
-KEYS = tuple(field.name for field in dataclasses.fields(EncoderConfig))
+KEYS = tuple(field.name for field in dataclasses.fields(EncoderConfig) if field.compare)
 GOOGLE_KEYS = (
     "vocab_size",
     "hidden_size",
@@ -97,6 +106,8 @@ WIDTHS = (
     "max_position_embeddings",
     "type_vocab_size",
 )
+# What `--encoder` sets when `--model` gives the widths.
+_KEYS_OF_AN_ENCODER = ("variant", "options", "num_hidden_layers")
 # What a shipped YAML file says about its one encoder. Its other keys are defaults for the variant at any size.
 _KEYS_OF_ONE_SIZE = ("description", "num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size")
 
@@ -229,15 +240,18 @@ def resolve(
         raise UserError("Give --model to start from, --encoder to build, or both.")
     if "variant" in changes:
         raise UserError("--set: choose the variant with --encoder.")
-    result = parse(dataclasses.asdict(chosen) | changes, "--set")
-    if model is not None:
-        _check_widths_are_kept(result, model)
-    return result
+    result = parse(chosen.to_dict() | changes, "--set")
+    if model is None:
+        return result
+    _check_widths_are_kept(result, model)
+    if all(getattr(result, key) == getattr(model, key) for key in _KEYS_OF_AN_ENCODER):
+        return result
+    return dataclasses.replace(result, warm_start_from=model.variant)
 
 
 def _at_widths_of(model: EncoderConfig, chosen: EncoderConfig) -> EncoderConfig:
     """The model's architecture with the variant, the options and the depth of `chosen`."""
-    keys = {"variant", "options", "num_hidden_layers"}
+    keys = set(_KEYS_OF_AN_ENCODER)
     if chosen.variant != model.variant:
         keys |= _variant_defaults(chosen.variant, "--encoder").keys()
     return dataclasses.replace(model, **{key: getattr(chosen, key) for key in keys})

@@ -9,7 +9,7 @@ from bert_zoo.settings import encoder as encoder_settings
 from tests import helpers
 from tests.encoders.small import ALIKE, ENCODERS
 
-FULL_ROWS = [helpers.exhaustive(name, 16) if name in ALIKE else (name, 16) for name in ENCODERS]
+FULL_ROWS = [helpers.exhaustive(name, 16) if name in (*ALIKE, "deberta") else (name, 16) for name in ENCODERS]
 # These rows leave much of the length empty, so the step is compiled for several shape buckets.
 SHORT_ROWS = [(name, 64) if name == "origin" else helpers.exhaustive(name, 64) for name in ENCODERS]
 # One block shows all that the others do. These do something between blocks, or in the second one.
