@@ -7,12 +7,13 @@ import pytest
 import bert_zoo
 from bert_zoo.settings import config_files
 from bert_zoo.settings import encoder as encoder_settings
-from bert_zoo.settings.encoder import LIMITS
+from bert_zoo.settings.encoder import LIMITS, UNLISTED_VARIANTS
 from tests import helpers
 from tests.encoders import small
 
 SHIPPED = {name: encoder_settings.resolve(name) for name in config_files.shipped("encoders")}
 ENCODER_WITH_OPTION = {option: name for name, config in SHIPPED.items() for option in config.options}
+ENCODER_WITH_OPTION |= {option: name for name, options in UNLISTED_VARIANTS.items() for option in options}
 
 
 @pytest.mark.parametrize("key", LIMITS)
@@ -20,7 +21,8 @@ def test_a_value_past_its_limit_is_refused(key):
     name = ENCODER_WITH_OPTION.get(key, "origin")
     fitting = {"hidden_size": 1024} if key == "num_attention_heads" else {}
     small.config(name, **fitting | {key: LIMITS[key]})
-    with pytest.raises(bert_zoo.UserError, match=f"--set: {key} is .*, past the limit of {LIMITS[key]:,}"):
+    source = name if name in UNLISTED_VARIANTS else "--set"
+    with pytest.raises(bert_zoo.UserError, match=f"{source}: {key} is .*, past the limit of {LIMITS[key]:,}"):
         small.config(name, **{key: LIMITS[key] + 1})
 
 
