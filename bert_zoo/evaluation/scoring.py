@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from bert_zoo.errors import UserError
-from bert_zoo.evaluation import mistakes, report_page
+from bert_zoo.evaluation import mistakes, report_page, search_scoring
 from bert_zoo.fileio import files, output_formats
 from bert_zoo.inference import confidence
 from bert_zoo.inference.given_rows import GivenRows
@@ -19,6 +19,8 @@ from bert_zoo.settings.commands import EvaluateSettings
 def evaluate(model: LoadedModel, settings: EvaluateSettings) -> dict[str, Any]:
     """The scores on the rows or the task that `settings` names."""
     check_endings(settings)
+    if search_scoring.is_asked_for(model, settings):
+        return search_scoring.evaluate(model, settings)
     kind = model.predictor.kind
     if settings.per_class and not kind.has_classes:
         raise UserError(f"--per_class: {model.stored.source} has no classes.")

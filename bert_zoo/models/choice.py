@@ -28,27 +28,27 @@ class ChoiceReader(Classifier):
         self._formatter = formatter
 
     def objective(self, batch: Batch) -> Logs:
-        logits = _by_question(self(_by_choice(batch), training=True), batch)
+        logits = by_question(self(by_choice(batch), training=True), batch)
         return {"loss": tf.reduce_sum(cross_entropy(batch["labels"], logits) * batch["weights"])}
 
     def logits(self, rows: Rows) -> tf.Tensor:
         """Ragged rows to logits [B, K]."""
         batch = self._formatter.inputs(rows)
         # Only real choices are run. Beside a question with very many, a whole chunk could otherwise be padding.
-        by_choice = _by_choice(batch)
-        is_choice = by_choice["padding_mask"][:, :1]
+        choices = by_choice(batch)
+        is_choice = choices["padding_mask"][:, :1]
         real = tf.where(is_choice)[:, :1]
-        scores = in_chunks(self.infer, {key: tf.gather_nd(values, real) for key, values in by_choice.items()})
-        return _by_question(tf.scatter_nd(real, scores, tf.shape(is_choice, tf.int64)), batch)
+        scores = in_chunks(self.infer, {key: tf.gather_nd(values, real) for key, values in choices.items()})
+        return by_question(tf.scatter_nd(real, scores, tf.shape(is_choice, tf.int64)), batch)
 
 
-def _by_choice(batch: Batch) -> Batch:
+def by_choice(batch: Batch) -> Batch:
     """The backbone's inputs [B, K, L] as [B * K, L]."""
     length = tf.shape(batch["token_ids"])[2]
     return {key: tf.reshape(batch[key], [-1, length]) for key in INPUTS}
 
 
-def _by_question(scores: tf.Tensor, batch: Batch) -> tf.Tensor:
+def by_question(scores: tf.Tensor, batch: Batch) -> tf.Tensor:
     """Scores [B * K, 1] as logits [B, K]."""
     is_choice = batch["padding_mask"][:, :, 0]
     return tf.where(is_choice, tf.reshape(scores, tf.shape(is_choice)), _MISSING_CHOICE_LOGIT)

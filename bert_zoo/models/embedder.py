@@ -1,7 +1,9 @@
 """One vector for each text, from the last layer."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import keras
 import tensorflow as tf
 
 from bert_zoo.encoders.backbone import Backbone, Batch, mean_over_tokens
@@ -11,6 +13,7 @@ from bert_zoo.models import windows
 from bert_zoo.tokenization.tokenizer import Tokenizer
 
 _SIMILARITY_MAX_LENGTH = 256
+_KERAS_ACTIVATIONS = {"gelu_exact": "gelu"}  # where Keras has another name
 
 
 def pooled_states(backbone: Backbone, rows: Rows, poolings: Sequence[str], window: int | None = None) -> tf.Tensor:
@@ -25,13 +28,14 @@ def pooled_states(backbone: Backbone, rows: Rows, poolings: Sequence[str], windo
     Returns:
         Float32 [B, N * len(poolings)], the results side by side.
     """
-    return windows.pooled(lambda batch: _pooled_batch(backbone, batch, poolings), pad(rows), window, "mean")
+    return windows.pooled(lambda batch: pooled_batch(backbone, batch, poolings), pad(rows), window, "mean")
 
 
-def _pooled_batch(backbone: Backbone, batch: Batch, poolings: Sequence[str]) -> tf.Tensor:
+def pooled_batch(backbone: Backbone, batch: Batch, poolings: Sequence[str], training: bool = False) -> tf.Tensor:
+    """As `pooled_states`, for a padded batch with one window in each row."""
     if list(poolings) == ["cls"]:  # the last block then runs at one position only
-        return tf.cast(backbone.first_token_state(batch, backbone.dropout(False)), tf.float32)
-    states = tf.cast(backbone.layer_outputs(batch)[-1], tf.float32)
+        return tf.cast(backbone.first_token_state(batch, backbone.dropout(training)), tf.float32)
+    states = tf.cast(backbone.layer_outputs(batch, training)[-1], tf.float32)
     return tf.concat([_pool(states, batch["padding_mask"], pooling) for pooling in poolings], axis=1)
 
 
@@ -53,6 +57,31 @@ def _pool(states: tf.Tensor, is_token: tf.Tensor, pooling: str) -> tf.Tensor:
         case "lasttoken":
             return tf.gather(states, tf.cast(token_counts[:, 0], tf.int32) - 1, batch_dims=1)
     raise ValueError(f"Unknown pooling: {pooling}")
+
+
+class VectorHead(keras.layers.Layer):
+    """What follows the pooling in a sentence-transformers model, in float32.
+
+    Args:
+        dense: The dense layers, each with its `inputs`, `units`, `bias` and `activation`.
+        normalize: Whether the vector is scaled to length 1 at the end.
+    """
+
+    def __init__(self, dense: Sequence[Any], normalize: bool) -> None:
+        super().__init__(name="sentence", dtype="float32")
+        self.normalize = normalize
+        self.dense_layers = []
+        for index, config in enumerate(dense):
+            activation = _KERAS_ACTIVATIONS.get(config.activation, config.activation)
+            layer = keras.layers.Dense(config.units, activation, config.bias, name=f"dense_{index}", dtype="float32")
+            layer.build((None, config.inputs))
+            self.dense_layers.append(layer)
+        self.built = True
+
+    def call(self, vectors: tf.Tensor) -> tf.Tensor:
+        for layer in self.dense_layers:
+            vectors = layer(vectors)
+        return tf.math.l2_normalize(vectors, axis=1) if self.normalize else vectors
 
 
 class SentenceEmbedder:

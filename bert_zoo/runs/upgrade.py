@@ -31,7 +31,7 @@ _MISSING: dict[str, Values] = {
     | {"adam_beta1": 0.9, "adam_beta2": 0.999},
     "finetune": _TRAINING
     | {"dev_fraction": 0, "keep": "last", "metric": None, "class_weights": None, "calibrate": False}
-    | {"long_text": "start", "tagging": False, "eval_steps": None},
+    | {"long_text": "start", "tagging": False, "eval_steps": None, "retrieval": False, "ranking": False},
     "distill": _TRAINING,
     "compare": _ROWS | {"rate_factors": [], "search_keeps_warmup": False},
     "split": {"skips_duplicates": False},

@@ -21,6 +21,12 @@ _ENOUGH_STEPS = 1000
 _MOST_EPOCHS = 60
 _FEWEST_LAYERS_TO_COLLAPSE = 6
 _LENGTH_MULTIPLE = 64
+_RANKING_NEGATIVES = 7
+_RANKING_RATE = 2e-5
+_STEPS_TO_ADAPT = 200
+_MOST_EPOCHS_TO_ADAPT = 2
+_MOST_EPOCHS_TO_SEARCH = 10
+_SEARCH_TOKENS = 12_288  # in a micro-batch: 32 queries and 32 passages of 256 tokens fit
 _ADAM_RATE = 1e-4
 _MUON_RATE_AT_WIDTH_1 = 0.064
 _NARROWEST_FOR_BFLOAT16_ON_A_CPU = 384  # in a narrower encoder, the casts cost more than the products save
@@ -115,6 +121,34 @@ def finetuning_rate(is_task: bool, width: int, layers: int, steps: float) -> Def
     if width < _GOOGLE_WIDTH and layers >= _FEWEST_LAYERS_TO_COLLAPSE and steps < _ENOUGH_STEPS:
         return Default(GOOGLE_RATE, "a deep model can collapse at a higher one in a short run")
     return Default(GOOGLE_RATE * _GOOGLE_WIDTH / width, f"that suits a width of {width}")
+
+
+def negatives(is_ranking: bool, file_has_some: bool) -> Default:
+    if is_ranking:
+        return Default(_RANKING_NEGATIVES, "a reranker learns by comparing a query's passages")
+    if file_has_some:
+        return Default(1, "the file has negatives")
+    return Default(0, "the other passages of a batch serve as negatives at no cost")
+
+
+def search_epochs(steps_an_epoch: float, can_search: bool) -> Default:
+    """A model that `can_search` already only adapts, and long training would cost it what it knows."""
+    steps, most = (_STEPS_TO_ADAPT, _MOST_EPOCHS_TO_ADAPT) if can_search else (_ENOUGH_STEPS, _MOST_EPOCHS_TO_SEARCH)
+    epochs = min(most, math.ceil(steps / steps_an_epoch))
+    return Default(float(epochs), "one pass would be too few steps" if epochs > 1 else "one pass is enough steps")
+
+
+def search_rate(is_ranking: bool, width: int) -> Default:
+    """The usual rates for BERT-base, scaled by the width as in `finetuning_rate`. Adam corrects its bias here."""
+    return Default(
+        (_RANKING_RATE if is_ranking else GOOGLE_RATE) * _GOOGLE_WIDTH / width, f"that suits a width of {width}"
+    )
+
+
+def search_accumulation(tokens_a_replica: int) -> Default:
+    """An embedding model runs each micro-batch twice, so a step is split only once it is large."""
+    count = math.ceil(tokens_a_replica / _SEARCH_TOKENS)
+    return Default(count, "a whole batch would take much memory" if count > 1 else "")
 
 
 def pretraining_rate(optimizer: str, width: int) -> Default:

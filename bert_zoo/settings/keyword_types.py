@@ -27,6 +27,11 @@ class Task(Files, total=False):
     data_dir: AnyPath | None
 
 
+class _Prompts(TypedDict, total=False):
+    query_prompt: str | None
+    passage_prompt: str | None
+
+
 class _Shared(TypedDict, total=False):
     output: AnyPath | None
     overwrite: bool | None
@@ -115,7 +120,7 @@ class Pretrain(_Start, total=False):
     max_eval_steps: int | None
 
 
-class Finetune(Task, _Start, total=False):
+class Finetune(Task, _Start, _Prompts, total=False):
     train: Table | None
     dev: Table | None
     dev_fraction: float | None
@@ -131,6 +136,9 @@ class Finetune(Task, _Start, total=False):
     multi_label: bool | None
     regression: bool | None
     tagging: bool | None
+    retrieval: bool | None
+    ranking: bool | None
+    negatives: int | None
 
 
 class Distill(Files, Training, total=False):
@@ -150,9 +158,12 @@ class Load(TypedDict, total=False):
     lower_case: bool | None
 
 
-class ModelEvaluate(Task, Load, total=False):
+class ModelEvaluate(Task, Load, _Prompts, total=False):
     batch_size: int | None
     split: str | None
+    retrieval: bool | None
+    ranking: bool | None
+    corpus: Table | None
     per_class: bool | None
     errors: AnyPath | None
     report: AnyPath | None
@@ -181,6 +192,7 @@ class Predict(_Answers, Task, total=False):
 class Embed(_Answers, total=False):
     input: Required[Table]
     pooling: Literal["cls", "mean"] | None
+    prompt: str | None
 
 
 class FillMask(_Answers, total=False):
@@ -188,9 +200,10 @@ class FillMask(_Answers, total=False):
     top_k: int | None
 
 
-class ModelExport(Files, Load, total=False):
+class ModelExport(Files, Load, _Prompts, total=False):
     overwrite: bool | None
     signatures: Sequence[Signature] | str | None
+    prompt: str | None
     quantize: Literal["int8"] | None
     threshold: float | None
     input: Table | None

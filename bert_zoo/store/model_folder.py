@@ -30,6 +30,7 @@ SIDE_CARD = "zoo_card.json"  # the same, beside weights in another format
 WEIGHTS = "model.safetensors"
 EMBEDDER = "embedder"
 SCORES = "dev_scores.json"
+_SCORES_VERSION = 1
 
 # The card's fields that zoo.json holds as plain JSON. The others have code of their own.
 _PLAIN_FIELDS = [
@@ -83,6 +84,11 @@ def write_card(path: Path, card: ModelCard, pooler: bool) -> None:
         "settings": card.settings,
     }
     files.write_json(path, values)
+
+
+def write_scores(folder: Path, scores: Mapping[str, Any]) -> None:
+    """Stores how the model that a run keeps scored on its dev rows."""
+    files.write_json(folder / SCORES, {"format_version": _SCORES_VERSION, **scores})
 
 
 def _as_json(value: Any) -> Any:

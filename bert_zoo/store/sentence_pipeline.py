@@ -57,6 +57,7 @@ class SentencePipeline:
         pooling: The ways of pooling the last layer's states, by sentence-transformers' names. The results are joined.
         dense: The dense layers that follow.
         normalize: Whether the vector is scaled to length 1 at the end.
+        similarity: How a query's vector is compared with a passage's.
     """
 
     prefix: str = ""
@@ -65,6 +66,7 @@ class SentencePipeline:
     pooling: tuple[Pooling, ...] = ("mean",)
     dense: tuple[DenseLayer, ...] = ()
     normalize: bool = False
+    similarity: Literal["cosine", "dot"] = "cosine"
 
     def width(self, hidden_size: int) -> int:
         """The length of a text's vector."""

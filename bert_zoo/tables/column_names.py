@@ -30,6 +30,15 @@ TAG_LISTS = ("tags", "ner_tags", "labels", "ner", "label")
 SPAN_TEXTS = ("text", "data")
 SPAN_LISTS = ("entities", "spans", "ents", "label", "labels")
 
+# For search: a query, a passage or a list of them, and how relevant that is.
+QUERIES = ("query", "question", "anchor", "sentence1", "text_a", "问题")
+PASSAGES = (
+    *("passage", "positive", "positives", "pos", "document", "context", "answer", "sentence", "text_pair"),
+    *("sentence2", "text_b", "答案"),
+)
+RELEVANCES = ("label", "labels", "relevance", "relevant", "rel", "grade", "score")
+NEGATIVE = re.compile(r"(hard[_ ]?)?neg(ative)?s?([_ ]?(passages?|\d+))?")
+
 KNOWN = {*TEXTS, *CERTAIN_LABELS, *LIKELY_LABELS, *itertools.chain(*PAIRS), *IDS} - {""}
 
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")

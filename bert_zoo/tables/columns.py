@@ -60,21 +60,7 @@ def find_columns(
         text_count: How many texts a row must give, or None if either one or two will do.
         hints: The names of the columns that a model was trained with: its texts, and then its label.
     """
-    sample = take_sample((row for row in table.rows() if not is_blank(row.cells)), _characters_in)
-    if not sample:
-        raise UserError(f"{table.path}: it has no rows with any text.")
-    check_width(len(sample[0].cells), table.path)
-
-    names = table.keys
-    first_line = 0 if table.unit == "row" else 1
-    if names is None:
-        header = find_header(table, sample, _likely_names(settings, hints), settings.header)
-        names = header.names
-        if header.row_count:
-            first_line = sample[header.row_count - 1].line + 1
-            sample = sample[header.row_count :]
-    if not sample:
-        raise UserError(f"{table.path}: the file has a header but no rows.")
+    first_line, names, sample = find_top(table, _likely_names(settings, hints), settings.header)
     if table.delimiter_in_doubt and len(names or ()) < 2 and settings.text_column is None:
         raise UnclearDelimiter(
             f"{table.path}: cannot tell whether '{table.delimiter}' stands between columns or is part of the text. "
@@ -88,9 +74,29 @@ def find_columns(
             "labels, name it with --label_column."
         )
 
-    chooser = _Chooser(_Sample(table.path, names, [row.cells for row in sample]), settings, text_count, hints)
+    chooser = _Chooser(Sample(table.path, names, [row.cells for row in sample]), settings, text_count, hints)
     texts, label = chooser.choose(labelled)
     return Columns(first_line, len(names or sample[0].cells), names, texts, label)
+
+
+def find_top(table: Table, known_names: set[str], has_header: bool | None) -> tuple[int, list[str] | None, list[Row]]:
+    """The `first_line` and the `names` of `Columns`, and the first rows below them. The rest is as in `find_header`."""
+    sample = take_sample((row for row in table.rows() if not is_blank(row.cells)), _characters_in)
+    if not sample:
+        raise UserError(f"{table.path}: it has no rows with any text.")
+    check_width(len(sample[0].cells), table.path)
+
+    names = table.keys
+    first_line = 0 if table.unit == "row" else 1
+    if names is None:
+        header = find_header(table, sample, known_names, has_header)
+        names = header.names
+        if header.row_count:
+            first_line = sample[header.row_count - 1].line + 1
+            sample = sample[header.row_count :]
+    if not sample:
+        raise UserError(f"{table.path}: the file has a header but no rows.")
+    return first_line, names, sample
 
 
 def _characters_in(row: Row) -> int:
@@ -117,7 +123,7 @@ def _likely_names(settings: FileSettings, hints: Sequence[str]) -> set[str]:
     return column_names.KNOWN | {plain(name) for name in given if name and not name.lstrip("-").isdigit()}
 
 
-class _Sample:
+class Sample:
     """A table's first rows, and what can be told of each column from them. Columns are known by their index."""
 
     def __init__(self, path: str, names: list[str] | None, rows: list[list[Any]]) -> None:
@@ -140,6 +146,17 @@ class _Sample:
         if len(matches) > 1:
             raise UserError(f"{self.path}: several columns are named '{name}'. Choose one by its number.")
         return matches[0]
+
+    def from_flag(self, value: str | None, flag: str) -> int | None:
+        """The column that a flag names, by its name or by its number."""
+        if value is None:
+            return None
+        index = self.named(value)
+        if index is not None:
+            return index
+        if re.fullmatch(r"-?[0-9]{1,9}", value) and -self.width <= int(value) < self.width:
+            return int(value) % self.width
+        raise UserError(f"{self.path}: --{flag}={value} is not one of its columns: {self.listing()}.")
 
     def all_named(self, names: Iterable[str], skip: Sequence[int | None]) -> list[int]:
         found = (self.named(name, skip) for name in names)
@@ -194,16 +211,16 @@ class _Sample:
 class _Chooser:
     """Gives the columns their roles. The arguments are those of `find_columns`."""
 
-    def __init__(self, sample: _Sample, settings: FileSettings, text_count: int | None, hints: Sequence[str]) -> None:
+    def __init__(self, sample: Sample, settings: FileSettings, text_count: int | None, hints: Sequence[str]) -> None:
         self._sample = sample
         self._settings = settings
         self._text_count = text_count
         self._text_hints = hints[:text_count] if text_count else ()
         self._label_hints = hints[text_count:] if text_count else ()
         # The columns that flags name, or None.
-        self._text = self._from_flag(settings.text_column, "text_column")
-        self._pair = self._from_flag(settings.pair_column, "pair_column")
-        self._label = self._from_flag(settings.label_column, "label_column")
+        self._text = sample.from_flag(settings.text_column, "text_column")
+        self._pair = sample.from_flag(settings.pair_column, "pair_column")
+        self._label = sample.from_flag(settings.label_column, "label_column")
 
     def choose(self, labelled: bool) -> tuple[tuple[int, ...], int | None]:
         """The text columns, and the label column if `labelled`."""
@@ -231,17 +248,6 @@ class _Chooser:
         if label in texts or len(set(texts)) < len(texts):
             raise UserError(f"{sample.path}: the text, pair and label columns must be different ones.")
         return texts, label if labelled else None
-
-    def _from_flag(self, value: str | None, flag: str) -> int | None:
-        if value is None:
-            return None
-        sample = self._sample
-        index = sample.named(value)
-        if index is not None:
-            return index
-        if re.fullmatch(r"-?[0-9]{1,9}", value) and -sample.width <= int(value) < sample.width:
-            return int(value) % sample.width
-        raise UserError(f"{sample.path}: --{flag}={value} is not one of its columns: {sample.listing()}.")
 
     def _label_by_name(self, ask: bool) -> int | None:
         sample = self._sample

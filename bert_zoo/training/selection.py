@@ -22,11 +22,13 @@ class Selection:
         first_best: Whether a tie goes to the earlier step, so that a score of 1 ends the run. Otherwise it goes to
             the step with the lower dev loss.
         patience_steps: The run ends after so many steps with no better score. None means never.
+        start_scores: The scores before any training. With them, the starting weights are kept unless a step is better.
     """
 
     metric: str
     first_best: bool = False
     patience_steps: int | None = None
+    start_scores: Mapping[str, float] | None = None
 
 
 class Best:
@@ -42,6 +44,8 @@ class Best:
             self._loss = tf.Variable(math.inf, dtype=tf.float64)
             self._step = tf.Variable(0)
             self._last_gain_step = tf.Variable(0)  # winning a tie is no gain
+        if selection.start_scores:
+            self.offer(0, selection.start_scores)
 
     def state(self) -> dict[str, tf.Variable]:
         """The variables that a checkpoint must hold, under their stored names."""
@@ -56,7 +60,7 @@ class Best:
             return "it scored perfectly on dev"
         if selection.patience_steps:
             last_gain = int(self._last_gain_step)
-            if last_gain and step - last_gain >= selection.patience_steps:
+            if (last_gain or selection.start_scores) and step - last_gain >= selection.patience_steps:
                 return f"{selection.metric} on dev has not improved since step {last_gain}"
         return None
 
@@ -78,7 +82,7 @@ class Best:
     def restore(self) -> None:
         """Puts the best weights back in the model, if any step has been scored."""
         step = int(self._step)
-        if not step:
+        if not step and not self._selection.start_scores:
             return
         score = self._sign * float(self._score)
         log.info("Keeping step %d, the best on dev: %s %.4f.", step, self._selection.metric, score)

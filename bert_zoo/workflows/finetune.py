@@ -16,7 +16,6 @@ from bert_zoo.devices import feeding
 from bert_zoo.devices import strategy as strategies
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError, suggest
-from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import locate
 from bert_zoo.formatting import batching, template
 from bert_zoo.inference.predictor import Predictor
@@ -28,10 +27,11 @@ from bert_zoo.metrics import classification
 from bert_zoo.model import Model
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.runs import record, upgrade
+from bert_zoo.search import training as search_training
 from bert_zoo.settings import defaults
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.settings.resumable import Default
-from bert_zoo.store import model_folder
+from bert_zoo.store import model_folder, prompts
 from bert_zoo.tokenization import tokenizer_files, vocabulary, wordpiece
 from bert_zoo.tokenization.tokenizer import Tokenizer
 from bert_zoo.training import acceleration, lengths, loop
@@ -45,7 +45,6 @@ COMMAND = "finetune"
 _LEARNED_VOCABULARY_SIZE = 8000
 _TRAINING_ROWS_TO_CHECK = 200
 _FEW_ROWS_A_CLASS = 32
-_SCORES_VERSION = 1
 
 
 class Inputs(NamedTuple):
@@ -59,13 +58,26 @@ class Inputs(NamedTuple):
 def run(settings: FinetuneSettings) -> Model:
     strategy = strategies.create(settings)
     settings = record.resume(settings, COMMAND)
+    if settings.retrieval or settings.ranking:
+        _train_for_search(settings, strategy)
+    else:
+        _train_a_head(settings, strategy)
+    training_run.free_memory()
+    return Model(settings.output)
+
+
+def _train_for_search(settings: FinetuneSettings, strategy: tf.distribute.Strategy) -> None:
+    _check_dev_flags(settings)
+    inputs = search_training.read(settings)
+    start = open_start(settings, lambda: _own_tokenizer(inputs.training_texts(), inputs.train.path, settings))
+    search_training.train(settings, strategy, start, inputs, COMMAND)
+
+
+def _train_a_head(settings: FinetuneSettings, strategy: tf.distribute.Strategy) -> None:
     inputs = read(settings)
     _point_to_few_shot(settings, inputs)
     training = build(settings, strategy, inputs, must_check=True)
     training_run.fit(training, training.claim(COMMAND))
-    del training
-    training_run.free_memory()
-    return Model(settings.output)
 
 
 def read(settings: FinetuneSettings) -> Inputs:
@@ -86,10 +98,17 @@ def _check_flags(settings: FinetuneSettings, task: tasks.Task | None, kind: type
     if task and (settings.dev or settings.dev_fraction):
         flag = "--dev" if settings.dev else "--dev_fraction"
         raise UserError(f"{flag} goes with --train; a task has its own dev file.")
-    if settings.dev and settings.dev_fraction:
-        raise UserError("--dev_fraction has no effect beside --dev.")
     if settings.class_weights and not kind.has_classes:
         raise UserError("--class_weights needs classes.")
+    if settings.negatives is not None:
+        raise UserError("--negatives goes with --retrieval or --ranking.")
+    prompts.refuse_for_search(settings)
+    _check_dev_flags(settings)
+
+
+def _check_dev_flags(settings: FinetuneSettings) -> None:
+    if settings.dev and settings.dev_fraction:
+        raise UserError("--dev_fraction has no effect beside --dev.")
     if settings.keep == "last" and (settings.patience or settings.metric):
         raise UserError("--keep=last selects nothing, so --metric and --patience have no effect.")
 
@@ -124,7 +143,8 @@ def build(
         must_check: Whether a run with no dev rows ends by checking on its training rows that it has learned.
     """
     task, train, dev = inputs
-    start = _with_head(open_start(settings, lambda: _own_tokenizer(train, settings)), settings, task, train)
+    start = open_start(settings, lambda: _own_tokenizer(_all_texts(train), train.path, settings))
+    start = _with_head(start, settings, task, train)
     settings, start = _with_length(settings, start, inputs)
     settings = acceleration.resolve(_with_schedule(settings, start, inputs), start, strategy)
     card, kind = start.card, kinds.of(start.card)
@@ -297,7 +317,7 @@ def _report(evaluate: Callable[..., dict[str, Any]], dev: Dataset, is_held_out: 
         log.info("On %s:\n%s", dev.path, console.table(classification.class_table(scores)))
     if is_held_out:
         scores["held_out_lines"] = [example.line for example in dev.examples]
-    files.write_json(output / model_folder.SCORES, {"format_version": _SCORES_VERSION, **scores})
+    model_folder.write_scores(output, scores)
 
 
 def _check_on_training_rows(predictor: Predictor, train: Labelled) -> None:
@@ -307,15 +327,18 @@ def _check_on_training_rows(predictor: Predictor, train: Labelled) -> None:
     predictor.evaluator(rows, predictor.kind.reported_metrics)(warn=True)
 
 
-def _own_tokenizer(train: Dataset, settings: FinetuneSettings) -> Tokenizer:
+def _all_texts(train: Dataset) -> list[str]:
+    return [text for example in train.examples for text in (*example.texts, *getattr(example, "choices", ()))]
+
+
+def _own_tokenizer(texts: list[str], path: str, settings: FinetuneSettings) -> Tokenizer:
     """The vocabulary of a run with no --model or --vocab: the one that it has stored, or one learned from its rows."""
-    texts = [text for example in train.examples for text in (*example.texts, *getattr(example, "choices", ()))]
     folder = locate(settings.output)
     stored = record.read(folder, COMMAND) if settings.inherited else None
     if stored is None:
-        log.info("With no --model or --vocab, the vocabulary is learned from %s.", train.path)
-        return vocabulary.learn_tokenizer(texts, _LEARNED_VOCABULARY_SIZE, settings.lower_case is not False, train.path)
+        log.info("With no --model or --vocab, the vocabulary is learned from %s.", path)
+        return vocabulary.learn_tokenizer(texts, _LEARNED_VOCABULARY_SIZE, settings.lower_case is not False, path)
     if not (folder / wordpiece.VOCABULARY_FILE).is_file():
-        return upgrade.relearned_vocabulary(stored.fingerprints, texts, train.path)
+        return upgrade.relearned_vocabulary(stored.fingerprints, texts, path)
     description = stored.fingerprints["tokenizer"] | {"sha256": stored.fingerprints["vocabulary_sha256"]}
     return tokenizer_files.read(folder, description)

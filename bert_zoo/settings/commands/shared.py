@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from bert_zoo.settings.schema import changeable, free
+from bert_zoo.settings.schema import changeable, free, setting
 
 # Settings hold these as text. The notes say what else the Python functions accept for them.
 PathName = Annotated[str, "path"]
@@ -49,6 +49,14 @@ class FileSettings:
     literal_labels: bool | None = changeable(
         None, "Take labels and tagged words as the file stores them, so that NA, -1, 0.5, a|b and Pos are all classes."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptSettings:
+    """What an embedding model puts before the two sides of a search."""
+
+    query_prompt: str | None = setting(None, "What goes before a query, such as 'query: '. Default: the model's own.")
+    passage_prompt: str | None = setting(None, "What goes before a passage. Default: the model's own.")
 
 
 @dataclass(frozen=True, kw_only=True)

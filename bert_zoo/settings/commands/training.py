@@ -16,6 +16,7 @@ from bert_zoo.settings.commands.shared import (
     ModelName,
     PathName,
     Precision,
+    PromptSettings,
     TaskSettings,
 )
 from bert_zoo.settings.defaults import DevRules
@@ -149,7 +150,7 @@ class PretrainSettings(StartSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FinetuneSettings(TaskSettings, StartSettings, RowDecisions):
+class FinetuneSettings(PromptSettings, TaskSettings, StartSettings, RowDecisions):
     train: TableSource | None = free(None, f"The labelled rows to train on, in place of --task. {LABELLED}")
     dev: TableSource | None = free(None, "Labelled rows to score during training. Default: rows held out of --train.")
     dev_fraction: float | None = setting(
@@ -192,12 +193,23 @@ class FinetuneSettings(TaskSettings, StartSettings, RowDecisions):
     tagging: bool = setting(
         False, "Find entities in each text. --train has CoNLL's columns, or JSON with tags or spans."
     )
+    retrieval: bool = setting(False, "Train an embedding model for search. --train has queries and their passages.")
+    ranking: bool = setting(False, "Train a reranker. --train has queries, passages and perhaps labels of relevance.")
+    negatives: int | None = setting(
+        None,
+        "The wrong passages that each right one is set against. They are mined for a query that has none. Default: 7 "
+        "for --ranking; for --retrieval, 1 if the file has any, and otherwise only the rest of the batch.",
+        least=0,
+        most=1000,
+    )
     standardises_scores: bool = decision(True)  # whether a regression learns its labels at mean 0 and spread 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class DistillSettings(FileSettings, TrainingSettings):
-    model: ModelName = changeable(REQUIRED, "The teacher: a model that gives classes or one score, few-shot or not.")
+    model: ModelName = changeable(
+        REQUIRED, "The teacher: a model that gives classes, one score, entities or embeddings."
+    )
     input: TableSource = free(REQUIRED, f"Texts like those that the student will answer. {UNLABELLED}")
     student: ModelName | None = changeable(
         None,

@@ -18,6 +18,7 @@ from bert_zoo.settings.commands.shared import (
     ModelName,
     PathName,
     Precision,
+    PromptSettings,
     TaskSettings,
 )
 from bert_zoo.settings.resumable import OVERWRITE
@@ -25,6 +26,7 @@ from bert_zoo.settings.schema import REQUIRED, setting
 
 Signature = Literal["text", "token_ids", "examples", "embedding", "tokenize"]
 
+_PROMPT = "The name of one of the model's prompts, such as query, or a text to put first. Default: its default prompt."
 _THRESHOLD = "Mark a row as `abstained` if its confidence is below this. Default: no row is marked."
 
 
@@ -45,9 +47,14 @@ class InferenceSettings(LoadSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(TaskSettings, InferenceSettings):
+class EvaluateSettings(PromptSettings, TaskSettings, InferenceSettings):
     input: TableSource | None = setting(None, f"The labelled rows to score, in place of --task. {LABELLED}")
-    split: str | None = setting(None, "Which of the task's files to score. Default: the one whose score is reported.")
+    split: str | None = setting(
+        None, "Which file of a task or a BEIR folder to score. Default: the one whose score is reported."
+    )
+    retrieval: bool = setting(False, "Score an embedding model by how it finds each query's passages among all.")
+    ranking: bool = setting(False, "Score a reranker or an embedding model by how it orders each query's own passages.")
+    corpus: TableSource | None = setting(None, "With --retrieval: the passages to search. Default: those of --input.")
     per_class: bool = setting(False, "Add each class's precision, recall and F1, and the confusion matrix.")
     errors: PathName | None = setting(
         None, "A file for the wrong rows, the most confident first: .csv, .tsv, .jsonl, .parquet or .xlsx."
@@ -89,6 +96,7 @@ class EmbedSettings(AnswerSettings):
         "Take the last layer's first token, or its mean over all tokens. "
         "Default: a sentence-transformers model's own pipeline, and otherwise mean.",
     )
+    prompt: str | None = setting(None, _PROMPT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,12 +106,13 @@ class FillMaskSettings(AnswerSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportSettings(FileSettings, LoadSettings):
+class ExportSettings(PromptSettings, FileSettings, LoadSettings):
     output: PathName = setting(REQUIRED, "The folder to serve from. Each export adds the next numbered version to it.")
     overwrite: bool = setting(False, "Add the version even if the folder holds other things. Nothing is removed.")
     signatures: tuple[Signature, ...] = setting(
         (), "The signatures to export. The first becomes serving_default. Default: all.", longest=limits.MAX_LIST
     )
+    prompt: str | None = setting(None, _PROMPT)
     quantize: Literal["int8"] | None = setting(
         None, "int8 makes the export about a quarter of the size, and faster on a CPU. Default: no rounding."
     )

@@ -23,6 +23,7 @@ _ENCODER_CONFIGS = (
 _SETFIT_HEAD = "model_head.pkl"  # only looked for, and never opened
 FILE_NAMES = (MODULES, MODEL_CONFIG, *_ENCODER_CONFIGS, _SETFIT_HEAD)
 CROSS_ENCODER = "CrossEncoder"  # the `model_type` of one
+SIMILARITY = "similarity_fn_name"
 
 _EMBEDDER_ORDER = r"Transformer( Pooling( Dense){0,16}( Normalize)?)?"
 
@@ -89,6 +90,7 @@ def read_pipeline(
         "pooling": _pooling_modes(_module_config(model, modules[1])),
         "dense": [_read_dense(model, module) for module in modules if module.kind == "Dense"],
         "normalize": modules[-1].kind == "Normalize",
+        "similarity": "dot" if model.optional_json(MODEL_CONFIG).get(SIMILARITY) == "dot" else "cosine",
     }
     pipeline = schema.build(SentencePipeline, values, model.source)
     pipeline.check_widths(hidden_size, model.source)

@@ -15,6 +15,7 @@ from bert_zoo.store.foreign.sentence_transformers import (
     MODEL_CONFIG,
     MODULES,
     POOLING_FLAGS,
+    SIMILARITY,
     TORCH_ACTIVATIONS,
     dense_table,
 )
@@ -69,8 +70,11 @@ def write_pipeline(
     _write_modules(folder, kinds)
     encoder_config = {"max_seq_length": pipeline.max_length, "do_lower_case": pipeline.lower_case}
     files.write_json(folder / ENCODER_CONFIG, encoder_config)
-    if prompts:
-        files.write_json(folder / MODEL_CONFIG, _prompt_config(prompts))
+    model_config = _prompt_config(prompts) if prompts else {}
+    if pipeline.similarity != "cosine":
+        model_config[SIMILARITY] = pipeline.similarity
+    if model_config:
+        files.write_json(folder / MODEL_CONFIG, model_config)
 
 
 def _module_path(index: int, kind: str) -> str:

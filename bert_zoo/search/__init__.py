@@ -1,0 +1,1 @@
+"""What `finetune --retrieval` and `finetune --ranking` train on, and how."""

@@ -1,0 +1,1 @@
+"""Trains search models with `finetune` and with sentence-transformers, and compares their scores and times."""
