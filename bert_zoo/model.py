@@ -32,7 +32,7 @@ from bert_zoo.settings.commands import (
 )
 from bert_zoo.settings.keywords import names_keywords
 from bert_zoo.settings.python_types import AnyPath, DataFrame, Table
-from bert_zoo.store import model_folder
+from bert_zoo.store import model_folder, prompts
 
 Texts = Iterable[str] | DataFrame | Iterable[Mapping[str, Any]]
 
@@ -147,6 +147,7 @@ class Model:
         pairs: Iterable[str] | None = None,
         *,
         pooling: Literal["cls", "mean"] | None = None,
+        prompt: str | None = None,
         batch_size: int = 64,
         text_column: str | int | None = None,
         pair_column: str | int | None = None,
@@ -158,16 +159,18 @@ class Model:
             pairs: a second text to read together with each text.
             pooling: the last layer's state at the first token, or its mean over all tokens. By default a
                 sentence-transformers model gives what its own library gives, and any other model the mean.
+            prompt: the name of one of the model's prompts, such as "query" or "passage", or a text to put first.
             batch_size: rows in one call of the model.
             text_column: the table's column of texts, where that is not clear.
             pair_column: its column of second texts.
         """
         checked = _checked(batch_size=batch_size, text_column=text_column, pair_column=pair_column)
         embedder = self._loaded.embedder(schema.convert(pooling, Literal["cls", "mean"] | None, "pooling"))
+        prefix = prompts.text_of(self._loaded.card, schema.convert(prompt, str | None, "prompt"))
         examples = python_input.examples(texts, pairs, Expected(), checked["text_column"], checked["pair_column"])
         if not examples:
             return np.zeros((0, embedder.width), np.float32)
-        return np.array(list(embedder.embed(examples, len(examples[0].texts), checked["batch_size"], None)))
+        return np.array(list(embedder.embed(examples, len(examples[0].texts), checked["batch_size"], None, prefix)))
 
     @names_keywords
     def evaluate(self, input: Table | None = None, **keywords: Unpack[keyword_types.ModelEvaluate]) -> dict[str, Any]:

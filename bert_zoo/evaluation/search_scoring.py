@@ -100,7 +100,9 @@ def _vectors(
     def matrix(title: str, texts: Iterable[str], count: int, prefix: str) -> np.ndarray:
         examples = (Example((text,)) for text in texts)
         vectors = embedder.embed(examples, 1, settings.batch_size, f"{data.path} ({title.lower()})", prefix)
-        return search.as_matrix(console.counting(title, vectors, count), count, embedder.width, similarity)
+        return search.comparable(
+            search.as_matrix(console.counting(title, vectors, count), count, embedder.width), similarity
+        )
 
     queries = matrix("Queries", (query.texts[0] for query in data.examples), len(data.examples), prefixes.query)
     return queries, matrix("Passages", passages, passage_count, prefixes.passage)

@@ -12,11 +12,16 @@ from bert_zoo.metrics import ranking
 _SCORES_IN_A_BLOCK = 2**24  # 64 MB
 
 
-def as_matrix(vectors: Iterable[np.ndarray], count: int, width: int, similarity: str) -> np.ndarray:
-    """Vectors as a matrix [count, width] whose dot products are their `similarity`. No second copy is made."""
+def as_matrix(vectors: Iterable[np.ndarray], count: int, width: int) -> np.ndarray:
+    """A stream of vectors as a matrix [count, width], with no second copy."""
     matrix = np.empty((count, width), np.float32)
     for row, vector in zip(matrix, vectors, strict=True):
         row[:] = vector
+    return matrix
+
+
+def comparable(matrix: np.ndarray, similarity: str) -> np.ndarray:
+    """Scales the vectors [count, N] in place, so that their dot products are their `similarity`."""
     if similarity == "cosine":
         lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
         matrix /= np.maximum(lengths, np.finfo(np.float32).tiny)[:, None]
@@ -30,7 +35,7 @@ def retrieval_scores(
 
     Args:
         queries: The queries, with their judgements.
-        query_vectors: [queries, N], from `as_matrix`.
+        query_vectors: [queries, N], from `comparable`.
         names: The name of each passage.
         passage_vectors: [passages, N], likewise.
     """

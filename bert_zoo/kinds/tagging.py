@@ -144,13 +144,14 @@ class Tagging(Kind):
         return answers
 
     def score(self, outputs: Outputs, dataset: Tagged, metrics: Sequence[str]) -> dict[str, float]:
-        return entity_metrics.scores(self._given(outputs), [example.entities for example in dataset.examples])
+        return entity_metrics.scores(self.entities(outputs), [example.entities for example in dataset.examples])
 
     def score_by_class(self, outputs: Outputs, dataset: Tagged) -> dict[str, Any]:
         right = [example.entities for example in dataset.examples]
-        return {"per_class": entity_metrics.by_type(self._given(outputs), right)}
+        return {"per_class": entity_metrics.by_type(self.entities(outputs), right)}
 
-    def _given(self, outputs: Outputs) -> list[list[Entity]]:
+    def entities(self, outputs: Outputs) -> list[list[Entity]]:
+        """What the model has found in each text."""
         answers = self.describe(outputs, ())
         return [[Entity(each["start"], each["end"], each["label"]) for each in row["entities"]] for row in answers]
 

@@ -67,9 +67,9 @@ class BiEncoder(TextEncoder):
         return batch if is_whole else self._with_vector_gradients(batch)
 
     def objective(self, batch: Mapping[str, Any]) -> Logs:
-        vectors = self._vectors(batch)
+        query_vectors, passage_vectors = vectors = self._vectors(batch)
         if "vector_gradients" not in batch["queries"]:
-            return {"loss": tf.reduce_sum(self._query_losses(*vectors, batch["queries"]))}
+            return {"loss": tf.reduce_sum(self._query_losses(query_vectors, passage_vectors, batch["queries"]))}
         products = (each * batch[side]["vector_gradients"] for each, side in zip(vectors, _SIDES, strict=True))
         carrier = tf.add_n([tf.reduce_sum(product) for product in products])
         # It has the value of these rows' loss, and the gradient of the carrier.
@@ -100,11 +100,11 @@ class BiEncoder(TextEncoder):
         query_vectors, own_passage_vectors = self._first_pass(batch)
         is_real, passage_count = real_weights(passages)[:, None], tf.shape(queries["competes"])[1]
         placed = tf.math.unsorted_segment_sum(own_passage_vectors * is_real, passages["place"], passage_count)
-        vectors = [query_vectors, replica_sum(placed)]
+        passage_vectors = replica_sum(placed)
         with tf.GradientTape() as tape:
-            tape.watch(vectors)
-            losses = self._query_losses(*vectors, queries)
-        query_gradients, passage_gradients = tape.gradient(losses, vectors)
+            tape.watch([query_vectors, passage_vectors])
+            losses = self._query_losses(query_vectors, passage_vectors, queries)
+        query_gradients, passage_gradients = tape.gradient(losses, [query_vectors, passage_vectors])
         own_passage_gradients = tf.gather(replica_sum(passage_gradients), passages["place"]) * is_real
         return {
             "queries": {**queries, "vector_gradients": query_gradients, "losses": losses},

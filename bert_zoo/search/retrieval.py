@@ -100,8 +100,9 @@ class Retrieval(Recipe):
         runner = Runner(lambda rows: model.infer(batching.pad(rows)))
 
         def evaluate() -> dict[str, float]:
-            vectors = (runner(rows, BATCH_SIZE) for rows in sides)
-            queries, passages = (search.as_matrix(each, *each.shape, self._pipeline.similarity) for each in vectors)
+            queries, passages = (
+                search.comparable(runner(rows, BATCH_SIZE), self._pipeline.similarity) for rows in sides
+            )
             return search.retrieval_scores(dev.examples, queries, list(corpus), passages)
 
         return evaluate

@@ -24,7 +24,7 @@ from bert_zoo.search.reranking import Reranking
 from bert_zoo.settings import defaults
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.settings.resumable import Default
-from bert_zoo.store import model_folder
+from bert_zoo.store import loading, model_folder
 from bert_zoo.training import acceleration, lengths, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training.dev_rows import DevSplitter
@@ -61,6 +61,7 @@ def train(
     settings: FinetuneSettings, strategy: tf.distribute.Strategy, start: StartingPoint, inputs: Inputs, command: str
 ) -> None:
     """Trains, resumes or extends the run of `command` in the output folder."""
+    start = _with_pipeline(start)
     recipe: Recipe = Reranking(start, settings) if settings.ranking else retrieval.Retrieval(start, settings)
     settings, train_rows, dev = _split(settings, start, inputs)
     settings = _with_length(settings, recipe, train_rows)
@@ -90,6 +91,16 @@ def train(
         evaluate = _remembering(recipe.evaluator(model, dev), model)
         training = _scored(training, settings, evaluate, dev)
     training_run.fit(training, output)
+
+
+def _with_pipeline(start: StartingPoint) -> StartingPoint:
+    """Adds what sentence-transformers does around the stored model, which no other run reads."""
+    if start.stored is None:
+        return start
+    stored, whole = start.stored, loading.open_model(start.stored.source)
+    card = dataclasses.replace(whole.card, encoder=stored.card.encoder, tokenizer=stored.card.tokenizer)
+    tensors = {**whole.tensors, **stored.tensors}
+    return StartingPoint(start.card, dataclasses.replace(stored, card=card, tensors=tensors))
 
 
 def _split(

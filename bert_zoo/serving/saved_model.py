@@ -21,6 +21,7 @@ from bert_zoo.runs import output_file
 from bert_zoo.serving import rounding_check, server_batching, signatures
 from bert_zoo.settings import commands
 from bert_zoo.settings.commands import ExportSettings
+from bert_zoo.store import prompts
 from bert_zoo.tokenization import tokenizer_files
 
 FORMAT_VERSION = 1
@@ -41,7 +42,8 @@ def write(model: LoadedModel, settings: ExportSettings) -> Path:
         log.info("%s has no task head, so its export gives `embedding`.", settings.model)
     if settings.quantize and model.backbone.compute_dtype != "float32":
         raise UserError(f"--quantize={settings.quantize} does not go with --precision={model.backbone.compute_dtype}.")
-    maker = signatures.of(model, in_int8=settings.quantize == "int8", threshold=settings.threshold)
+    prefix, search_prompts = _prompts(model, settings)
+    maker = signatures.of(model, settings.quantize == "int8", settings.threshold, prefix, search_prompts)
     description: dict[str, object] = {"labels": model.card.labels, "max_length": maker.formatter.max_length}
     description |= {"quantize": settings.quantize, "threshold": settings.threshold, "long_text": model.card.long_text}
     if settings.input is not None:
@@ -91,6 +93,21 @@ def check_output(settings: ExportSettings) -> Path:
             "Choose another --output, or pass --overwrite to export beside them."
         )
     return folder
+
+
+def _prompts(model: LoadedModel, settings: ExportSettings) -> tuple[str | None, prompts.SearchPrompts | None]:
+    """What goes before a plain text; and before a query and a passage, if the model is one that searches."""
+    if model.has_task_head:
+        if settings.prompt is not None:
+            raise UserError(
+                f"--prompt is for an embedding model, but {settings.model} gives {model.predictor.kind.gives}."
+            )
+        prompts.refuse_for_search(settings)
+        return None, None
+    card = model.card
+    is_asked_for = settings.query_prompt is not None or settings.passage_prompt is not None
+    searches = is_asked_for or (card.sentence and prompts.are_supported(card))
+    return prompts.text_of(card, settings.prompt), prompts.for_search(card, settings) if searches else None
 
 
 def _make_signatures(maker: signatures.Signatures, settings: ExportSettings) -> dict[str, signatures.Signature]:

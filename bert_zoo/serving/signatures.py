@@ -14,9 +14,11 @@ from bert_zoo.inference import confidence, runner
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.kinds.base import Tensors, unpadded
 from bert_zoo.serving import bad_rows, int8, serving_backbone
+from bert_zoo.store.prompts import SearchPrompts
 
 _TEXT_NAMES = ("text", "text_pair")
 _SAMPLES = {"text": ["a fine film"], "text_pair": ["I liked it"], "choices": [["yes", "no"]]}
+_SAMPLES |= {"query": ["a fine film"], "passages": [["I liked it", "It was long"]]}
 _TOKENIZE_OUTPUTS = (*batching.INPUTS, "embedder_ids", "owner")
 _UNEVEN_INPUTS = "All inputs must have the same number of rows."
 
@@ -33,11 +35,22 @@ class Signature(NamedTuple):
         return "choices" not in self.request or self.request["choices"].shape.rank == 1
 
 
-def of(model: LoadedModel, in_int8: bool = False, threshold: float | None = None) -> "Signatures":
-    """The signatures of `model`, rounded to 8 bits or not. Below a `threshold`, a classifier abstains."""
+def of(
+    model: LoadedModel,
+    in_int8: bool = False,
+    threshold: float | None = None,
+    prefix: str | None = None,
+    search_prompts: SearchPrompts | None = None,
+) -> "Signatures":
+    """The signatures of `model`, rounded to 8 bits or not.
+
+    Below a `threshold`, a classifier abstains. `prefix` and `search_prompts` are as for `_EmbeddingSignatures`.
+    """
     if threshold is not None:
         confidence.check(model.predictor.kind, threshold=threshold)
-    return _TaskSignatures(model, in_int8, threshold) if model.has_task_head else _EmbeddingSignatures(model, in_int8)
+    if model.has_task_head:
+        return _TaskSignatures(model, in_int8, threshold)
+    return _EmbeddingSignatures(model, in_int8, prefix, search_prompts)
 
 
 class Signatures(abc.ABC):
@@ -169,9 +182,23 @@ class _TaskSignatures(Signatures):
     def text_variants(self) -> dict[str, Signature]:
         if self._kind.takes_choices:
             return {"choice_lines": self._choice_lines()}
-        if not self._loaded.card.takes_any_text_count:
-            return {}
-        return {"single": self._text_variant(1), "pair": self._text_variant(2)}
+        variants: dict[str, Signature] = {}
+        if self._loaded.card.takes_any_text_count:
+            variants |= {"single": self._text_variant(1), "pair": self._text_variant(2)}
+        if self._kind.served_outputs == ("score",) and self.formatter.texts == 2:
+            variants["rerank"] = _signature(self._rerank, _sample_request(["query", "passages"]))
+        return variants
+
+    def _rerank(self, inputs: Tensors) -> Tensors:
+        """Scores each `query` [B] with each of its `passages` [B, K], and gives `score` [B, K].
+
+        No score depends on another, so the passages with which the server pads a row only add scores at its end.
+        """
+        count = tf.shape(inputs["passages"])[1]
+        passages = tf.pad(inputs["passages"], [[0, 0], [0, tf.maximum(1 - count, 0)]], constant_values="")
+        queries = tf.repeat(inputs["query"], tf.shape(passages)[1])
+        scores = self.answer(self.formatter([queries, tf.reshape(passages, [-1])]))["score"]
+        return {"score": tf.reshape(scores, tf.shape(passages))[:, :count]}
 
     def _choice_lines(self) -> Signature:
         """Takes a row's choices as the lines of one string, so that the server has nothing to pad."""
@@ -203,10 +230,28 @@ class _TaskSignatures(Signatures):
 
 
 class _EmbeddingSignatures(Signatures):
-    """For a model with no task head, whose answer is its embedding."""
+    """For a model with no task head, whose answer is its embedding.
 
-    def __init__(self, model: LoadedModel, in_int8: bool) -> None:
-        super().__init__(model, in_int8, model.embedder().formatter(1))
+    Args:
+        prefix: What goes before each text, in place of the model's default prompt.
+        search_prompts: What goes before the texts of the signatures `query` and `passage`. With None there are none.
+    """
+
+    def __init__(
+        self, model: LoadedModel, in_int8: bool, prefix: str | None, search_prompts: SearchPrompts | None
+    ) -> None:
+        super().__init__(model, in_int8, model.embedder().formatter(1, prefix))
+        self._search_prompts = search_prompts._asdict() if search_prompts else {}
+
+    def text_variants(self) -> dict[str, Signature]:
+        return {side: self._prompted(prefix) for side, prefix in self._search_prompts.items()}
+
+    def _prompted(self, prefix: str) -> Signature:
+        formatter = self._embedder.formatter(1, prefix)
+        return _signature(lambda inputs: self._embed(formatter([inputs["text"]])), self._sample_texts())
+
+    def _embedding(self, inputs: Tensors) -> Tensors:
+        return self._embed(self._format(inputs))
 
     def answer(self, rows: Rows) -> Tensors:
         return self._embed(rows)

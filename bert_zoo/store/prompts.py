@@ -78,7 +78,12 @@ def _first_named(card: ModelCard, names: tuple[str, ...]) -> str:
     return next(filter(None, texts), "")
 
 
+def are_supported(card: ModelCard) -> bool:
+    """Whether the model pools a prompt's tokens with those of the text, as we do."""
+    return card.named_prompts is None or card.named_prompts.pooled
+
+
 def _checked(card: ModelCard, text: str) -> str:
-    if text and card.named_prompts and not card.named_prompts.pooled:
+    if text and not are_supported(card):
         raise UserError("The model leaves a prompt's tokens out of its pooling, which is not supported.")
     return text

@@ -30,6 +30,7 @@ from bert_zoo.settings.commands import (
     LoadSettings,
     PredictSettings,
 )
+from bert_zoo.store import prompts
 from bert_zoo.tables import table
 
 Answers = Iterator[Answer]
@@ -87,7 +88,8 @@ def embed(settings: EmbedSettings) -> Answers | Path | None:
     format = _check_output(settings, inputs, of_vectors=True)
     file = ExampleFile(settings.input, settings, labelled=False)
     model, output = _open_for_output(settings, inputs)
-    vectors = model.embedder(settings.pooling).embed(file, len(file.columns.texts), settings.batch_size, file.path)
+    embedder, prefix = model.embedder(settings.pooling), prompts.text_of(model.card, settings.prompt)
+    vectors = embedder.embed(file, len(file.columns.texts), settings.batch_size, file.path, prefix)
     answers = ({"embedding": vector if format.has_vectors else vector.tolist()} for vector in vectors)
     return _deliver(Unlabelled(file.path, file), answers, format, output)
 

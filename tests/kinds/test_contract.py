@@ -147,12 +147,15 @@ def of_different_widths(texts):
     return requests
 
 
-def ways_to_ask(export, texts):
+def ways_to_ask(export, texts, gives_one_score):
     apart = of_different_widths(texts)
     requests = dict.fromkeys(("serving_default", "token_ids", "tokenize"), apart)
     requests["examples"] = [as_examples(request) for request in apart]
     if "choices" in texts:
         requests["choice_lines"] = [each | {"choices": ["\n".join(row) for row in each["choices"]]} for each in apart]
+    if "text_pair" in texts and "choices" not in texts and gives_one_score:
+        passages = [[["fig", "owl"]], [["the cat", "it is a plum", "dog"]]]
+        requests["rerank"] = [{"query": ["pear"], "passages": each} for each in passages]
     requests["embedding"] = [{"text": request["text"]} for request in apart]
     return {
         **{f"{name} first": (export, each[0], name) for name, each in requests.items()},
@@ -174,7 +177,8 @@ def served(trained, start, tmp_path_factory):
     root, requests = tmp_path_factory.mktemp("exports"), {}
     models = {kind: (each.model, each.texts) for kind in KINDS_TO_RUN if (each := trained[kind])}
     for kind, (model, texts) in (models | {None: (bert_zoo.load(start), {"text": TEXTS})}).items():
-        requests |= {(kind, way): request for way, request in ways_to_ask(model.export(root), texts).items()}
+        ways = ways_to_ask(model.export(root), texts, kind is not None and kind.served_outputs == ("score",))
+        requests |= {(kind, way): request for way, request in ways.items()}
     answers = {kind: {} for kind, _ in requests}
     for (kind, way), answer in zip(requests, helpers.serve(requests.values()), strict=True):
         answers[kind][way] = answer
@@ -237,6 +241,8 @@ def test_a_request_gets_the_same_answer_under_the_servers_batching(served, kind)
         assert len(given["tokenize batched"][0]["token_ids"][0]) > len(given["tokenize first"]["token_ids"][0])
     if kind.takes_choices:
         names.add("choice_lines")
+    if kind in (kinds.Regression, kinds.PromptRegression):
+        names.add("rerank")
     assert given["warm_up"].keys() == names
     for name in names:
         assert "error" not in given["warm_up"][name]

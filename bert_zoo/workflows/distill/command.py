@@ -1,23 +1,21 @@
 """Reads the texts, asks the teacher, trains the student, and reports on both."""
 
 import dataclasses
+import functools
 import random
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo import kinds
 from bert_zoo.devices import strategy as strategies
 from bert_zoo.devices.cluster import Cluster
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
-from bert_zoo.formatting import batching
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs import duplicates
 from bert_zoo.inputs.examples import Example
-from bert_zoo.kinds.base import TrainingRows
 from bert_zoo.model import Model
 from bert_zoo.runs import output_folder, record
 from bert_zoo.settings import defaults
@@ -27,7 +25,8 @@ from bert_zoo.tables import table
 from bert_zoo.training import acceleration, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training.starting_point import StartingPoint
-from bert_zoo.workflows.distill import report, student, teacher_outputs
+from bert_zoo.workflows.distill import report, student, subjects, teacher_outputs
+from bert_zoo.workflows.distill.subjects import Subject
 
 _COMMAND = "distill"
 _FEWEST_TEXTS = 20
@@ -51,15 +50,12 @@ def run(settings: DistillSettings) -> Model:
     input_paths = [settings.model, settings.student, *table.source_paths(settings.input)]
     answering_precision = "auto" if settings.was_chosen("precision") else settings.precision
     teacher = LoadedModel(settings.model, answering_precision, settings.max_length)
-    if teacher.predictor.kind.teacher_output is None:
-        raise UserError(
-            f"{settings.model}: it gives {teacher.predictor.kind.gives}, but `distill` needs classes or one score."
-        )
-    texts = _read(settings, teacher)
+    subject = subjects.of(teacher, settings)
+    texts = _read(settings, subject)
     if not settings.student:
         first_texts = [example.texts[0] for example in texts.train]
         settings = settings.with_defaults(default_student=student.default(teacher.stored, first_texts))
-    start = _start(settings, teacher, texts)
+    start = _start(settings, subject, texts)
     settings = acceleration.resolve(_with_schedule(settings, start, len(texts.train)), start, strategy)
     fingerprints = {
         **start.fingerprints,
@@ -71,20 +67,18 @@ def run(settings: DistillSettings) -> Model:
     with output.held():
         needs = [*model_folder.file_names(start.card), *loop.FILE_NAMES, teacher_outputs.FILE_NAMES, report.FILE_NAME]
         output.start(needs)
-        predictor = teacher.predictor_for(len(texts.train[0].texts), texts.name)
-        targets = teacher_outputs.ask(predictor, str(predictor.kind.teacher_output), texts.train, output.path)
+        targets = teacher_outputs.ask(subject.ask, texts.train, output.path)
 
     # From here on, the run resumes the one that asking the teacher began.
     output = dataclasses.replace(output, resuming=True, was_empty=False)
-    training_run.fit(_training(settings, strategy, start, texts, targets), output)
+    training_run.fit(_training(settings, strategy, start, subject, texts, targets), output)
     training_run.free_memory()
-    _write_report(settings.output, teacher, LoadedModel(settings.output, answering_precision), texts)
+    _write_report(settings.output, subject, LoadedModel(settings.output, answering_precision), texts)
     return Model(settings.output)
 
 
-def _read(settings: DistillSettings, teacher: LoadedModel) -> _Texts:
-    expected = teacher.expected(settings.text_column, settings.pair_column)
-    source = teacher.predictor.kind.read_unlabelled(settings.input, settings, expected)
+def _read(settings: DistillSettings, subject: Subject) -> _Texts:
+    source = subject.read()
     distinct = list({example.texts: example for example in source.examples}.values())
     if len(distinct) < _FEWEST_TEXTS:
         raise UserError(
@@ -93,7 +87,7 @@ def _read(settings: DistillSettings, teacher: LoadedModel) -> _Texts:
         )
     random.Random(settings.seed).shuffle(distinct)
     held_out = min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(distinct)))
-    keys = duplicates.by_tokens(teacher.card.tokenizer, distinct)
+    keys = duplicates.by_tokens(subject.teacher.card.tokenizer, distinct)
     trained_on = set(keys[held_out:])
     unseen = [example for example, key in zip(distinct[:held_out], keys, strict=False) if key not in trained_on]
     if not unseen:
@@ -116,38 +110,25 @@ def _steps(settings: DistillSettings, rows: int) -> int:
     return settings.steps or defaults.steps_for(rows, settings.epochs, settings.batch_size)
 
 
-def _start(settings: DistillSettings, teacher: LoadedModel, texts: _Texts) -> StartingPoint:
-    """The student, with the teacher's labels."""
-    start = (student.open_named if settings.student else student.open_default)(settings, teacher.stored)
-    taught = teacher.card
-    card = dataclasses.replace(
-        start.card,
-        kind=teacher.predictor.kind.student_kind,
-        template=start.card.plain_template(pair=len(texts.train[0].texts) == 2),
-        max_length=min(teacher.max_length, start.card.encoder.max_position_embeddings),
-        long_text=taught.long_text,
-        labels=taught.labels,
-        separator=taught.separator,
-        columns=taught.columns,
-        metrics=taught.metrics,
-    )
-    return StartingPoint(card, start.stored.without("classifier") if start.stored else None)
+def _start(settings: DistillSettings, subject: Subject, texts: _Texts) -> StartingPoint:
+    """The student, with the teacher's labels and none of its own heads."""
+    start = (student.open_named if settings.student else student.open_default)(settings, subject.teacher.stored)
+    stored = start.stored and start.stored.without("classifier").without("tagging").without("sentence")
+    return StartingPoint(subject.card(start, len(texts.train[0].texts)), stored)
 
 
 def _training(
     settings: DistillSettings,
     strategy: tf.distribute.Strategy,
     start: StartingPoint,
+    subject: Subject,
     texts: _Texts,
     targets: np.ndarray,
 ) -> training_run.Training:
     card = start.card
     assert card.max_length is not None
-    kind = kinds.of(card)
-    formatter = kind.formatter(card.max_length)
-    model = start.build(lambda backbone: kind.build_student(backbone, formatter, targets), settings, strategy)
-    encoded: Any = batching.encode(formatter, texts.train, texts.name)
-    rows = TrainingRows(encoded | {"labels": tf.constant(targets)})
+    build = functools.partial(start.build, settings=settings, strategy=strategy)
+    model, rows = subject.student(card, build, texts.train, texts.name, targets)
     plan = loop.TrainingPlan(
         title="Distilling",
         steps=_steps(settings, rows.size),
@@ -157,8 +138,8 @@ def _training(
     return training_run.Training(model, card, settings, strategy, plan, settings.warmup_steps or 0)
 
 
-def _write_report(folder: str, teacher: LoadedModel, trained: LoadedModel, texts: _Texts) -> None:
-    comparison = report.make(teacher, trained, texts.held_out)
+def _write_report(folder: str, subject: Subject, trained: LoadedModel, texts: _Texts) -> None:
+    comparison = report.make(subject, trained, texts.held_out)
     output = output_folder.join(folder, _COMMAND)
     with output.held():
         output.start([report.FILE_NAME])

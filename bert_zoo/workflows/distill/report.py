@@ -12,10 +12,10 @@ import tensorflow as tf
 from bert_zoo import console
 from bert_zoo.fileio import files
 from bert_zoo.formatting import batching
-from bert_zoo.inference import agreement
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs.examples import Example
 from bert_zoo.serving import signatures
+from bert_zoo.workflows.distill.subjects import Subject
 
 FORMAT_VERSION = 1
 FILE_NAME = "distillation.json"
@@ -23,16 +23,14 @@ FILE_NAME = "distillation.json"
 _TIMED_ROWS = 50
 
 
-def make(teacher: LoadedModel, student: LoadedModel, held_out: Sequence[Example]) -> dict[str, Any]:
+def make(subject: Subject, student: LoadedModel, held_out: Sequence[Example]) -> dict[str, Any]:
     """What distillation.json holds. `held_out` are rows that the student was not trained on."""
-    text_count = len(held_out[0].texts)
-    predictors = [model.predictor_for(text_count, None) for model in (teacher, student)]
-    output = student.predictor.kind.served_outputs[0]
-    alike = agreement.measure(output, *(predictor.outputs(held_out, None)[output] for predictor in predictors))
+    alike = subject.agreement(student, held_out)
     report = {"format_version": FORMAT_VERSION, "held_out": len(held_out), "agreement": alike.figure}
     sides = {}
-    for name, model in (("teacher", teacher), ("student", student)):
-        parameters = sum(math.prod(weight.shape) for weight in model.predictor.model.weights)
+    for name, model in (("teacher", subject.teacher), ("student", student)):
+        weights = (model.predictor.model if model.has_task_head else model.backbone).weights
+        parameters = sum(math.prod(weight.shape) for weight in weights)
         sides[name] = {"parameters": parameters, "latency_ms": _latency_ms(model, held_out[:_TIMED_ROWS])}
     return report | sides | {"summary": alike.sentence}
 
@@ -49,7 +47,7 @@ def describe(folder: Path) -> str:
 def _latency_ms(model: LoadedModel, examples: Sequence[Example]) -> float:
     """The median time for a request of one row, from raw text, in the graph that a float32 export holds."""
     maker = signatures.of(model)
-    formatter = model.predictor_for(len(examples[0].texts), None).formatter
+    formatter = model.predictor_for(len(examples[0].texts), None).formatter if model.has_task_head else maker.formatter
     answer = tf.function(lambda texts: maker.answer(formatter(texts)), autograph=False)
     requests = [batching.text_columns([example]) for example in examples]
     answer(requests[0])  # traces it
