@@ -21,6 +21,7 @@ from bert_zoo.cli.commands import COMMANDS
 from bert_zoo.tokenization.wordpiece import WordPiece
 from sflm_tf.cli import COMMANDS as SFLM_COMMANDS
 from tests import helpers
+from tests.search import samples
 
 PAGES = [helpers.ROOT / "README.md", helpers.ROOT / "CHANGELOG.md", *sorted((helpers.ROOT / "docs").glob("*.md"))]
 PROGRAMS = {"bert-zoo": COMMANDS, "sflm": SFLM_COMMANDS}
@@ -91,7 +92,13 @@ def project(real, tmp_path_factory):
         rows.to_csv(folder / f"{name}.csv", index=False)
     rows.to_excel(folder / "reviews.xlsx", index=False)
     rows.assign(query="fig").rename(columns={"text": "passage"}).to_csv(folder / "hits.csv", index=False)
-    for name in ("pool", "new", "texts", "reviews", "lines"):
+    for name, table in {
+        "train_pairs": samples.pairs(),
+        "test_pairs": samples.pairs(),
+        "judged": samples.graded(),
+    }.items():
+        pandas.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
+    for name in ("pool", "new", "texts", "reviews", "lines", "passages"):
         (folder / f"{name}.txt").write_text("\n".join(rows["text"][:40]) + "\n")
     for name in ("train", "test"):
         helpers.write_conll(folder / f"{name}.conll")

@@ -134,3 +134,16 @@ def test_mistakes_are_refused_before_the_teacher_is_asked(
     before = helpers.contents(copy)
     cli("distill", "--overwrite", **flags | {"model": copy, "output": copy}).refused("teacher")
     assert helpers.contents(copy) == before
+
+
+@pytest.mark.slow
+def test_a_student_finds_its_teachers_entities(pretrained, tmp_path, monkeypatch):
+    monkeypatch.setattr(teacher_outputs, "_ROWS_IN_A_PART", 7)  # so that the parts differ in their most entities
+    rows = helpers.write_conll(tmp_path / "rows.conll", 100)
+    flags = {"steps": 80, "learning_rate": 0.01}
+    teacher = bert_zoo.finetune(model=pretrained, train=rows, tagging=True, dev_fraction=0, **flags)
+    output = tmp_path / "student"
+    model = bert_zoo.distill(model=teacher, input=rows, student="origin", set=helpers.ONE_BLOCK, **flags, output=output)
+    assert model.labels == teacher.labels
+    assert json.loads((output / "distillation.json").read_text())["agreement"] > 0.5
+    assert model.evaluate(rows)["f1"] > 0.9 * teacher.evaluate(rows)["f1"] > 0.5
