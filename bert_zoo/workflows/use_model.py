@@ -49,6 +49,7 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     tasks.chosen(settings, "input")
     scoring.check_endings(settings)
     table.source_paths(settings.input)
+    table.source_paths(settings.corpus)
     return scoring.evaluate(_open(settings), settings)
 
 
