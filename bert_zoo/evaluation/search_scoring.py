@@ -17,7 +17,10 @@ from bert_zoo.metrics import ranking
 from bert_zoo.settings.commands import EvaluateSettings
 from bert_zoo.store import prompts
 
-_FLAGS_FOR_LABELS = ("task", "per_class", "errors", "report")
+_FLAGS_FOR_LABELS = (
+    *("task", "per_class", "errors", "report"),
+    *("baseline", "changes", "out_of_scope", "threshold", "wanted_accuracy"),
+)
 
 
 def is_asked_for(model: LoadedModel, settings: EvaluateSettings) -> bool:
