@@ -6,6 +6,7 @@ import tensorflow as tf
 
 import bert_zoo
 from bert_zoo.encoders.backbone import Backbone
+from bert_zoo.models import bi_encoder
 from bert_zoo.models.bi_encoder import BiEncoder
 from bert_zoo.models.embedder import VectorHead
 from bert_zoo.settings import encoder as encoder_settings
@@ -100,3 +101,28 @@ def test_the_loss_leaves_out_other_answers_and_repeated_passages(start, tmp_path
     targets = [passages.index(passage.lower()) for _, passage in pairs]
     expected = np.mean(np.log(np.exp(logits).sum(axis=1)) - logits[range(5), targets])
     assert helpers.metrics(tmp_path)[0]["loss"] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("winds_back", [True, False])
+def test_each_replica_repeats_its_own_dropout(winds_back, words, tmp_path, monkeypatch):
+    """A cosine's gradient is at right angles to the vector for which it was taken, and to hardly any other."""
+
+    def objective(model, batch):
+        vectors, _ = model._vectors(batch)
+        products = tf.reduce_sum(vectors * batch["queries"]["vector_gradients"], axis=1)
+        return {"loss": tf.reduce_sum(tf.abs(products))}
+
+    monkeypatch.setattr(BiEncoder, "objective", objective)
+    if not winds_back:
+        monkeypatch.setattr(bi_encoder, "assign_here", lambda variable, value: None)
+    start = helpers.random_model(tmp_path / "start", words, "pretrained", num_hidden_layers=1)
+    gaps = [gap for gap, _ in train(start, tmp_path / "out", "retrieval", strategy="mirrored", accumulation=2)]
+    assert max(gaps) < 1e-4 if winds_back else min(gaps) > 1e-3
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_a_split_batch_trains_in_half_precision(precision, start, whole, tmp_path):
+    losses = [loss for loss, _ in train(start, tmp_path, "retrieval", accumulation=2, precision=precision)]
+    assert losses[0] == pytest.approx(whole["retrieval"][1][0][0], rel=0.05)

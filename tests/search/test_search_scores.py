@@ -1,5 +1,6 @@
 """The scores of a search, against NIST's trec_eval."""
 
+import dataclasses
 import tracemalloc
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import bert_zoo
 from bert_zoo.inference import search
 from bert_zoo.inputs.search.judged import Query, name_of
+from bert_zoo.store import loading, model_folder
 from tests.search import samples
 
 
@@ -94,3 +96,17 @@ def test_scores_that_would_mean_nothing_are_refused(embedder, reranker, cli, tmp
     cli("evaluate", "--retrieval", model=reranker, input=pairs).refused("needs an embedding model")
     cli("evaluate", "--retrieval", "--per_class", model=embedder, input=pairs).refused("--per_class")
     cli("evaluate", model=reranker, input=pairs, corpus=pairs).refused("--corpus goes with --retrieval")
+
+
+def test_a_model_that_asks_for_dot_products_is_searched_by_them(embedder, tmp_path):
+    stored = loading.open_model(str(embedder))
+    pipeline = dataclasses.replace(stored.card.sentence, normalize=False, similarity="dot")
+    card = dataclasses.replace(stored.card, sentence=pipeline, named_prompts=None)
+    model_folder.copy(tmp_path / "ours", dataclasses.replace(stored, card=card))
+    published = bert_zoo.convert(model=tmp_path / "ours", to="hf", output=tmp_path / "hf")
+    (published / "zoo_card.json").unlink()
+    rows, model = samples.pairs(), bert_zoo.load(published)
+    queries, corpus = ([row[column] for row in rows] for column in ("query", "passage"))
+    scores = zip(queries, (model.embed(queries) @ model.embed(corpus).T).tolist(), strict=True)
+    run = {query: dict(zip(map(name_of, corpus), row, strict=True)) for query, row in scores}
+    assert model.evaluate(rows, retrieval=True) == pytest.approx({"examples": 60, **trec_scores(judgements(rows), run)})
