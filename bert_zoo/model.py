@@ -14,7 +14,7 @@ from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
 from bert_zoo.evaluation import scoring
 from bert_zoo.formatting import batching
-from bert_zoo.inference import confidence, python_input
+from bert_zoo.inference import confidence, explanation, python_input
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inference.preprocessor import Preprocessor
 from bert_zoo.kinds.base import Expected, Unlabelled
@@ -104,6 +104,7 @@ class Model:
         choices: Iterable[Sequence[str]] | None = None,
         threshold: float | None = None,
         top_k: int | None = None,
+        explain: bool = False,
         batch_size: int = 64,
         text_column: str | int | None = None,
         pair_column: str | int | None = None,
@@ -116,6 +117,7 @@ class Model:
             choices: a list of choices for each text, for a multiple-choice model.
             threshold: the confidence below which a classifier's answer is marked as `abstained`.
             top_k: how many of a classifier's highest probabilities to give.
+            explain: whether to add an `explanation`, which says how much each word speaks for the answer.
             batch_size: rows in one call of the model.
             text_column: the table's column of texts, where that is not clear.
             pair_column: its column of second texts.
@@ -126,6 +128,7 @@ class Model:
         checked = _checked(batch_size=batch_size, text_column=text_column, pair_column=pair_column)
         limits = schema.check(PredictSettings, {"threshold": threshold, "top_k": top_k}, None)
         confidence.check(self._loaded.predictor.kind, **limits)
+        explanation.check(self._loaded.predictor.kind, explain)
         columns = checked["text_column"], checked["pair_column"]
         examples: Sequence[Any] = python_input.examples(texts, pairs, self._loaded.expected(*columns), *columns)
         takes_choices = self._loaded.predictor.kind.takes_choices
@@ -138,7 +141,7 @@ class Model:
         if not examples:
             return []
         predictor = self._loaded.predictor_for(len(examples[0].texts), "predict")
-        return list(predictor.answers(Unlabelled(None, examples), checked["batch_size"], **limits))
+        return list(predictor.answers(Unlabelled(None, examples), checked["batch_size"], explain=explain, **limits))
 
     @names_keywords
     def embed(

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bert_zoo.fileio import output_formats
-from bert_zoo.fileio.sheet import Sheet
+from bert_zoo.evaluation import row_sheet
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
 
@@ -24,7 +23,10 @@ class Mistake(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Marked:
-    """Labelled rows, and the `probabilities` [rows, classes] that a model gave them."""
+    """Labelled rows, and the `probabilities` [rows, classes] that a model gave them.
+
+    The rows may have one more label than the model, which is that of the texts of no class.
+    """
 
     dataset: Labelled
     probabilities: np.ndarray
@@ -36,6 +38,10 @@ class Marked:
     @property
     def is_right(self) -> np.ndarray:
         return self.probabilities.argmax(axis=1) == np.asarray(self.dataset.targets)
+
+    @property
+    def is_out_of_scope(self) -> np.ndarray:
+        return np.asarray(self.dataset.targets) >= self.probabilities.shape[1]
 
     @functools.cached_property
     def mistakes(self) -> list[Mistake]:
@@ -50,12 +56,5 @@ class Marked:
 
 def write_sheet(path: Path, marked: Marked, ids: Sequence[Any] | None) -> None:
     """Writes the wrong rows in the format that the name asks for, or else as CSV. `ids` are those of all the rows."""
-    format = output_formats.named_by(path) or output_formats.FORMATS["csv"]
-    id_names = [] if ids is None else ["id"]
-    text_names = ["text", "text_pair"][: marked.dataset.texts]
-    names = [marked.dataset.unit, *id_names, *text_names, "label", "predicted_label", "confidence"]
-    rows = []
-    for row, example, right, given, confidence in marked.mistakes:
-        row_id = [] if ids is None else [ids[row]]
-        rows.append([example.line, *row_id, *map(format.cut_to_fit, example.texts), right, given, confidence])
-    output_formats.write(path, format, Sheet(names, rows, len(rows)))
+    cells = {row: (right, given, confidence) for row, _, right, given, confidence in marked.mistakes}
+    row_sheet.write(path, marked.dataset, ids, ["label", "predicted_label", "confidence"], cells)

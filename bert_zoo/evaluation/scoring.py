@@ -1,10 +1,11 @@
 """Scores a stored model on labelled rows, and writes the sheet and the page that `evaluate` can be asked for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from bert_zoo.errors import UserError
-from bert_zoo.evaluation import mistakes, report_page, search_scoring
+from bert_zoo.evaluation import abstaining, baseline, mistakes, report_page, search_scoring
 from bert_zoo.fileio import files, output_formats
 from bert_zoo.inference import confidence
 from bert_zoo.inference.given_rows import GivenRows
@@ -15,6 +16,8 @@ from bert_zoo.kinds.base import Unlabelled
 from bert_zoo.runs import output_file
 from bert_zoo.settings.commands import EvaluateSettings
 
+_NEED_ONE_CLASS = ("errors", "report", "out_of_scope", "threshold", "wanted_accuracy")
+
 
 def evaluate(model: LoadedModel, settings: EvaluateSettings) -> dict[str, Any]:
     """The scores on the rows or the task that `settings` names."""
@@ -24,36 +27,71 @@ def evaluate(model: LoadedModel, settings: EvaluateSettings) -> dict[str, Any]:
     kind = model.predictor.kind
     if settings.per_class and not kind.has_classes:
         raise UserError(f"--per_class: {model.stored.source} has no classes.")
-    confidence.check(kind, errors=settings.errors, report=settings.report)
+    confidence.check(kind, **{name: getattr(settings, name) for name in _NEED_ONE_CLASS})
     task = tasks.chosen(settings, "input")
     dataset: Any
     if task:
         predictor = model.predictor_for_task(task, settings.task)
-        dataset = kind.read_task(task, settings.data_dir, settings.split or task.report, model.card.labels)
+        dataset = kind.read_task(task, settings.data_dir, settings.split or task.report, _labels(model, settings))
     elif settings.split:
         raise UserError("--split goes with --task, not with --input.")
     else:
-        dataset = kind.read(settings.input, settings, model.expected(settings.text_column, settings.pair_column))
+        expected = model.expected(settings.text_column, settings.pair_column)
+        dataset = kind.read(settings.input, settings, expected._replace(labels=_labels(model, settings)))
         predictor = model.predictor_for(len(dataset.examples[0].texts), dataset.path)
-    sheet, page = _claim_files(model, settings, dataset.path)
-    ids = _row_ids(model, settings) if sheet else None
+    older = _open_baseline(model, settings)
+    written = _claim_files([model, older] if older else [model], settings, dataset.path)
+    ids = _row_ids(model, settings) if settings.errors or settings.changes else None
 
     outputs = predictor.outputs(dataset.examples, dataset.path, settings.batch_size)
+    marked = mistakes.Marked(dataset, outputs["probabilities"]) if kind.has_confidence else None
+    if settings.out_of_scope is not None:
+        outputs, dataset, ids_in_scope = abstaining.in_scope(outputs, dataset, ids)
+    else:
+        ids_in_scope = ids
     kind.warn_if_guessing(outputs, dataset)
     metrics = task.metrics if task else model.card.metrics
-    scores = predictor.scores(outputs, dataset, metrics, settings.per_class or kind.always_scores_by_class)
-    if sheet:
-        mistakes.write_sheet(sheet, mistakes.Marked(dataset, outputs["probabilities"]), ids)
-    if page:
-        marked = mistakes.Marked(dataset, outputs["probabilities"])
-        files.write_text(page, report_page.page(marked, scores, model.stored.source))
+    per_class = settings.per_class or kind.always_scores_by_class
+    scores = predictor.scores(outputs, dataset, metrics, per_class)
+    if older:
+        sides = baseline.Side(predictor, outputs, dataset), baseline.side_of(older, dataset, settings.batch_size)
+        scores |= baseline.compare(*sides, metrics, per_class)
+        if settings.changes:
+            baseline.write_sheet(written["changes"], *sides, ids_in_scope)
+    if marked:
+        scores |= abstaining.scores(marked, settings.threshold, settings.wanted_accuracy)
+        if settings.errors:
+            mistakes.write_sheet(written["errors"], marked, ids)
+        if settings.report:
+            page = report_page.page(marked, scores, model.stored.source, predictor.explanations)
+            files.write_text(written["report"], page)
     return {"examples": len(dataset.examples), **scores}
 
 
+def _labels(model: LoadedModel, settings: EvaluateSettings) -> tuple[str, ...]:
+    """The labels that the rows may have: the model's classes, and then any that marks a text of no class."""
+    if settings.out_of_scope is None:
+        return model.card.labels
+    if settings.out_of_scope in model.card.labels:
+        raise UserError(f"--out_of_scope: '{settings.out_of_scope}' is one of the model's classes. Use --per_class.")
+    return (*model.card.labels, settings.out_of_scope)
+
+
+def _open_baseline(model: LoadedModel, settings: EvaluateSettings) -> LoadedModel | None:
+    """It reads texts as it was trained to, whatever the flags say of the model."""
+    if settings.baseline is None:
+        return None
+    older = LoadedModel(settings.baseline, settings.precision)
+    baseline.check(model, older)
+    return older
+
+
 def check_endings(settings: EvaluateSettings) -> None:
-    """Refuses an `--errors` or a `--report` whose name asks for a format that it is not written in."""
-    if settings.errors:
-        output_formats.named_by(settings.errors)
+    """Refuses a file to write whose name asks for a format that it is not written in."""
+    for sheet in filter(None, (settings.errors, settings.changes)):
+        output_formats.named_by(sheet)
+    if settings.changes and not settings.baseline:
+        raise UserError("--changes lists the rows that another model answers otherwise, so it needs --baseline.")
     other_endings = (".gz", *output_formats.UNWRITTEN_ENDINGS, *(f".{ending}" for ending in output_formats.FORMATS))
     if settings.report and settings.report.lower().endswith(other_endings):
         raise UserError(f"{settings.report}: --report is an HTML page, so give it the ending .html.")
@@ -69,16 +107,16 @@ def _row_ids(model: LoadedModel, settings: EvaluateSettings) -> list[Any] | None
     return None if given.id_column is None else list(given.ids())
 
 
-def _claim_files(model: LoadedModel, settings: EvaluateSettings, rows: str) -> tuple[Path | None, Path | None]:
-    """Where `--errors` and `--report` go. `rows` is the name of the file that is scored."""
-
-    def claim(flag: str, name: str | None) -> Path | None:
-        if name is None:
-            return None
-        inputs, models = [rows, settings.input, settings.task], [settings.model, *model.stored.weight_files]
-        return output_file.claim(name, settings.overwrite, inputs, models, flag)
-
-    sheet, page = claim("--errors", settings.errors), claim("--report", settings.report)
-    if sheet and page and sheet.resolve() == page.resolve():
-        raise UserError(f"{sheet}: --errors and --report name the same file.")
-    return sheet, page
+def _claim_files(models: Sequence[LoadedModel], settings: EvaluateSettings, rows: str) -> dict[str, Path]:
+    """Where each file that is asked for goes, by its flag. `rows` is the name of the file that is scored."""
+    inputs = [rows, settings.input, settings.task]
+    model_files = [settings.model, settings.baseline, *(file for model in models for file in model.stored.weight_files)]
+    claimed: dict[str, Path] = {}
+    for flag in ("errors", "changes", "report"):
+        if name := getattr(settings, flag):
+            path = output_file.claim(name, settings.overwrite, inputs, model_files, f"--{flag}")
+            for other_flag, other_path in claimed.items():
+                if path.resolve() == other_path.resolve():
+                    raise UserError(f"{path}: --{other_flag} and --{flag} name the same file.")
+            claimed[flag] = path
+    return claimed

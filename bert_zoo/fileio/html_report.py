@@ -53,9 +53,25 @@ def _spelled(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+class _Markup(str):
+    """HTML that this module has made, whose text is escaped already."""
+
+    __slots__ = ()
+
+
 def tag(name: str, text: object) -> str:
     """An element that holds `text`, escaped."""
-    return f"<{name}>{html.escape(str(text))}</{name}>"
+    return f"<{name}>{text if isinstance(text, _Markup) else html.escape(str(text))}</{name}>"
+
+
+def highlighted(parts: Iterable[tuple[str, float]]) -> str:
+    """A table's cell of pieces of text. Each has a strength from -1 to 1, which colours it blue or orange."""
+
+    def marked(text: str, strength: float) -> str:
+        colour = "255 140 0" if strength > 0 else "60 130 255"
+        return f'<mark style="background: rgb({colour} / {abs(strength) * 0.6:.2f})">{html.escape(text)}</mark>'
+
+    return _Markup("".join(marked(text, strength) if strength else html.escape(text) for text, strength in parts))
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:

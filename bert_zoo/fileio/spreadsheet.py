@@ -15,6 +15,11 @@ def guard(text: str) -> str:
     return "'" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else ""
 
 
+def unguarded(cell: str) -> str:
+    """The text of a cell that may have been written with its `guard`."""
+    return cell[1:] if cell.startswith("'") and guard(cell[1:]) else cell
+
+
 def write(file: TextIO, sheet: Sheet, delimiter: str) -> None:
     writer = csv.writer(file, delimiter=delimiter)
     writer.writerow(map(_cell, sheet.names))

@@ -49,10 +49,11 @@ def _peek(answers: Iterator[Answer]) -> tuple[Answer, Iterator[Answer]]:
 
 def _shifted(answer: Answer, by: int) -> Answer:
     """The answer for a text that is written with so many characters before it."""
-    if not by or "entities" not in answer:
-        return answer
-    moved = [entity | {"start": entity["start"] + by, "end": entity["end"] + by} for entity in answer["entities"]]
-    return answer | {"entities": moved}
+
+    def moved(span: Answer) -> Answer:
+        return span if span.get("in") == "text_pair" else span | {"start": span["start"] + by, "end": span["end"] + by}
+
+    return answer | {key: list(map(moved, answer[key])) for key in ("entities", "explanation") if by and key in answer}
 
 
 def _columns(answer: Answer, format: Format) -> dict[str, Any]:

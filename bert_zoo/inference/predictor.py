@@ -10,15 +10,19 @@ import numpy as np
 from bert_zoo import kinds
 from bert_zoo.console import log
 from bert_zoo.formatting import batching
+from bert_zoo.formatting.long_texts import MOST_WINDOWS
 from bert_zoo.formatting.template import Formatter
-from bert_zoo.inference import confidence
+from bert_zoo.inference import confidence, explanation
 from bert_zoo.inference.runner import Runner
+from bert_zoo.inputs.examples import Example
 from bert_zoo.kinds.base import Answer, Dataset, Kind, Outputs, Unlabelled
+from bert_zoo.kinds.table import TableKind
 from bert_zoo.metrics import calibration
 from bert_zoo.models.base import HeadedModel
 from bert_zoo.store.stored_model import ModelCard
 
 BATCH_SIZE = 64
+_EXPLAINED_TOGETHER = 128  # rows, each of which is copied many times
 
 
 class Predictor:
@@ -45,16 +49,42 @@ class Predictor:
         return self._runner()(batching.encode(self.formatter, examples, source), batch_size)
 
     def answers(
-        self, source: Unlabelled, batch_size: int = BATCH_SIZE, threshold: float | None = None, top_k: int | None = None
+        self,
+        source: Unlabelled,
+        batch_size: int = BATCH_SIZE,
+        threshold: float | None = None,
+        top_k: int | None = None,
+        explain: bool = False,
     ) -> Iterator[Answer]:
         """What `predict` gives for each example, in order. It reads no further ahead than one chunk.
 
-        `threshold` and `top_k` are those of `predict`, and need a kind that `has_confidence`.
+        `threshold`, `top_k` and `explain` are those of `predict`. The first two need a kind that `has_confidence`.
         """
         for chunk, outputs in self._runner(top_k).stream(self.formatter, source.examples, batch_size, source.name):
-            for example, described in zip(chunk, self.kind.describe(outputs, chunk), strict=True):
+            answers = self.kind.describe(outputs, chunk)
+            if explain:
+                explained = zip(answers, self.explanations(chunk, batch_size), strict=True)
+                answers = (answer | {"explanation": words} for answer, words in explained)
+            for example, described in zip(chunk, answers, strict=True):
                 answer = confidence.marked(described, threshold)
                 yield {"id": example.id} | answer if source.has_ids else answer
+
+    def explanations(self, examples: Sequence[Example], batch_size: int = BATCH_SIZE) -> Iterator[list[Any]]:
+        """For each example, its words with their weights. The kind must have passed `explanation.check`."""
+        for start in range(0, len(examples), _EXPLAINED_TOGETHER):
+            yield from self._explained(examples[start : start + _EXPLAINED_TOGETHER], batch_size)
+
+    def _explained(self, examples: Sequence[Example], batch_size: int) -> list[list[Any]]:
+        kind, runner = self.kind, self._runner()
+        assert isinstance(kind, TableKind)
+        answered = runner(self.formatter(batching.text_columns(examples)), batch_size)
+
+        def evidence(changed: list[Example], rows: np.ndarray) -> np.ndarray:
+            outputs = runner(self.formatter(batching.text_columns(changed)), batch_size)
+            return kind.evidence(outputs, {name: values[rows] for name, values in answered.items()})
+
+        most_words = self.formatter.max_length * (MOST_WINDOWS if self.formatter.window else 1)
+        return explanation.explain(examples, evidence, kind.evidence(answered, answered), most_words)
 
     def evaluator(
         self, dataset: Dataset, metrics: Sequence[str], batch_size: int = BATCH_SIZE

@@ -19,6 +19,7 @@ from bert_zoo.models.classifier import Classifier
 from bert_zoo.models.student import Student
 from bert_zoo.store.stored_model import ModelCard
 
+_LEAST_IN_SCOPE = 1e-3  # so that in float32 the label still has the highest probability
 _CLEAR_GAIN = 0.1  # of the way from guessing to a perfect score
 
 
@@ -57,6 +58,10 @@ class Classification(TableKind):
             logits /= self.card.temperature
         probabilities = tf.nn.softmax(logits)
         label = tf.gather(tf.constant(self.card.labels), tf.argmax(probabilities, axis=1))
+        if self.card.background_logit is not None:
+            of_some_class = tf.sigmoid(tf.reduce_logsumexp(logits, axis=1, keepdims=True) - self.card.background_logit)
+            of_some_class = tf.maximum(of_some_class, _LEAST_IN_SCOPE)
+            probabilities = of_some_class * probabilities + (1 - of_some_class) / len(self.card.labels)
         return {"label": label, "probabilities": probabilities, "logits": logits}
 
     def describe(self, outputs: Outputs, examples: Sequence[Any]) -> Iterator[Answer]:
@@ -71,6 +76,15 @@ class Classification(TableKind):
                 "probabilities": dict(zip(names, probabilities, strict=True)),
                 "confidence": max(probabilities),
             }
+
+    def evidence(self, outputs: Outputs, answered: Outputs) -> np.ndarray:
+        """The log-odds of the label. Unlike a probability, they still move when the model is very sure."""
+        logits = outputs["logits"].astype(np.float64)
+        is_label = np.arange(logits.shape[1]) == answered["logits"].argmax(axis=1, keepdims=True)
+        return logits[is_label] - np.logaddexp.reduce(np.where(is_label, -np.inf, logits), axis=1)
+
+    def row_errors(self, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
+        return (outputs["probabilities"].argmax(axis=1) != targets).astype(float)
 
     def score_targets(self, outputs: Outputs, targets: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
         probabilities = outputs["probabilities"]

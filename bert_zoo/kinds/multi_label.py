@@ -81,6 +81,14 @@ class MultiLabel(TableKind):
                 "probabilities": dict(zip(labels, probabilities.tolist(), strict=True)),
             }
 
+    def evidence(self, outputs: Outputs, answered: Outputs) -> np.ndarray:
+        """The summed log-odds of the labels that were given, or of the likeliest one if none was."""
+        is_likeliest = answered["logits"] == answered["logits"].max(axis=1, keepdims=True)
+        return (outputs["logits"] * (answered["given"] | is_likeliest)).sum(axis=1)
+
+    def row_errors(self, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
+        return (outputs["given"] != targets).sum(axis=1)
+
     def score_targets(self, outputs: Outputs, targets: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
         return classification.set_scores(outputs["given"], outputs["probabilities"], targets)
 

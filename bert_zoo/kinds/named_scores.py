@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
 from bert_zoo.formatting.template import Formatter, Rows
@@ -38,6 +40,10 @@ class NamedScores(Regression):
 
     def outputs(self, model: Any, rows: Rows) -> Tensors:
         return {"scores": model.logits(rows)}
+
+    def evidence(self, outputs: Outputs, answered: Outputs) -> np.ndarray:
+        """The score that was highest."""
+        return np.take_along_axis(outputs["scores"], answered["scores"].argmax(axis=1, keepdims=True), axis=1)[:, 0]
 
     def describe(self, outputs: Outputs, examples: Sequence[Any]) -> list[Answer]:
         return [{"scores": dict(zip(self.card.labels, scores, strict=True))} for scores in outputs["scores"].tolist()]

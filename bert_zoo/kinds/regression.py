@@ -70,5 +70,12 @@ class Regression(TableKind):
     def describe(self, outputs: Outputs, examples: Sequence[Any]) -> list[Answer]:
         return [{"score": score} for score in outputs["score"].tolist()]
 
+    def evidence(self, outputs: Outputs, answered: Outputs) -> np.ndarray:
+        """The score, before any sigmoid."""
+        return outputs["logits"][:, 0]
+
+    def row_errors(self, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
+        return np.abs(outputs["score"] - targets)
+
     def score_targets(self, outputs: Outputs, targets: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
         return regression.scores(outputs["score"], targets)

@@ -61,6 +61,14 @@ class TableKind(Kind):
         """The weight of each entry of `targets` in the loss, as `--class_weights` asks."""
         raise NotImplementedError
 
+    @abc.abstractmethod
+    def evidence(self, outputs: Outputs, answered: Outputs) -> np.ndarray:
+        """How strongly each row's `outputs` speak for the answer that `answered` gives that row, [rows]."""
+
+    @abc.abstractmethod
+    def row_errors(self, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
+        """How wrong each row's answer is, [rows]. A right one has 0."""
+
     def score(self, outputs: Outputs, dataset: Labelled, metrics: Sequence[str]) -> dict[str, float]:
         return self.score_targets(outputs, np.asarray(dataset.targets), metrics)
 

@@ -26,6 +26,11 @@ class Coverage(NamedTuple):
     answered: np.ndarray  # the share of the rows whose confidence reaches the threshold
     accuracy: np.ndarray  # on those rows
 
+    def lowest_for(self, accuracy: float) -> int | None:
+        """The index of the lowest threshold that gives this accuracy, if any does."""
+        reached = np.flatnonzero(self.accuracy >= accuracy)
+        return int(reached[-1]) if reached.size else None
+
 
 def bins(confidences: np.ndarray, is_right: np.ndarray) -> list[Bin]:
     """Sorts rows by their confidences [B], and cuts them into ten bins of equal count."""

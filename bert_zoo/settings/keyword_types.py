@@ -167,6 +167,11 @@ class ModelEvaluate(Task, Load, _Prompts, total=False):
     per_class: bool | None
     errors: AnyPath | None
     report: AnyPath | None
+    out_of_scope: str | None
+    threshold: float | None
+    wanted_accuracy: float | None
+    baseline: AnyPath | None
+    changes: AnyPath | None
     overwrite: bool | None
 
 
@@ -187,6 +192,7 @@ class Predict(_Answers, Task, total=False):
     split: str | None
     threshold: float | None
     top_k: int | None
+    explain: bool | None
 
 
 class Embed(_Answers, total=False):

@@ -53,6 +53,7 @@ class ModelCard:
         word_prefixes: The marks, such as @, that a tagger reads as part of the word after them.
         score_activation: What a cross-encoder applies to its one score.
         temperature: What a classifier's logits are divided by, so that its confidence matches its accuracy.
+        background_logit: The logit of "none of its classes", whose probability a classifier spreads over them all.
         reading: How a question and its passage or choices are put to it.
         prompt: The label words and demonstrations of a few-shot model.
         embedder: The model with which a prompt picks demonstrations that are similar to the text.
@@ -79,6 +80,7 @@ class ModelCard:
     word_prefixes: str = ""
     score_activation: Literal["sigmoid"] | None = None
     temperature: float | None = None
+    background_logit: float | None = None
     reading: QuestionAnsweringConfig | None = None
     prompt: Prompt | None = None
     embedder: "StoredModel | None" = None

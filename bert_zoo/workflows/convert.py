@@ -152,6 +152,8 @@ def _warn_of_differences(stored: StoredModel, backbone: Backbone, to: str) -> No
         )
     if card.long_text not in (None, "start") and (card.long_text, to) != ("end", "hf"):
         log.warning("It was trained with --long_text=%s, but there it reads only the start of a text.", card.long_text)
+    if card.background_logit is not None:
+        log.warning("There it gives the same labels, but its confidence does not fall for a text of no class.")
     if card.prompt:
         log.warning(
             "There it is a masked language model. To classify with it, take its %s from %s.",

@@ -11,7 +11,7 @@ from bert_zoo.evaluation import scoring
 from bert_zoo.fileio import output_formats
 from bert_zoo.fileio.output_formats import Format
 from bert_zoo.fileio.sheet import Sheet
-from bert_zoo.inference import answer_sheet, confidence
+from bert_zoo.inference import answer_sheet, confidence, explanation
 from bert_zoo.inference.given_rows import GivenRows
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inference.mask_filling import MaskFilling
@@ -71,6 +71,7 @@ def predict(settings: PredictSettings) -> Answers | Path | None:
     model, output = _open_for_output(settings, inputs)
     kind = model.predictor.kind
     confidence.check(kind, threshold=settings.threshold, top_k=settings.top_k)
+    explanation.check(kind, settings.explain)
     if task:
         predictor = model.predictor_for_task(task, settings.task)
         source = kind.read_task_unlabelled(task, settings.data_dir, split)
@@ -78,7 +79,7 @@ def predict(settings: PredictSettings) -> Answers | Path | None:
         expected = model.expected(settings.text_column, settings.pair_column)
         source = kind.read_unlabelled(settings.input, settings, expected)
         predictor = model.predictor_for(source.text_count, source.name)
-    answers = predictor.answers(source, settings.batch_size, settings.threshold, settings.top_k)
+    answers = predictor.answers(source, settings.batch_size, settings.threshold, settings.top_k, settings.explain)
     if settings.top_k and format.is_table:
         answers = map(confidence.by_rank, answers)
     return _deliver(source, answers, format, output)

@@ -137,7 +137,7 @@ def test_the_sheet_and_the_report_hold_the_wrong_rows_as_text(model, cli, tmp_pa
     page = Page(flags["report"].read_text())
     assert "svg" in page.tags
     assert "script" not in page.tags
-    assert {*texts[:4], "Reliability", "The classes most often confused"} <= set(page.texts)
+    assert all(text in "".join(page.texts) for text in [*texts[:4], "Reliability", "The classes most often confused"])
 
     cli("evaluate", **flags).refused("errors.csv", "--overwrite")
     cli("evaluate", "--overwrite", **flags | {"errors": rows}).refused("--errors is also an input")

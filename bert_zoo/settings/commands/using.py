@@ -60,7 +60,19 @@ class EvaluateSettings(PromptSettings, TaskSettings, InferenceSettings):
         None, "A file for the wrong rows, the most confident first: .csv, .tsv, .jsonl, .parquet or .xlsx."
     )
     report: PathName | None = setting(None, "An HTML page to write: confusions, thresholds, reliability and mistakes.")
-    overwrite: bool = setting(False, "Replace the files at --errors and --report.")
+    out_of_scope: str | None = setting(None, "The label of the rows that belong to none of the model's classes.")
+    threshold: float | None = setting(
+        None, "Add the share of the rows whose confidence reaches this, and the accuracy on those.", least=0, most=1
+    )
+    wanted_accuracy: float | None = setting(
+        None,
+        "Suggest the lowest threshold with this accuracy. Default: 0.95 with --out_of_scope.",
+        above=0,
+        most=1,
+    )
+    baseline: ModelName | None = setting(None, "Another model to compare with, row by row, such as the one in service.")
+    changes: PathName | None = setting(None, "A file for the rows that --baseline answers otherwise, as for --errors.")
+    overwrite: bool = setting(False, "Replace the files at --errors, --changes and --report.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +98,7 @@ class PredictSettings(TaskSettings, AnswerSettings):
     top_k: int | None = setting(
         None, "Give only so many of the highest probabilities. Default: all.", least=1, most=10**9
     )
+    explain: bool = setting(False, "Add a weight for each word, which is positive if the word speaks for the answer.")
 
 
 @dataclass(frozen=True, kw_only=True)
