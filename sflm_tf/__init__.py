@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from bert_zoo.model import Model
     from sflm_tf.training import Prepared
 
-__all__ = ["experiment", "prepare", "split", "train"]
+__all__ = ["experiment", "prepare", "split", "suggest", "train"]
 
 _commands = Functions((*cli.COMMANDS, cli.PREPARE), __name__)
 
@@ -27,6 +27,11 @@ def train(**keywords: Unpack[keyword_types.Train]) -> "Model":
 @_commands.described
 def prepare(**keywords: Unpack[keyword_types.Train]) -> "Prepared":
     return _commands.run("prepare", keywords)
+
+
+@_commands.described
+def suggest(**keywords: Unpack[keyword_types.Suggest]) -> Path:
+    return _commands.run("suggest", keywords)
 
 
 @_commands.described

@@ -3,7 +3,7 @@
 In the shapes below, C is the number of classes. A row's margin is the gap between its two highest logits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,24 +20,26 @@ _LOG_MARGINS = np.linspace(np.log(0.01), np.log(50), 171)  # those that are trie
 _TINY = 1e-9
 
 
-def folds(classes: np.ndarray, groups: np.ndarray, count: int) -> Iterator[np.ndarray]:
+def folds(classes: np.ndarray, groups: np.ndarray, count: int, needs_each_class: bool = True) -> Iterator[np.ndarray]:
     """Yields the numbers of the rows that each fold leaves out. Classes are spread evenly, and groups stay whole.
-
-    A class always keeps a row to learn from, so there are no folds if every class has one group.
 
     Args:
         classes: The class of each labelled row, [rows].
         groups: Each row's number from `duplicates.groups`, [rows].
         count: The most folds.
+        needs_each_class: Whether a class must keep a row to learn from. If each has one group, there are then no folds.
     """
     _, first_rows = np.unique(groups, return_index=True)
     group_classes = classes[first_rows]
     by_class = np.argsort(group_classes, kind="stable")
-    can_be_left_out = by_class[np.bincount(group_classes)[group_classes[by_class]] > 1]
+    can_be_left_out = by_class
+    if needs_each_class:
+        can_be_left_out = by_class[np.bincount(group_classes)[group_classes[by_class]] > 1]
     for fold in range(count):
         is_left_out = np.isin(groups, can_be_left_out[fold::count])
-        is_of_lost_class = ~np.isin(classes, classes[~is_left_out])  # duplicates may have different labels
-        is_left_out &= ~np.isin(groups, groups[is_of_lost_class])
+        if needs_each_class:
+            is_of_lost_class = ~np.isin(classes, classes[~is_left_out])  # duplicates may have different labels
+            is_left_out &= ~np.isin(groups, groups[is_of_lost_class])
         if is_left_out.any():
             yield np.flatnonzero(is_left_out)
 
@@ -60,7 +62,7 @@ def factor_for_confidence(logits: np.ndarray, confidence: float) -> float:
 
 
 class Estimate(NamedTuple):
-    """A finished model's accuracy, with each class counting the same, and its 95% interval."""
+    """A finished model's accuracy, and its 95% interval."""
 
     accuracy: float
     low: float
@@ -91,6 +93,17 @@ class LeftOut(NamedTuple):
         share = min(self.learned_share, other.learned_share)
         return LeftOut(rows, logits, self.classes[ours], self.groups[ours], share)
 
+    def only(self, rows: Sequence[int]) -> "LeftOut | None":
+        """The answers for those of the labelled `rows` that have one, or None if none has."""
+        kept = np.isin(self.rows, rows)
+        parts = (self.rows[kept], self.logits[kept], self.classes[kept], self.groups[kept])
+        return LeftOut(*parts, self.learned_share) if kept.any() else None
+
+    def losses(self) -> np.ndarray:
+        """Each row's cross-entropy once the logits are calibrated, [rows]. It is less noisy than accuracy."""
+        log_probabilities = scipy.special.log_softmax(self.logits * self.calibrating_factor(), axis=1)
+        return -log_probabilities[np.arange(len(self.rows)), self.classes]
+
     def calibrating_factor(self) -> float:
         """The likeliest factor on the logits, given the true classes and the prior. It is one over a temperature."""
         unit_logits = self.logits.astype(np.float64) / median_margin(self.logits)
@@ -102,24 +115,47 @@ class LeftOut(NamedTuple):
 
         return float(np.exp(max(_LOG_MARGINS, key=log_posterior))) / median_margin(self.logits)
 
-    def estimate(self) -> Estimate:
+    def estimate(self, by_class: bool = True) -> Estimate:
         """The accuracy on these rows, with Clopper and Pearson's interval, whose upper end is raised.
 
         The finished model learns from all the rows. At best, its errors fall in proportion to the rows that it gains.
+
+        Args:
+            by_class: Whether each class counts the same, and not each row.
         """
         is_right = self.logits.argmax(axis=1) == self.classes
-        accuracy = float(np.mean([is_right[self.classes == label].mean() for label in np.unique(self.classes)]))
+        recalls = [is_right[self.classes == label].mean() for label in np.unique(self.classes)]
+        accuracy = float(np.mean(recalls if by_class else is_right))
         distinct_rows = len(np.unique(self.groups))
         interval = scipy.stats.binomtest(round(accuracy * distinct_rows), distinct_rows).proportion_ci()
         return Estimate(accuracy, interval.low, 1 - (1 - interval.high) * self.learned_share)
 
 
-def log_estimate(left_out: LeftOut | None) -> None:
+def left_out(
+    classes: np.ndarray,
+    groups: np.ndarray,
+    count: int,
+    answer: Callable[[np.ndarray], np.ndarray],
+    needs_each_class: bool = True,
+) -> LeftOut | None:
+    """Answers each fold's rows, or gives None if there are no folds.
+
+    `answer` takes their numbers, learns from the other rows, and gives their logits. The rest is as for `folds`.
+    """
+    parts = list(folds(classes, groups, count, needs_each_class))
+    if not parts:
+        return None
+    rows, logits = np.concatenate(parts), np.concatenate([answer(part) for part in parts])
+    return LeftOut(rows, logits, classes[rows], groups[rows], 1 - max(map(len, parts)) / len(classes))
+
+
+def log_estimate(left_out: LeftOut | None, by_class: bool = True, rows: str = "labelled") -> None:
     if left_out is None:
         log.info("With one text for each class, there is nothing to estimate accuracy on.")
         return
     log.info(
-        "The model gets about %.0f%% right (%.0f%% to %.0f%%), by cross-validation on your %d labelled rows.",
-        *(100 * share for share in left_out.estimate()),
+        "The model gets about %.0f%% right (%.0f%% to %.0f%%), by cross-validation on your %d %s rows.",
+        *(100 * share for share in left_out.estimate(by_class)),
         len(left_out.rows),
+        rows,
     )

@@ -32,6 +32,8 @@ class Data:
         dev_chooses: Whether those are enough to choose the best step, and to fit a temperature.
         pool: The unlabeled rows. They are bare texts, so no label of theirs can leak into training.
         pseudo_labelled: Rows that are trained on as if they were labelled.
+        descriptions: A few words on each class, if `--classes` has named them. A class then needs no labelled row.
+        random_rows: The numbers of the labelled rows that `suggest` did not choose for being useful. None is all.
         task: The task that the rows belong to, unless they are the user's own.
     """
 
@@ -41,7 +43,13 @@ class Data:
     dev_chooses: bool = True
     pool: Sequence[Texts] = ()
     pseudo_labelled: Sequence[PseudoLabelled] = ()
+    descriptions: tuple[str, ...] = ()
+    random_rows: Sequence[int] | None = None
     task: tasks.Task | None = None
+
+    @property
+    def labelled_rows(self) -> Sequence[Example]:
+        return self.train.examples if self.train else ()
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -66,6 +74,8 @@ class Data:
         """How many texts a row has. For zero-shot with no task, only the template tells."""
         if self.train:
             return self.train.texts
+        if self.descriptions:
+            return 1
         return len(self.task.texts) if self.task else None
 
     def classes(self) -> list[int]:
@@ -86,6 +96,7 @@ class Data:
         """Hashes of the rows, which must be the same for a run to resume."""
         return {
             "train_sha256": self.train.fingerprint() if self.train else None,
+            "classes_sha256": files.digest_json([self.labels, self.descriptions]) if self.descriptions else None,
             "dev_sha256": self.dev.fingerprint() if self.dev else None,
             "unlabeled_sha256": files.digest_json([self.pool, self.pseudo_labelled]),
         }

@@ -11,18 +11,24 @@ from bert_zoo.settings.resumable import Default
 FEWEST_POOL_ROWS = 50  # a smaller pool says too little about its neighbours and its classes' shares
 FEW_CLASSES = 10  # more are too many for a prompt
 LENGTH_WITH_DEMONSTRATIONS = 256
+MOST_EMBEDDED_ROWS = 5000  # of a pool
 
 _USUAL_RATE = 4e-5
 _GENTLE_RATE = 2e-5
 _FEWEST_STEPS = 80
 _MOST_STEPS = 1000
 _CONTRASTIVE_STEPS = 60
+_CROSS_ENCODER_EPOCHS = 4
+_LABELS_THAT_OUTWEIGH_VOTES = 16  # for each class
+_FEWEST_SUGGESTIONS = 20
 
 
 def method(class_count: int, is_pair: bool, is_english: bool, pool_rows: int, wants_prompt: bool) -> Default:
     """The method for rows with classes. `wants_prompt` is whether a flag describes a prompt."""
+    if is_pair and wants_prompt:
+        return one_prompt(pool_rows > 0, "a flag describes a prompt")
     if is_pair:
-        return one_prompt(pool_rows > 0, "a prompt reads pairs best")
+        return Default("cross_encoder", "the rows are pairs")
     if class_count > FEW_CLASSES and not wants_prompt:
         return Default("embedding", f"{class_count} classes are too many for a prompt")
     if not is_english and not wants_prompt:
@@ -57,7 +63,33 @@ def steps(rows: int, batch_size: int, epochs: int) -> Default:
     return Default(count, f"that is {epochs} passes over {rows:,} rows")
 
 
-def contrastive_steps(class_count: int) -> Default:
+def cross_encoder_tuning(rows: int, batch_size: int) -> dict[str, Default]:
+    """A model that knows most of the task already needs few steps, and small ones."""
+    count = min(_MOST_STEPS, math.ceil(_CROSS_ENCODER_EPOCHS * rows / batch_size))
+    return {
+        "steps": Default(count, f"a cross-encoder needs at most {_CROSS_ENCODER_EPOCHS} passes"),
+        "learning_rate": Default(_GENTLE_RATE, "a cross-encoder should keep what it knows"),
+    }
+
+
+def vote(class_count: int, labelled_rows: int, pool_rows: int) -> Default:
+    """For English classes that `--classes` has named."""
+    if class_count > FEW_CLASSES or pool_rows < FEWEST_POOL_ROWS:
+        return Default(False)
+    if labelled_rows >= _LABELS_THAT_OUTWEIGH_VOTES * class_count:
+        return Default(False, "there are enough labels")
+    return Default(True, "there are few classes and few labels")
+
+
+def suggestions(class_count: int) -> int:
+    return max(_FEWEST_SUGGESTIONS, class_count)
+
+
+def contrastive_steps(class_count: int, is_from_names: bool, is_multi_label: bool) -> Default:
+    if is_multi_label:
+        return Default(0)
+    if is_from_names:
+        return Default(0, "a round of labelling should be quick")
     if class_count > FEW_CLASSES:
         return Default(_CONTRASTIVE_STEPS, "tuning the encoder helps with many classes")
     return Default(0, "tuning the encoder can hurt with few classes")

@@ -23,6 +23,7 @@ from bert_zoo.training.selection import Selection
 from bert_zoo.training.starting_point import StartingPoint
 from sflm_tf.cross_validation import LeftOut
 from sflm_tf.data import Data
+from sflm_tf.labelling import class_list, sheets
 from sflm_tf.self_training import augment
 from sflm_tf.self_training.model import ADAM
 from sflm_tf.settings import TrainSettings
@@ -40,7 +41,7 @@ def claim(settings: TrainSettings, data: Data, start: StartingPoint, **fingerpri
         "similarity_filter_sha256": files.digest(card.embedder.weight_files) if card.embedder else None,
     }
     models = (settings.model, settings.sentence_model, settings.similarity_filter)
-    rows = (settings.train, settings.dev, settings.unlabeled)
+    rows = (*sheets.sources(settings.train), settings.dev, settings.unlabeled, class_list.path_in(settings.classes))
     return training_run.claim(settings, COMMAND, fingerprints, *models, *rows)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Required
 
-from bert_zoo.settings.keyword_types import Task, Training
+from bert_zoo.settings.keyword_types import Files, Task, Training
 from bert_zoo.settings.python_types import AnyPath, Table
 from sflm_tf.settings import Method, StrongView, TrainMethod
 
@@ -40,12 +40,25 @@ class Train(Task, _Run, total=False):
     method: TrainMethod | None
     sentence_model: AnyPath | None
     contrastive_steps: int | None
+    classes: Sequence[str] | AnyPath | None
+    vote: bool | None
+    multi_label: bool | None
     train: Table | None
     unlabeled: Table | None
     dev: Table | None
     calibrate: bool | None
     template: str | None
     label_words: Mapping[str, str] | str | None
+
+
+class Suggest(Files, total=False):
+    model: Required[AnyPath]
+    unlabeled: Required[Table]
+    output: Required[AnyPath]
+    count: int | None
+    train: Table | None
+    seed: int | None
+    overwrite: bool | None
 
 
 class Split(Task, total=False):

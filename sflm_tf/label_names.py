@@ -1,6 +1,7 @@
 """What the labels' names say about their classes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 _NUMBER_OR_CODE = re.compile(r"[\d ]*|[A-Za-z]\d*")
@@ -25,7 +26,8 @@ def _split_into_words(label: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label)
     if spaced.isupper():
         spaced = spaced.lower()
-    return re.findall(r"[^\W_]+", spaced)
+    # Letters, digits and marks. `\w` would part a Hindi word at each vowel sign.
+    return "".join(each if unicodedata.category(each)[0] in "LNM" else " " for each in spaced).split()
 
 
 def _share_a_first_word(split_labels: Sequence[list[str]]) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
@@ -14,6 +14,7 @@ from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.settings.commands import FileSettings
 from sflm_tf import splits
 from sflm_tf.data import Data, Texts
+from sflm_tf.labelling import class_list, sheets
 from sflm_tf.methods import registry
 from sflm_tf.settings import DEFAULT_SHOTS, TrainSettings
 
@@ -25,8 +26,10 @@ def read(settings: TrainSettings) -> Data:
     task = tasks.named(settings) if settings.task else None
     if task and task.reading:
         raise UserError(f"--task={settings.task} is a reading task, which only `bert-zoo finetune` trains.")
-    if settings.train:
-        data = _from_file(settings.train, task, settings)
+    if task and (settings.classes or settings.multi_label):
+        raise UserError("--classes and --multi_label describe your own rows, so they do not go with --task.")
+    if settings.train or settings.classes:
+        data = _from_own_rows(task, settings)
     elif task and (settings.data_dir or (task.tfds and settings.steps != 0)):
         data = _from_task_files(task, settings)
     else:
@@ -63,14 +66,26 @@ def from_task(task: tasks.Task, all_rows: Labelled, settings: TrainSettings, wit
     )
 
 
-def _from_file(source: TableSource, task: tasks.Task | None, settings: TrainSettings) -> Data:
-    """The user's labelled rows: all of them, or `--shots` of each class."""
-    train = labelled.read_task_file(task, source) if task else labelled.read_file(source, settings)
-    if settings.shots:
+def _from_own_rows(task: tasks.Task | None, settings: TrainSettings) -> Data:
+    """The user's classes and labelled rows: all of those, or `--shots` of each class."""
+    labels, descriptions = class_list.read(settings.classes, settings) if settings.classes else ((), ())
+    train, random_rows = None, None
+    if settings.train and task:
+        train = labelled.read_task_file(task, settings.train)
+    elif settings.train:
+        train, random_rows = sheets.read(settings.train, settings, labels or None, settings.multi_label)
+    if train is None and (settings.multi_label or not labels):
+        raise UserError(
+            f"No row has a label. Give --train some{'' if settings.multi_label else ', or give --classes'}."
+        )
+    if train and settings.shots:
+        if settings.multi_label or random_rows is not None:
+            raise UserError("--shots draws rows of each class, so it goes with neither --multi_label nor a sheet.")
         score_range = task.score_range if task else ()
         split = splits.draw(train, score_range, settings.shots, mu=0, seed=settings.seed, with_dev=False)
         train = dataclasses.replace(train, examples=split.train)
-    return Data(labels=train.labels, train=train, task=task)
+    labels = train.labels if train else labels
+    return Data(labels=labels, train=train, descriptions=descriptions, random_rows=random_rows, task=task)
 
 
 def _from_task_files(task: tasks.Task, settings: TrainSettings) -> Data:
@@ -97,19 +112,28 @@ def _zero_shot(task: tasks.Task | None, settings: TrainSettings) -> Data:
             return Data(labels=task.labels, train=None, task=task)
         if settings.template and settings.label_words:
             return Data(labels=tuple(settings.label_words), train=None)
-    raise UserError("Give --train, or --task with --data_dir. Zero-shot (--steps=0) needs only a whole prompt.")
+    raise UserError(
+        "Give --train, --classes, or --task with --data_dir. Zero-shot (--steps=0) needs only a whole prompt."
+    )
 
 
 def _read_dev(source: TableSource, data: Data, settings: TrainSettings) -> Labelled:
     if data.task:
         return labelled.read_task_file(data.task, source)
-    return labelled.read_file(source, settings, data.labels, data.text_count, data.columns)
+    return labelled.read_file(source, settings, data.labels, data.text_count, data.columns, settings.multi_label)
 
 
 def _read_pool(source: TableSource, data: Data, settings: TrainSettings) -> list[Texts]:
     limit = registry.of(settings).most_pool_rows
+    return read_pool(source, settings, data.text_count, data.columns, limit, settings.seed)
+
+
+def read_pool(
+    source: TableSource, settings: FileSettings, text_count: int | None, hints: Sequence[str], limit: int, seed: int = 0
+) -> list[Texts]:
+    """The rows of `--unlabeled` that have text, or a sample of `limit` of them. `hints` are as for `ExampleFile`."""
     try:
-        pool = _sample(_open_pool(source, data, settings), limit, settings.seed)
+        pool = _sample(_open_pool(source, settings, text_count, hints), limit, seed)
     except UserError as error:
         raise UserError(f"--unlabeled: {error}") from None
     if not pool:
@@ -119,11 +143,13 @@ def _read_pool(source: TableSource, data: Data, settings: TrainSettings) -> list
     return pool
 
 
-def _open_pool(source: TableSource, data: Data, settings: TrainSettings) -> ExampleFile:
+def _open_pool(
+    source: TableSource, settings: FileSettings, text_count: int | None, hints: Sequence[str]
+) -> ExampleFile:
     """The flags describe the training file. A pool that they do not fit, such as plain text, is read without them."""
 
     def open_with(flags: FileSettings) -> ExampleFile:
-        return ExampleFile(source, flags, labelled=False, texts=data.text_count, hints=data.columns)
+        return ExampleFile(source, flags, labelled=False, texts=text_count, hints=hints)
 
     if not str(source).endswith(".txt"):
         for flags in (settings, dataclasses.replace(settings, label_column=None)):

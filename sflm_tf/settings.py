@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Literal
 
 from bert_zoo.fileio.memory_table import TableSource
 from bert_zoo.settings import limits
-from bert_zoo.settings.commands import TaskSettings, TrainingSettings
+from bert_zoo.settings.commands import FileSettings, TaskSettings, TrainingSettings
 from bert_zoo.settings.commands.shared import (
     LABELLED,
     LOWER_CASE_TO_TRAIN,
     MODEL,
+    OVERWRITE_FILE,
     UNLABELLED,
     ModelName,
     PathName,
@@ -19,7 +20,7 @@ from bert_zoo.settings.resumable import Resumable
 from bert_zoo.settings.schema import REQUIRED, changeable, decision, free, setting
 
 Method = Literal["sflm", "lmbff", "pet", "pet_full", "ft"]
-TrainMethod = Literal["auto", "sflm", "lmbff", "embedding", "combined", "pet", "pet_full", "ft"]
+TrainMethod = Literal["auto", "sflm", "lmbff", "embedding", "combined", "cross_encoder", "pet", "pet_full", "ft"]
 StrongView = Literal["mask", "dropout", "crop", "swap", "deletion"]
 
 DEFAULT_SHOTS = 16
@@ -33,6 +34,7 @@ SELF_TRAINING = (
 PROMPT = ("template", "label_words", "demonstrations", "draws", "similarity_filter", "uneven_words")
 
 _MODEL = f"The model to start from, which needs its masked-LM head. {MODEL}"
+_SHEETS = "A glob names several files, and the unfilled rows of a sheet from `suggest` are skipped."
 _SHOTS = {"least": 1, "most": 1_000_000}
 _MU = {"least": 0, "most": 10_000}
 _LOSS_WEIGHT = {"least": 0, "most": 1_000_000}
@@ -127,8 +129,9 @@ class TrainSettings(TaskSettings, RunSettings):
     method: TrainMethod = setting(
         "auto",
         "sflm is a prompt with self-training, and lmbff the prompt alone. embedding is a linear head on a sentence "
-        "encoder. combined is a prompt that learns the pool's labels from those two. pet and pet_full add "
-        "pseudo-labelled rows in rounds. ft is plain fine-tuning. auto picks one of the first four.",
+        "encoder. combined is a prompt that learns the pool's labels from those two. cross_encoder tunes a "
+        "model that was trained on pairs. pet and pet_full add pseudo-labelled rows in rounds. ft is plain "
+        "fine-tuning. auto picks one of the first five.",
     )
     sentence_model: ModelName | None = changeable(
         None, "The sentence encoder that helps to label the pool for --method=combined. Default: one for the language."
@@ -136,11 +139,22 @@ class TrainSettings(TaskSettings, RunSettings):
     contrastive_steps: int | None = setting(
         None,
         "For --method=embedding, the steps that tune the encoder; 0 leaves it as it is. "
-        "Default: 60 with over ten classes, and otherwise 0.",
+        "Default: 60 with over ten classes and no --classes, and otherwise 0.",
         least=0,
         most=100_000,
     )
-    train: TableSource | None = free(None, f"The labelled rows to train on, in place of --task. {LABELLED}")
+    classes: tuple[str, ...] = free(
+        (),
+        "All the classes, which then need no labelled rows: names like billing,delivery, a file with a name on each "
+        "line, or a table with the columns label and description.",
+    )
+    vote: bool | None = setting(
+        None,
+        "With --classes, let an English inference model and prompt help to label the pool. "
+        "Default: for up to ten classes with under 16 labels each.",
+    )
+    multi_label: bool = setting(False, "Let each row have any number of labels, as in `finetune`.")
+    train: TableSource | None = free(None, f"The labelled rows to train on, in place of --task. {_SHEETS} {LABELLED}")
     unlabeled: TableSource | None = free(None, f"The rows to self-train on. Any labels are ignored. {UNLABELLED}")
     dev: TableSource | None = free(None, "Labelled rows on which the best step is chosen. Default: keep the last step.")
     calibrate: bool = setting(
@@ -153,6 +167,19 @@ class TrainSettings(TaskSettings, RunSettings):
         None, "The word that stands for each class, like neg:terrible,pos:great. Default: made from the labels."
     )
     supervised_steps: int | None = decision(None)  # a run that is extended keeps the step at which self-training began
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuggestSettings(FileSettings):
+    model: ModelName = setting(REQUIRED, f"The classifier that the labels are for. {MODEL}")
+    unlabeled: TableSource = setting(REQUIRED, f"The rows to choose from. A large file is sampled. {UNLABELLED}")
+    output: PathName = setting(REQUIRED, "The sheet to write: .csv, .tsv, .xlsx, .jsonl or .parquet.")
+    count: int | None = setting(
+        None, "How many rows to suggest. Default: one for each class, but at least 20.", least=1, most=2500
+    )
+    train: TableSource | None = setting(None, f"The rows that have labels already, and are left out. {_SHEETS}")
+    seed: int = setting(0, "Fixes which rows are drawn at random.", **limits.SEED)
+    overwrite: bool = setting(False, OVERWRITE_FILE)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -36,7 +36,7 @@ def train_on(settings: TrainSettings, data: Data, strategy: tf.distribute.Strate
     """Trains by `settings.method` on rows that have been read, and writes the model to `settings.output`."""
     method = registry.of(settings)
     method.check(settings, data)
-    settings, start = method.start(settings, data)
+    settings, start = method.start(auto.with_best_model(settings, data), data)
     settings = method.resolve(settings, data, start, strategy)
     method.train(settings, _with_checked_dev(settings, data, start), start, strategy)
 

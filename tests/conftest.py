@@ -11,6 +11,7 @@ os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")  # tiny
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # the tests themselves run side by side
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+import huggingface_hub.constants
 import hypothesis
 import keras
 import pytest
@@ -42,6 +43,11 @@ def pytest_collection_finish():
     keras.config.disable_traceback_filtering()
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_vector_cache(tmp_path_factory):
+    os.environ["HF_ASSETS_CACHE"] = huggingface_hub.constants.HF_ASSETS_CACHE = str(tmp_path_factory.mktemp("assets"))
 
 
 @pytest.fixture(scope="session")

@@ -100,6 +100,9 @@ def project(real, tmp_path_factory):
         pandas.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
     for name in ("pool", "new", "texts", "reviews", "lines", "passages"):
         (folder / f"{name}.txt").write_text("\n".join(rows["text"][:40]) + "\n")
+    (folder / "classes.txt").write_text("positive\nnegative\n")
+    rows.assign(label=["other", *rows["label"][1:]]).to_csv(folder / "mixed.csv", index=False)
+    rows.assign(label=["positive|negative", *rows["label"][1:]]).to_csv(folder / "topics.csv", index=False)
     for name in ("train", "test"):
         helpers.write_conll(folder / f"{name}.conll")
     for name in ("corpus/text.txt", "corpus/zh/text.txt"):

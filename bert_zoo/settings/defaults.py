@@ -37,7 +37,8 @@ class Models(NamedTuple):
 
     language: str
     prompt: str  # it has a masked-LM head
-    sentences: str
+    sentences: tuple[str, ...]  # sentence encoders; the labelled rows may favour another than the first
+    pairs: tuple[str, ...]  # the same for cross-encoders
     student: str
     student_parameters: int  # in its first `STUDENT_LAYERS` blocks, with its embeddings
 
@@ -47,12 +48,21 @@ _MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v
 ENGLISH = Models(
     "English",
     "hf://FacebookAI/roberta-base",
-    "hf://sentence-transformers/all-mpnet-base-v2",
+    ("hf://sentence-transformers/all-mpnet-base-v2",),
+    ("hf://cross-encoder/nli-deberta-v3-xsmall", "hf://cross-encoder/ms-marco-MiniLM-L6-v2"),
     "hf://sentence-transformers/all-MiniLM-L6-v2",
     22_700_000,
 )
-CHINESE = Models("Chinese", "hf://google-bert/bert-base-chinese", _MULTILINGUAL, _MULTILINGUAL, 107_000_000)
-_OTHER = CHINESE._replace(language="neither English nor Chinese", prompt="hf://FacebookAI/xlm-roberta-base")
+_OTHER = Models(
+    "neither English nor Chinese",
+    "hf://FacebookAI/xlm-roberta-base",
+    (_MULTILINGUAL,),
+    ("hf://cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",),
+    _MULTILINGUAL,
+    107_000_000,
+)
+_CHINESE_BERT = "hf://google-bert/bert-base-chinese"
+CHINESE = _OTHER._replace(language="Chinese", prompt=_CHINESE_BERT, sentences=(_MULTILINGUAL, _CHINESE_BERT))
 
 
 def models_for(language_code: str) -> Models:

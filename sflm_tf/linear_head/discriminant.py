@@ -5,7 +5,7 @@ shapes below, C is the number of classes, D the length of a vector and U the num
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ import scipy.special
 from sflm_tf import cross_validation
 from sflm_tf.cross_validation import LeftOut
 from sflm_tf.defaults import FEW_CLASSES, FEWEST_POOL_ROWS
+from sflm_tf.linear_head import voting
 
 _FOLDS = 5
 _ROUNDS = 4
@@ -24,6 +25,9 @@ _TYPICAL_MARGIN = 5.0  # logits are scaled so that the median row's two best cla
 _PASSES = 20
 _CLEARLY = 2  # times as uneven as luck would make them
 _LEAST_SHRINKAGE = 0.05
+# For a problem `from_names`:
+_POOL_ROWS_OF_A_CLASS = 15  # the pool counts as no more, so that a few labels can overrule it
+_ROWS_TO_TRUST_A_COVARIANCE = 3  # for each dimension, as it comes mostly from pseudo-labels
 _TINY = 1e-9
 
 
@@ -33,11 +37,14 @@ class Problem:
 
     Attributes:
         labelled: Those of the labelled rows, [rows, D].
-        classes: The class of each labelled row, [rows]. Every class has at least one.
+        classes: The class of each labelled row, [rows]. Unless `from_names`, every class has at least one.
         pool: Those of the unlabeled rows, [U, D].
         names: Those of the classes' names, [C, D], if the names mean something. Each counts as one more labelled row.
         priors: Each class's share of the pool, [C]. With None, the shares are estimated.
         groups: Numbers the labelled rows so that duplicates share a number, [rows]. With None, there are none.
+        from_names: Whether the classes have come from a list. Each may then have any number of labelled rows, or
+            none.
+        votes: The logits that each of some other models gives the pool, [U, C].
     """
 
     labelled: np.ndarray
@@ -46,6 +53,8 @@ class Problem:
     names: np.ndarray | None = None
     priors: np.ndarray | None = None
     groups: np.ndarray | None = None
+    from_names: bool = False
+    votes: Sequence[np.ndarray] = ()
 
     @property
     def row_groups(self) -> np.ndarray:
@@ -53,7 +62,11 @@ class Problem:
 
     @property
     def class_count(self) -> int:
-        return int(self.classes.max()) + 1
+        return int(self.classes.max()) + 1 if self.names is None else len(self.names)
+
+    @property
+    def has_many_names(self) -> bool:
+        return self.from_names and self.class_count > FEW_CLASSES
 
     def known_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """The labelled rows and the names: their vectors [rows, D], and their one-hot classes [rows, C]."""
@@ -62,11 +75,10 @@ class Problem:
             return self.labelled, one_hot[self.classes]
         return np.concatenate([self.labelled, self.names]), np.concatenate([one_hot[self.classes], one_hot])
 
-    def folds(self) -> Iterator[tuple["Problem", np.ndarray]]:
-        """Yields the problem without some of its labelled rows, and the numbers of those rows."""
-        for left_out in cross_validation.folds(self.classes, self.row_groups, _FOLDS):
-            labelled, classes = np.delete(self.labelled, left_out, axis=0), np.delete(self.classes, left_out)
-            yield dataclasses.replace(self, labelled=labelled, classes=classes, groups=None), left_out
+    def without(self, rows: np.ndarray) -> "Problem":
+        """The problem without the labelled rows of these numbers."""
+        labelled, classes = np.delete(self.labelled, rows, axis=0), np.delete(self.classes, rows)
+        return dataclasses.replace(self, labelled=labelled, classes=classes, groups=None)
 
 
 class Head(NamedTuple):
@@ -89,14 +101,15 @@ class Fit(NamedTuple):
 def fit(problem: Problem) -> Fit:
     """Trains a head, and scales its logits so that its confidence suits rows that it has not seen."""
     problem = dataclasses.replace(problem, priors=_priors_to_hold(problem))
-    head = _self_trained(problem)
-    folds = list(problem.folds())
-    if not folds:
+    head = self_trained(problem)
+
+    def answer(rows: np.ndarray) -> np.ndarray:
+        return self_trained(problem.without(rows)).logits(problem.labelled[rows])
+
+    needs_each_class = not problem.from_names
+    left_out = cross_validation.left_out(problem.classes, problem.row_groups, _FOLDS, answer, needs_each_class)
+    if left_out is None:
         return Fit(_scaled(head, _unchecked_scale(head, problem)), None)
-    logits = np.concatenate([_self_trained(rest).logits(problem.labelled[rows]) for rest, rows in folds])
-    rows = np.concatenate([rows for _, rows in folds])
-    learned_share = min(len(rest.classes) for rest, _ in folds) / len(problem.classes)
-    left_out = LeftOut(rows, logits, problem.classes[rows], problem.row_groups[rows], learned_share)
     return Fit(_scaled(head, left_out.calibrating_factor()), left_out)
 
 
@@ -111,7 +124,7 @@ def refit(before: Problem, fitted: Fit, after: Problem) -> Head:
         fitted: The result of `fit` on them.
         after: The same rows' vectors now.
     """
-    head = _self_trained(dataclasses.replace(after, priors=_priors_to_hold(before)))
+    head = self_trained(dataclasses.replace(after, priors=_priors_to_hold(before)))
     has_pool = len(before.pool) >= FEWEST_POOL_ROWS
     earlier_logits = fitted.head.logits(before.pool if has_pool else before.labelled)
     logits = head.logits(after.pool if has_pool else after.labelled)
@@ -139,12 +152,14 @@ def joint_pool_classes(problem: Problem, partner_logits: np.ndarray) -> np.ndarr
     head = _supervised(problem)
     for _ in range(_ROUNDS):
         pseudo_labels = _normalized(joint_probabilities(head) ** 2)
-        head = _discriminant(vectors, np.concatenate([pseudo_labels, known_targets]), _shrinkage(problem))
+        head = _discriminant(vectors, np.concatenate([pseudo_labels, known_targets]), problem)
     return joint_probabilities(head).argmax(axis=1)
 
 
 def _priors_to_hold(problem: Problem) -> np.ndarray | None:
     """The shares [C] that self-training holds the pool to, or None if it is to find them."""
+    if problem.from_names:
+        return problem.priors
     # Among many classes, a few would swallow their neighbours. Holding the shares equal stops that.
     if problem.priors is None and problem.class_count > FEW_CLASSES and not _is_clearly_uneven(problem):
         return _equal_priors(problem)
@@ -155,40 +170,54 @@ def pool_priors(problem: Problem) -> np.ndarray:
     """An estimate of each class's share of the pool, [C]. They are taken as equal unless they clearly are not."""
     if not _is_clearly_uneven(problem):
         return _equal_priors(problem)
-    class_sizes = _pool_probabilities(_self_trained(problem), problem).sum(axis=0) + 1
+    class_sizes = _pool_probabilities(self_trained(problem), problem).sum(axis=0) + 1
     return class_sizes / class_sizes.sum()
 
 
 def _pool_probabilities(head: Head, problem: Problem) -> np.ndarray:
     """Each pool row's probability of each class, [U, C], allowing for how common the classes are in the pool."""
-    return _probabilities(head.logits(problem.pool), problem.priors)
+    logits = head.logits(problem.pool)
+    if problem.votes:
+        logits = voting.joint_logits([logits, *problem.votes])
+    if problem.from_names and problem.priors is None:  # estimating them would shrink a class whose name fits badly
+        return _held(scipy.special.softmax(_at_typical_margin(logits), axis=1), problem)
+    return _probabilities(logits, problem.priors)
 
 
-def _discriminant(vectors: np.ndarray, targets: np.ndarray, shrinkage: float) -> Head:
-    """Fits the Gaussians to `vectors` [rows, D], whose `targets` [rows, C] may spread a row over several classes."""
+def _discriminant(vectors: np.ndarray, targets: np.ndarray, problem: Problem) -> Head:
+    """Fits the Gaussians to `vectors` [rows, D], whose `targets` [rows, C] may spread a row over several classes.
+
+    A row whose targets add up to less than 1 counts for that much less.
+    """
     import sklearn.covariance  # here, as it takes a second that other methods can save
 
-    class_sizes = targets.sum(axis=0)
-    centre = vectors.mean(axis=0, dtype=np.float64)
+    class_sizes, weights = targets.sum(axis=0), targets.sum(axis=1)
+    centre = np.average(vectors, axis=0, weights=weights)
     centred = vectors - centre
     means = targets.T @ centred / class_sizes[:, None]
-    within_classes = (centred.T @ centred - (means.T * class_sizes) @ means) / len(vectors)
-    covariance = sklearn.covariance.shrunk_covariance(within_classes, shrinkage) + _TINY * np.eye(len(centre))
+    weighted = centred * np.sqrt(weights)[:, None]
+    within_classes = (weighted.T @ weighted - (means.T * class_sizes) @ means) / weights.sum()
+    covariance = sklearn.covariance.shrunk_covariance(within_classes, _shrinkage(problem)) + _TINY * np.eye(len(centre))
     kernel = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), means.T)
-    return Head(kernel, -centre @ kernel - (means * kernel.T).sum(axis=1) / 2)
+    squared_distances = (means * kernel.T).sum(axis=1)  # of the means from the centre
+    if problem.has_many_names:  # a muddled class's mean lies near the centre, and would attract every unclear row
+        kernel /= np.sqrt(squared_distances + _TINY)
+        return Head(kernel, -centre @ kernel)
+    return Head(kernel, -centre @ kernel - squared_distances / 2)
 
 
 def _shrinkage(problem: Problem) -> float:
     """How far the covariance is pulled towards a sphere. The fewer the labelled rows, the less of it can be known."""
     rows, width = problem.labelled.shape
-    return max(_LEAST_SHRINKAGE, width / (width + 2 * rows))
+    evidence = rows / _ROWS_TO_TRUST_A_COVARIANCE if problem.from_names else 2 * rows
+    return max(_LEAST_SHRINKAGE, width / (width + evidence))
 
 
 def _supervised(problem: Problem) -> Head:
-    return _discriminant(*problem.known_rows(), _shrinkage(problem))
+    return _discriminant(*problem.known_rows(), problem)
 
 
-def _self_trained(problem: Problem) -> Head:
+def self_trained(problem: Problem) -> Head:
     """Fits the labelled rows, and then in rounds the pool too, under the classes that the round before gave it."""
     head = _supervised(problem)
     if len(problem.pool) < FEWEST_POOL_ROWS:
@@ -201,9 +230,10 @@ def _self_trained(problem: Problem) -> Head:
         of_neighbours = np.concatenate([alone, known_targets])[neighbours].mean(axis=1)
         smoothed = (1 - _NEIGHBOURS_SAY) * alone + _NEIGHBOURS_SAY * of_neighbours
         pseudo_labels = _normalized(smoothed**2)  # squaring undoes the blur that smoothing brings
-        if problem.priors is not None:
-            pseudo_labels = _with_priors(pseudo_labels, problem.priors)
-        head = _discriminant(vectors, np.concatenate([pseudo_labels, known_targets]), _shrinkage(problem))
+        pseudo_labels = _held(pseudo_labels, problem)
+        if problem.from_names and not problem.votes:
+            pseudo_labels *= min(1, _POOL_ROWS_OF_A_CLASS * problem.class_count / len(problem.pool))
+        head = _discriminant(vectors, np.concatenate([pseudo_labels, known_targets]), problem)
     return head
 
 
@@ -230,12 +260,27 @@ def _probabilities(logits: np.ndarray, priors: np.ndarray | None) -> np.ndarray:
     return probabilities
 
 
-def _with_priors(probabilities: np.ndarray, priors: np.ndarray) -> np.ndarray:
-    """Scales `probabilities` [U, C] until their mean over the rows is `priors` [C]. This is Sinkhorn's method."""
-    probabilities = probabilities + _TINY
+def _held(probabilities: np.ndarray, problem: Problem) -> np.ndarray:
+    """The pool's `probabilities` [U, C], held to its shares if those are known.
+
+    Many classes from a list are held halfway to equal shares. Then none swallows its neighbours, yet some can be rare.
+    """
+    if problem.priors is not None:
+        return _with_priors(probabilities, problem.priors)
+    return _with_priors(probabilities, _equal_priors(problem), 0.5) if problem.has_many_names else probabilities
+
+
+def _with_priors(probabilities: np.ndarray, priors: np.ndarray, strength: float = 1) -> np.ndarray:
+    """Scales `probabilities` [U, C] until their mean over the rows is `priors` [C]. This is Sinkhorn's method.
+
+    With a `strength` below 1, they go only part of the way.
+    """
+    scaled = probabilities = probabilities + _TINY
+    factors = np.ones(len(priors))
     for _ in range(_PASSES):
-        probabilities = _normalized(probabilities * priors / probabilities.mean(axis=0))
-    return probabilities
+        factors = (factors * priors / scaled.mean(axis=0)) ** strength
+        scaled = _normalized(probabilities * factors)
+    return scaled
 
 
 def _normalized(weights: np.ndarray) -> np.ndarray:
@@ -249,7 +294,8 @@ def _is_clearly_uneven(problem: Problem) -> bool:
     """
     if len(problem.pool) < FEWEST_POOL_ROWS:
         return False
-    predictions = [_supervised(rest).logits(problem.pool).argmax(axis=1) for rest, _ in problem.folds()]
+    folds = cross_validation.folds(problem.classes, problem.row_groups, _FOLDS)
+    predictions = [_supervised(problem.without(rows)).logits(problem.pool).argmax(axis=1) for rows in folds]
     if len(predictions) < 2:
         return False
     priors = _normalized(np.array([np.bincount(classes, minlength=problem.class_count) for classes in predictions]))
@@ -274,7 +320,7 @@ def _at_typical_margin(logits: np.ndarray) -> np.ndarray:
 def _unchecked_scale(head: Head, problem: Problem) -> float:
     """The factor on a head's logits where no row can be left out. It is surer of rows that it has learned from."""
     if len(problem.pool) < FEWEST_POOL_ROWS:
-        return _margin_scale(head.logits(problem.labelled))
+        return _margin_scale(head.logits(problem.known_rows()[0] if problem.from_names else problem.labelled))
     return cross_validation.USUAL_MARGIN / cross_validation.median_margin(head.logits(problem.pool))
 
 

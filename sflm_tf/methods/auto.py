@@ -1,14 +1,17 @@
 """Picks the method and the models that no flag names. The same rows always get the same choice."""
 
+import dataclasses
 from collections.abc import Iterable
 
+from bert_zoo import console
 from bert_zoo.console import log
-from bert_zoo.errors import UserError
+from bert_zoo.errors import UserError, some
 from bert_zoo.settings import defaults as shared_defaults
 from bert_zoo.settings.defaults import Models
 from bert_zoo.settings.resumable import Default
 from bert_zoo.store import loading
 from bert_zoo.tokenization import language
+from bert_zoo.training import run as training_run
 from sflm_tf import defaults
 from sflm_tf.data import Data
 from sflm_tf.methods import registry
@@ -21,7 +24,7 @@ _SELF_TRAINING = ("mu", *(name for name in SELF_TRAINING if name != "estimate_pr
 
 
 def resolve(settings: TrainSettings, data: Data, must_be_one_prompt: bool = False) -> TrainSettings:
-    """Fills in `method`, `model` and `sentence_model`.
+    """Fills in `method` and `sentence_model`, and `model` unless the labelled rows are to choose it.
 
     Args:
         settings: The flags, with what the run that is resumed has stored.
@@ -41,25 +44,46 @@ def resolve(settings: TrainSettings, data: Data, must_be_one_prompt: bool = Fals
         log.warning(
             "With --method=%s, %s can have no effect. Leave that out, or use --method=sflm.", method.name, flags
         )
-    reason = f"the texts are {models.language}"
-    return settings.with_defaults(
-        **{flag: Default(name, reason) for flag, name in method.default_models(models).items()}
-    )
+    if len(candidates := method.candidates(models)) == 1:
+        settings = settings.with_defaults(model=Default(candidates[0], f"the texts are {models.language}"))
+    return method.for_language(settings, data, models)
+
+
+def with_best_model(settings: TrainSettings, data: Data) -> TrainSettings:
+    """Fills in a `model` that `resolve` has left open: the one with the lowest loss in cross-validation."""
+    if not settings.is_open("model"):
+        return settings
+    method, losses, accuracies = registry.of(settings), {}, {}
+    candidates = method.candidates(_models_for(settings, data))
+    for name in candidates:
+        log.info("Trying %s on the labelled rows.", name)
+        with console.muted():
+            left_out = method.left_out(dataclasses.replace(settings, model=name), data)
+        training_run.free_memory()
+        if left_out is None:
+            return settings.with_defaults(model=Default(candidates[0], "there are too few labels to choose one"))
+        losses[name], accuracies[name] = left_out.losses().mean(), left_out.estimate().accuracy
+    best = min(losses, key=losses.__getitem__)
+    others = some(f"{accuracy:.0%}" for name, accuracy in accuracies.items() if name != best)
+    reason = f"it fits left-out rows best, and gets {accuracies[best]:.0%} of them right against {others}"
+    return settings.with_defaults(model=Default(best, reason))
 
 
 def _models_for(settings: TrainSettings, data: Data) -> Models:
     """Goes by the language of the rows. A zero-shot run has only its template to go by."""
-    if data.train is None:
+    if data.train is None and not data.descriptions:
         template = settings.template or (data.task.prompt.template if data.task and data.task.prompt else "")
         return shared_defaults.models_for("zh" if CHINESE_WORD.search(template) else "en")
-    rows = [*data.train.examples, *data.pool_sample(_POOL_ROWS_TO_TELL_THE_LANGUAGE)]
-    return shared_defaults.models_for(language.of([text for row in rows for text in row.texts]))
+    rows = [*data.labelled_rows, *data.pool_sample(_POOL_ROWS_TO_TELL_THE_LANGUAGE)]
+    return shared_defaults.models_for(language.of([text for row in rows for text in row.texts] or data.descriptions))
 
 
 def _method(settings: TrainSettings, data: Data, models: Models, must_be_one_prompt: bool) -> Default:
     """The method that the flags ask for, or else the one that suits the rows."""
     has_pool = bool(data.pool) or settings.steps == 0
     can_be_linear = bool(data.labels and data.train) and not must_be_one_prompt
+    if (settings.classes or settings.multi_label) and not must_be_one_prompt:
+        return Default("embedding", "--classes is given" if settings.classes else "--multi_label is given")
     if settings.sentence_model and can_be_linear:
         return Default("combined", "--sentence_model is given")
     if settings.contrastive_steps and can_be_linear:
@@ -72,15 +96,17 @@ def _method(settings: TrainSettings, data: Data, models: Models, must_be_one_pro
     usual = defaults.method(len(data.labels), data.text_count == 2, is_english, len(data.pool), wants_prompt)
     if _changed(settings, _SELF_TRAINING):
         usual = defaults.one_prompt(has_pool, "these settings need a prompt")
-    if settings.model in (None, registry.METHODS[usual.value].default_models(models)["model"]):
+    if settings.model in (None, *registry.METHODS[usual.value].candidates(models)):
         return usual
-    if settings.template or settings.label_words or _has_masked_lm(settings.model):
+    if settings.template or settings.label_words or _has(settings.model, "masked_lm"):
         return defaults.one_prompt(has_pool, "--model is to fill a prompt")
+    if data.text_count == 2 and _has(settings.model, "classifier"):
+        return Default("cross_encoder", "the rows are pairs, and --model has a head for them")
     return Default("embedding", "--model has no masked-LM head")
 
 
-def _has_masked_lm(model: str) -> bool:
-    return loading.open_model(model, with_pipeline=False).has("masked_lm")
+def _has(model: str, head: str) -> bool:
+    return loading.open_model(model, with_pipeline=False).has(head)
 
 
 def _changed(settings: TrainSettings, names: Iterable[str]) -> list[str]:

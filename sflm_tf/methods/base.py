@@ -16,6 +16,7 @@ from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.training import acceleration, lengths
 from bert_zoo.training.starting_point import StartingPoint
 from sflm_tf import defaults, job
+from sflm_tf.cross_validation import LeftOut
 from sflm_tf.data import Data
 from sflm_tf.settings import TrainSettings
 
@@ -48,15 +49,27 @@ class Method(abc.ABC):
         """Whether a run with these settings learns anything from unlabeled rows."""
         return False
 
-    def default_models(self, models: Models) -> dict[str, str]:
-        """Which of a language's published models it takes, by flag."""
-        return {"model": models.prompt}
+    def candidates(self, models: Models) -> tuple[str, ...]:
+        """Which of a language's published models it can start from, the usual one first."""
+        return (models.prompt,)
+
+    def left_out(self, settings: TrainSettings, data: Data) -> LeftOut | None:
+        """How `settings.model` answers labelled rows that it has not learned from, if that is quick to find out."""
+        return None
+
+    def for_language(self, settings: TrainSettings, data: Data, models: Models) -> TrainSettings:
+        """Fills in whatever other settings follow from the language of the rows."""
+        return settings
 
     def check(self, settings: TrainSettings, data: Data) -> None:  # noqa: B027
         """Refuses rows that it cannot learn from, before any model is opened."""
 
     def start(self, settings: TrainSettings, data: Data) -> tuple[TrainSettings, StartingPoint]:
         """Opens `--model`, gives it this method's head, and fills in the settings that its card holds."""
+        settings, start = self._open(settings, data)
+        return self._with_head(settings, data, start)
+
+    def _open(self, settings: TrainSettings, data: Data) -> tuple[TrainSettings, StartingPoint]:
         stored = loading.open_model(settings.model, settings.lower_case, for_training=True)
         encoder = encoder_settings.resolve(None, settings.set, stored.card.encoder)
         card = dataclasses.replace(
@@ -72,15 +85,13 @@ class Method(abc.ABC):
             max_length=shared_defaults.max_length(lengths.longest(row_lengths), least, encoder.max_position_embeddings),
             lower_case=Default(card.tokenizer.lower_case),
         )
-        return self._with_head(
-            settings, data, StartingPoint(card, stored).with_length(settings.max_length, row_lengths)
-        )
+        return settings, StartingPoint(card, stored).with_length(settings.max_length, row_lengths)
 
     def _lengths(self, settings: TrainSettings, data: Data, card: ModelCard) -> tuple[int, np.ndarray]:
         """The length for short rows, and the lengths [rows] of a user's rows. A task has its own length."""
-        if data.task or data.train is None or not settings.follows_rows:
+        if data.task or not (data.train or data.pool) or not settings.follows_rows:
             return data.task.max_length if data.task else shared_defaults.USUAL_LENGTH, lengths.UNMEASURED
-        rows = [*data.train.examples, *data.pool_sample(_MEASURED_POOL_ROWS)]
+        rows = [*data.labelled_rows, *data.pool_sample(_MEASURED_POOL_ROWS)]
         return shared_defaults.USUAL_LENGTH, lengths.of_rows(card.tokenizer, rows)
 
     @abc.abstractmethod

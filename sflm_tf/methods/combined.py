@@ -16,6 +16,7 @@ from bert_zoo.formatting import batching
 from bert_zoo.inference.predictor import BATCH_SIZE
 from bert_zoo.inputs.examples import Example
 from bert_zoo.settings.defaults import Models
+from bert_zoo.settings.resumable import Default
 from bert_zoo.training import run as training_run
 from bert_zoo.training.starting_point import StartingPoint
 from sflm_tf import defaults, job
@@ -40,8 +41,8 @@ class Combined(LmBff):
     def uses_pool(self, settings: TrainSettings) -> bool:
         return True
 
-    def default_models(self, models: Models) -> dict[str, str]:
-        return {"model": models.prompt, "sentence_model": models.sentences}
+    def for_language(self, settings: TrainSettings, data: Data, models: Models) -> TrainSettings:
+        return settings.with_defaults(sentence_model=Default(models.sentences[0], f"the texts are {models.language}"))
 
     def check(self, settings: TrainSettings, data: Data) -> None:
         if not data.pool:
@@ -63,7 +64,8 @@ class Combined(LmBff):
         pool = data.pool_sample(_MOST_POOL_ROWS)
 
         encoder, formatter = embedding.build(sentence_start, settings)
-        problem = dataclasses.replace(vectors.of_sentences(encoder.backbone, formatter, data, pool), priors=priors)
+        sentences = vectors.of_sentences(vectors.Encoder(encoder.backbone, formatter), data, pool)
+        problem = dataclasses.replace(sentences, priors=priors)
         del encoder
         classes = discriminant.joint_pool_classes(problem, _first_prompt_logits(settings, data, start, pool))
         training_run.free_memory()

@@ -1,4 +1,7 @@
-"""`--method=embedding`: a linear head on a sentence encoder, which is first tuned if there are many classes."""
+"""`--method=embedding`: a linear head on a sentence encoder, which is first tuned if there are many classes.
+
+It is the one method that can learn from the names of the classes alone, or from rows with several labels.
+"""
 
 import contextlib
 import dataclasses
@@ -11,11 +14,11 @@ from bert_zoo import kinds
 from bert_zoo.console import log
 from bert_zoo.devices import hardware
 from bert_zoo.devices.cluster import Cluster
-from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
 from bert_zoo.formatting import batching
 from bert_zoo.formatting.template import Formatter
 from bert_zoo.inference.predictor import Predictor
+from bert_zoo.inputs import duplicates
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.runs import output_folder
 from bert_zoo.settings import defaults as shared_defaults
@@ -23,31 +26,63 @@ from bert_zoo.settings.defaults import Models
 from bert_zoo.settings.resumable import Default
 from bert_zoo.store import loading, model_folder
 from bert_zoo.training.starting_point import StartingPoint
-from sflm_tf import cross_validation, defaults, job
+from sflm_tf import defaults, job
+from sflm_tf.cross_validation import LeftOut
 from sflm_tf.data import Data
-from sflm_tf.linear_head import class_priors, contrastive, discriminant, vectors
+from sflm_tf.labelling import progress, votes
+from sflm_tf.linear_head import background, class_priors, contrastive, discriminant, label_sets, vectors
 from sflm_tf.methods.base import Method
 from sflm_tf.prompts import choose
 from sflm_tf.settings import PROMPT, SELF_TRAINING, TrainSettings
 
-_MOST_POOL_ROWS = 5000
+_MOST_ROWS_TO_VOTE_ON = 400  # the inference model reads each once for every class
 
 
 class Embedding(Method):
     name = "embedding"
-    own_flags = ("contrastive_steps",)
+    own_flags = ("contrastive_steps", "classes", "vote", "multi_label")
     idle_flags = (*SELF_TRAINING, "mu", *PROMPT, "steps", "batch_size", "learning_rate", "train_layers")
 
     def uses_pool(self, settings: TrainSettings) -> bool:
         return True
 
-    def default_models(self, models: Models) -> dict[str, str]:
-        return {"model": models.sentences}
+    def candidates(self, models: Models) -> tuple[str, ...]:
+        return models.sentences
+
+    def for_language(self, settings: TrainSettings, data: Data, models: Models) -> TrainSettings:
+        """Whoever names a model of their own may not want two more to be downloaded."""
+        has_usual_model = models is shared_defaults.ENGLISH and settings.model in models.sentences
+        if has_usual_model and data.descriptions and vectors.names_as_rows(data) and not settings.multi_label:
+            return settings.with_defaults(vote=defaults.vote(len(data.labels), len(data.labelled_rows), len(data.pool)))
+        return settings
+
+    def left_out(self, settings: TrainSettings, data: Data) -> LeftOut | None:
+        if settings.multi_label or not data.train:
+            return None
+        settings, start = self.start(dataclasses.replace(settings, precision="float32"), data)
+        model, formatter = build(start, settings)
+        return discriminant.fit(vectors.of_sentences(vectors.Encoder(model.backbone, formatter), data, ())).left_out
 
     def check(self, settings: TrainSettings, data: Data) -> None:
         if not data.labels:
             raise UserError(
                 f"{settings.task}: a linear head needs classes, and this task has scores. Use --method=sflm."
+            )
+        has_names = bool(data.descriptions and vectors.names_as_rows(data))
+        if settings.vote and not (has_names and data.pool and not settings.multi_label):
+            raise UserError(
+                "--vote needs --unlabeled, and --classes whose names are words. Each row must have one class."
+            )
+        if settings.contrastive_steps and (settings.multi_label or not data.train):
+            raise UserError("--contrastive_steps needs labelled rows that have one class each.")
+        if settings.multi_label and settings.prior:
+            raise UserError("--prior gives shares that add up to 1, so it does not go with --multi_label.")
+        if settings.multi_label or has_names:
+            return
+        if data.descriptions and len(set(data.classes())) < len(data.labels):
+            raise UserError(
+                "--classes: a class needs labelled rows if the names are codes, or the rows are pairs. "
+                "For codes, you can give a table with the columns label and description instead."
             )
         choose.check_classes(data)
 
@@ -62,12 +97,14 @@ class Embedding(Method):
             card.encoder, use_pooler=False, classifier_pooling=pooling, classifier_normalize=True
         )
         start = start.with_card(kind="classifier", encoder=encoder, template=card.plain_template(data.text_count == 2))
+        if data.train and data.train.separator:
+            start = start.with_card(kind="multi_label", separator=data.train.separator)
         return settings, dataclasses.replace(start, stored=start.stored and start.stored.without("classifier"))
 
     def resolve(
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
     ) -> TrainSettings:
-        tuning = defaults.contrastive_steps(len(data.labels))
+        tuning = defaults.contrastive_steps(len(data.labels), bool(data.descriptions), settings.multi_label)
         return settings.with_defaults(contrastive_steps=tuning, precision=Default("float32"))
 
     def train(
@@ -92,7 +129,12 @@ def _train(
     hardware.report(tf.distribute.get_strategy(), model.compute_dtype, is_compiled=False)
     cluster = Cluster(strategy)
     with output.held() if cluster.is_chief else contextlib.nullcontext():
-        head = _learn(model.backbone, formatter, settings, data, known_priors)
+        encoder = vectors.Encoder(model.backbone, formatter)
+        if settings.multi_label:
+            head = _learn_sets(encoder, data)
+        else:
+            head, background_logit = _learn(encoder, settings, data, known_priors)
+            card = dataclasses.replace(card, background_logit=background_logit)
         model.head.kernel.assign(head.kernel)
         model.head.bias.assign(head.bias)
         if data.dev:
@@ -104,24 +146,50 @@ def _train(
 
 
 def _learn(
-    backbone: Backbone, formatter: Formatter, settings: TrainSettings, data: Data, known_priors: np.ndarray | None
-) -> discriminant.Head:
-    """Tunes `backbone` if the settings say so, and gives the head for it. `known_priors` [C] are the pool's."""
-    pool = data.pool_sample(_MOST_POOL_ROWS)
-    problem = dataclasses.replace(vectors.of_sentences(backbone, formatter, data, pool), priors=known_priors)
-    fitted = discriminant.fit(problem)
-    cross_validation.log_estimate(fitted.left_out)
-    if not settings.contrastive_steps:
-        return fitted.head
+    encoder: vectors.Encoder, settings: TrainSettings, data: Data, known_priors: np.ndarray | None
+) -> tuple[discriminant.Head, float | None]:
+    """Tunes the encoder if the settings say so. It gives the head for it, and that head's background logit.
 
-    assert data.train is not None
+    `known_priors` [C] are the pool's.
+    """
+    pool = data.pool_sample(_MOST_ROWS_TO_VOTE_ON if settings.vote else defaults.MOST_EMBEDDED_ROWS)
+    pool_votes = votes.of_pool(data, pool) if settings.vote else ()
+    problem = dataclasses.replace(vectors.of_sentences(encoder, data, pool), priors=known_priors, votes=pool_votes)
+    fitted = discriminant.fit(problem)
+    progress.report(problem, fitted, data.random_rows)
+    if not settings.contrastive_steps:
+        return fitted.head, background.logit(problem, fitted, problem, fitted.head)
+
     # A batch of the contrastive loss cannot be split, so its memory is bounded by reading only each text's start.
+    formatter = encoder.formatter
     short_formatter = Formatter(
         formatter.tokenizer, formatter.template, min(formatter.max_length, shared_defaults.USUAL_LENGTH)
     )
-    rows = short_formatter(batching.text_columns([*data.train.examples, *vectors.names_as_rows(data)]))
-    contrastive.tune(backbone, rows, problem, settings.contrastive_steps, settings)
-    return discriminant.refit(problem, fitted, after=vectors.of_sentences(backbone, formatter, data, pool))
+    rows = short_formatter(batching.text_columns([*data.labelled_rows, *vectors.names_as_rows(data)]))
+    contrastive.tune(encoder.backbone, rows, problem, settings.contrastive_steps, settings)
+    tuned = dataclasses.replace(vectors.of_sentences(encoder, data, pool), votes=pool_votes)
+    head = discriminant.refit(problem, fitted, tuned)
+    return head, background.logit(problem, fitted, tuned, head)
+
+
+def _learn_sets(encoder: vectors.Encoder, data: Data) -> discriminant.Head:
+    """The head for rows that have any number of labels."""
+    assert data.train is not None
+    rows, names = data.labelled_rows, vectors.names_as_rows(data)
+    head, micro_f1 = label_sets.fit(
+        labelled=encoder(rows, data.train.path),
+        sets=data.train.targets,
+        groups=duplicates.groups(duplicates.by_tokens(encoder.formatter.tokenizer, rows)),
+        names=encoder(names) if names else None,
+        pool=encoder.of_pool(data.pool_sample(defaults.MOST_EMBEDDED_ROWS)),
+    )
+    if micro_f1 is not None:
+        log.info(
+            "The model's micro-F1 is about %.0f%%, by cross-validation on your %d labelled rows.",
+            100 * micro_f1,
+            len(rows),
+        )
+    return head
 
 
 def build(start: StartingPoint, settings: TrainSettings) -> tuple[Classifier, Formatter]:

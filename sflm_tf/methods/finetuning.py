@@ -17,7 +17,7 @@ from sflm_tf.methods.base import OneJob
 from sflm_tf.settings import PROMPT, SELF_TRAINING, TrainSettings
 
 
-class _ClassifierJob(Job):
+class ClassifierJob(Job):
     def _add_head(self, backbone: Backbone) -> Classifier:
         backbone.freeze_all_but_top(self.settings.train_layers)
         return Classifier(backbone, len(self.card.labels), drop_first=self.card.family.drops_before_pooler)
@@ -32,7 +32,7 @@ class _ClassifierJob(Job):
 
 class FineTuning(OneJob):
     name = "ft"
-    job_class = _ClassifierJob
+    job_class = ClassifierJob
     idle_flags = (*SELF_TRAINING, "mu", *PROMPT)
 
     def _with_head(

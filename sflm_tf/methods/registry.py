@@ -2,6 +2,7 @@
 
 from sflm_tf.methods.base import Method
 from sflm_tf.methods.combined import Combined
+from sflm_tf.methods.cross_encoder import CrossEncoder
 from sflm_tf.methods.embedding import Embedding
 from sflm_tf.methods.finetuning import FineTuning
 from sflm_tf.methods.pet import Pet, PetFull
@@ -18,7 +19,17 @@ class _Undecided(Sflm):
 
 METHODS: dict[str, Method] = {
     method.name: method
-    for method in (_Undecided(), Sflm(), LmBff(), Embedding(), Combined(), Pet(), PetFull(), FineTuning())
+    for method in (
+        _Undecided(),
+        Sflm(),
+        LmBff(),
+        Embedding(),
+        Combined(),
+        CrossEncoder(),
+        Pet(),
+        PetFull(),
+        FineTuning(),
+    )
 }
 
 

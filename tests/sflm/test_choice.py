@@ -3,6 +3,7 @@
 import pytest
 
 from bert_zoo.errors import UserError
+from bert_zoo.settings import defaults as shared_defaults
 from bert_zoo.settings import schema
 from sflm_tf import defaults, reading
 from sflm_tf.methods import auto
@@ -13,8 +14,8 @@ CHINESE = ["送餐太慢了，饭都凉了。", "味道很好，分量也足，�
 GERMAN = ["Der Akku war nach einer Woche leer.", "Das Gerät läuft einfach.", "Ich würde es nicht wieder kaufen."]
 
 
-def resolved(texts=ENGLISH, classes=2, pool=100, **flags):
-    train = [{"text": f"{text} {label}", "label": f"class {label}"} for text in texts for label in range(classes)]
+def resolved(texts=ENGLISH, class_count=2, pool=100, **flags):
+    train = [{"text": f"{text} {label}", "label": f"class {label}"} for text in texts for label in range(class_count)]
     if pool:
         flags["unlabeled"] = [{"text": f"{texts[0]} {number}"} for number in range(pool)]
     settings = schema.resolve(TrainSettings, {"train": train, "output": "never written"} | flags)
@@ -28,11 +29,10 @@ def resolved(texts=ENGLISH, classes=2, pool=100, **flags):
         ({"pool": 10}, "sflm", "FacebookAI/roberta-base"),
         ({"pool": 0}, "lmbff", "FacebookAI/roberta-base"),
         ({"threshold": 0.8}, "sflm", "FacebookAI/roberta-base"),
-        ({"classes": 11}, "embedding", "all-mpnet-base-v2"),
-        ({"classes": 11, "template": "{text} {mask}"}, "combined", "FacebookAI/roberta-base"),
+        ({"class_count": 11}, "embedding", "all-mpnet-base-v2"),
+        ({"class_count": 11, "template": "{text} {mask}"}, "combined", "FacebookAI/roberta-base"),
         ({"contrastive_steps": 30}, "embedding", "all-mpnet-base-v2"),
         ({"texts": [text.upper() for text in ENGLISH]}, "combined", "FacebookAI/roberta-base"),
-        ({"texts": CHINESE}, "embedding", "paraphrase-multilingual-MiniLM-L12-v2"),
         ({"texts": CHINESE, "method": "sflm"}, "sflm", "bert-base-chinese"),
         ({"texts": GERMAN, "pool": 0}, "embedding", "paraphrase-multilingual-MiniLM-L12-v2"),
         ({"texts": GERMAN, "method": "lmbff"}, "lmbff", "xlm-roberta-base"),
@@ -45,13 +45,19 @@ def test_the_rows_decide_and_the_log_says_so(case, method, model, capsys):
     assert f"Using --model={settings.model}" in capsys.readouterr().err
 
 
+def test_the_labelled_rows_choose_among_a_languages_encoders():
+    settings = resolved(CHINESE)
+    assert (settings.method, settings.model) == ("embedding", None)
+    assert all(resolved(CHINESE, model=name).method == "embedding" for name in shared_defaults.CHINESE.sentences)
+
+
 def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
     assert resolved(model=pretrained).method == "sflm"
-    assert resolved(model=pretrained, classes=11).method == "sflm"
+    assert resolved(model=pretrained, class_count=11).method == "sflm"
     assert resolved(model=classifier).method == "embedding"
 
 
-@pytest.mark.parametrize("case", [{}, {"classes": 11}, {"texts": CHINESE}, {"pool": 0}], ids=str)
+@pytest.mark.parametrize("case", [{}, {"class_count": 11}, {"texts": CHINESE}, {"pool": 0}], ids=str)
 def test_typing_a_default_or_the_chosen_model_changes_no_choice(case):
     def choices(settings):
         return settings.method, settings.model, settings.sentence_model
