@@ -5,7 +5,7 @@ from typing import Any
 
 from bert_zoo.fileio import files, html_report
 from bert_zoo.workflows.compare import report
-from tools.docs.tables import DOCS
+from tools.docs.tables import DOCS, mean_curves
 
 _RESULTS = DOCS / "results"
 
@@ -27,6 +27,16 @@ def draw_serving(axes: Any) -> None:
     axes.set_xlim(left=0)
 
 
+def draw_labelling(axes: Any) -> None:
+    curves = mean_curves(files.read_json(_RESULTS / "labelling.json"))
+    for number, ((case, way), curve) in enumerate(curves.items()):
+        style = "-" if way == "suggested" else "--"
+        axes.plot(curve.keys(), curve.values(), style, color=f"C{number // 2}", marker=".", label=f"{case}, {way}")
+    axes.set(xlabel="labels for each class", ylabel="accuracy, %")
+    axes.legend(frameon=False)
+
+
 if __name__ == "__main__":
     files.write_text(_RESULTS / "nine-encoders.svg", html_report.svg(draw_encoders, "README", 4))
     files.write_text(_RESULTS / "serving-bert.svg", html_report.svg(draw_serving, "serving", 4))
+    files.write_text(_RESULTS / "labelling.svg", html_report.svg(draw_labelling, "labelling", 3.5))

@@ -26,13 +26,16 @@ def _flipped(*trials: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _two_files(results: dict[str, Any]) -> list[list[str]]:
+def _by_case(results: dict[str, Any]) -> dict[str, list[Any]]:
     runs_by_case = collections.defaultdict(list)
     for run in results["runs"]:
         runs_by_case[run["case"]].append(run)
+    return runs_by_case
 
+
+def _two_files(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Data", "Labelled", "Pool", "Method", "Ours", "Each draw", "Logistic regression", "Its best encoder"]]
-    for case, runs in runs_by_case.items():
+    for case, runs in _by_case(results).items():
         first = runs[0]
         ours = [100 * run["ours"] for run in runs]
         peers = {model: mean(100 * run["peers"][model] for run in runs) for model in first["peers"]}
@@ -45,12 +48,8 @@ def _two_files(results: dict[str, Any]) -> list[list[str]]:
 
 
 def _few_shot_confidence(results: dict[str, Any]) -> list[list[str]]:
-    runs_by_case = collections.defaultdict(list)
-    for run in results["runs"]:
-        runs_by_case[run["case"]].append(run)
-
     rows = [["Data", "Method", "Accuracy", "Estimate", "Intervals that hold it", "Calibration error", "Each draw"]]
-    for case, runs in runs_by_case.items():
+    for case, runs in _by_case(results).items():
         accuracy, estimate = mean(run["ours"] for run in runs), mean(run["estimate"]["accuracy"] for run in runs)
         held = sum(run["estimate"]["low"] <= run["ours"] <= run["estimate"]["high"] for run in runs)
         errors = [run["calibration_error"] for run in runs]
@@ -62,6 +61,43 @@ def _few_shot_confidence(results: dict[str, Any]) -> list[list[str]]:
             f"{held} of {len(runs)}",
         ]
         rows.append([*row, f"{mean(errors):.3f}", ", ".join(f"{error:.3f}" for error in errors)])
+    return rows
+
+
+def _chosen_models(results: dict[str, Any]) -> list[list[str]]:
+    """For pairs and other languages, where the labelled rows choose the model."""
+    rows = [["Data", "Labelled", "Scored", "Model taken", "Accuracy", "Each split", "Majority", "F1", "CPU seconds"]]
+    for case, runs in _by_case(results).items():
+        first, ours = runs[0], [100 * run["ours"] for run in runs]
+        models = ", ".join(dict.fromkeys(f"`{run['model'].rpartition('/')[2]}`" for run in runs))
+        f1 = f"{100 * mean(run['f1'] for run in runs):.1f}" if first["f1"] else ""
+        scores = [
+            f"{mean(ours):.1f}",
+            ", ".join(f"{score:.1f}" for score in ours),
+            f"{100 * first['majority']:.1f}",
+            f1,
+        ]
+        seconds = f"{mean(run['cpu_seconds'] for run in runs):.0f}"
+        rows.append([f"`{case}`", str(first["labelled"]), f"{first['scored']:,}", models, *scores, seconds])
+    return rows
+
+
+def mean_curves(results: dict[str, Any]) -> dict[tuple[str, str], dict[int, float]]:
+    """For each data set and way of choosing rows, the mean accuracy in percent by the labels for each class."""
+    scores: dict[tuple[str, str], dict[int, list[float]]] = {}
+    for run in (run for run in results["runs"] if run["study"] == "curves"):
+        for way in ("suggested", "random"):
+            for budget, accuracy in run[way].items():
+                scores.setdefault((run["case"], way), {}).setdefault(int(budget), []).append(100 * accuracy)
+    return {name: {budget: mean(each) for budget, each in curve.items()} for name, curve in scores.items()}
+
+
+def _label_curves(results: dict[str, Any]) -> list[list[str]]:
+    curves = mean_curves(results)
+    budgets = sorted({budget for curve in curves.values() for budget in curve if budget})
+    rows = [["Data", "Rows", *map(str, budgets)]]
+    for (case, way), curve in curves.items():
+        rows.append([f"`{case}`", way, *(f"{curve[budget]:.1f}" if budget in curve else "" for budget in budgets)])
     return rows
 
 
@@ -127,6 +163,8 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "compare": report.table,
     "compiled_step": _compiled_step,
     "few_shot_confidence": _few_shot_confidence,
+    "chosen_models": _chosen_models,
+    "label_curves": _label_curves,
     "no_flags": _no_flags,
     "flipped": _flipped,
     "precision": _precision,

@@ -8,11 +8,12 @@
 import csv
 import functools
 import json
+import os
 import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from absl import app, flags
 
 from bert_zoo.fileio import files
 from tools.studies import runner
-from tools.studies.two_files.cases import CASES, Case
+from tools.studies.two_files import setfit_peer
+from tools.studies.two_files.cases import CASES, Case, records
 
 _DATA = flags.DEFINE_string("data", None, "The folder above intents, own and lm-bff.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The folder for the models and results.json.", required=True)
@@ -31,7 +33,7 @@ _PEERS = flags.DEFINE_list(
     ["all-MiniLM-L6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"],
     "The sentence-transformers models to compare with.",
 )
-
+_SETFIT = flags.DEFINE_bool("setfit", False, "Also train SetFit from the encoder that we took. It needs `setfit`.")
 
 _ESTIMATE = re.compile(r"gets about (\d+)% right \((\d+)% to (\d+)%\)")
 
@@ -43,31 +45,39 @@ def _command(module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     return finished
 
 
-def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Path:
+def _cpu_seconds() -> float:
+    """Those of the commands that have ended."""
+    return os.times().children_user + os.times().children_system
+
+
+def _write_table(path: Path, rows: Sequence[dict[str, str]]) -> Path:
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([header, *rows])
+        csv.writer(file).writerows([*map(list, rows[:1]), *(row.values() for row in rows)])
     return path
 
 
 def _ours(case: Case, folder: Path) -> dict[str, Any]:
     """Trains and scores as a user would."""
     folder.mkdir(parents=True, exist_ok=True)
-    train = _write_table(folder / "train.csv", ("text", "label"), case.train)
-    pool = _write_table(folder / "pool.csv", ("text",), ([row.text] for row in case.pool))
-    test = _write_table(folder / "test.csv", ("text", "label"), case.test)
+    train = _write_table(folder / "train.csv", records(case.train))
+    pool = _write_table(folder / "pool.csv", records(case.pool, with_labels=False))
+    test = _write_table(folder / "test.csv", records(case.test))
     model = folder / "model"
-    started = time.monotonic()
+    started, earlier_cpu_seconds = time.monotonic(), _cpu_seconds()
     unlabeled = [f"--unlabeled={pool}"] if case.pool else []
     log = _command("sflm_tf", "train", f"--train={train}", *unlabeled, f"--output={model}", "--overwrite").stderr
-    seconds = round(time.monotonic() - started)
-    scores = json.loads(_command("bert_zoo", "evaluate", f"--model={model}", f"--input={test}").stdout)
+    seconds, cpu_seconds = round(time.monotonic() - started), round(_cpu_seconds() - earlier_cpu_seconds)
+    scores = json.loads(_command("bert_zoo", "evaluate", f"--model={model}", f"--input={test}", "--per_class").stdout)
     settings = files.read_json(model / "zoo.json")["settings"]
     (percents,) = _ESTIMATE.findall(log)
     return {
         "model": settings["model"],
         "method": settings["method"],
         "seconds": seconds,
+        "cpu_seconds": cpu_seconds,
         "ours": scores["accuracy"],
+        "majority": scores["majority_accuracy"],
+        "f1": scores["per_class"].get("1", {}).get("f1"),
         "calibration_error": scores["calibration_error"],
         "estimate": dict(zip(("accuracy", "low", "high"), (int(percent) / 100 for percent in percents), strict=True)),
     }
@@ -96,7 +106,8 @@ def _measure(case: str, seed: int) -> dict[str, Any]:
     rows = CASES[case](Path(_DATA.value), seed)
     sizes = {"labelled": len(rows.train), "pool": len(rows.pool), "scored": len(rows.test)}
     ours = _ours(rows, Path(_OUTPUT.value, f"{case}-{seed}"))
-    return sizes | ours | {"peers": {model: _peer(rows, model) for model in _PEERS.value}}
+    peers = {"peers": {model: _peer(rows, model) for model in _PEERS.value}}
+    return sizes | ours | peers | ({"setfit": setfit_peer.run(rows, ours["model"], seed)} if _SETFIT.value else {})
 
 
 def main(_: Sequence[str]) -> None:

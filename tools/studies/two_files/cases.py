@@ -12,14 +12,16 @@ from typing import NamedTuple
 from bert_zoo.inputs import labelled, tasks
 
 _SHOTS = 16
-_FIRST_SEED = 13
+_SEEDS = (13, 21, 42)
 _MOST_POOL_ROWS = 500
 _MOST_TEST_ROWS = 500
+_MOST_TEST_PAIRS = 1000
 
 
 class Row(NamedTuple):
     text: str
     label: str
+    pair: str | None = None
 
 
 class Case(NamedTuple):
@@ -58,9 +60,15 @@ def _lines(path: Path) -> list[str]:
     return path.read_text("utf-8").rstrip("\n").split("\n")
 
 
-def _csv_rows(path: Path) -> list[list[str]]:
+def csv_rows(path: Path) -> list[list[str]]:
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.reader(file))
+
+
+def records(rows: Sequence[Row], with_labels: bool = True) -> list[dict[str, str]]:
+    """The rows as a user's table has them."""
+    cells = ({"text": row.text, "text_pair": row.pair, "label": row.label if with_labels else None} for row in rows)
+    return [{name: cell for name, cell in row.items() if cell is not None} for row in cells]
 
 
 def parallel_lines(folder: Path) -> list[Row]:
@@ -79,7 +87,7 @@ def film_reviews(data: Path, split: str) -> list[Row]:
 
 def _five_shots(published: Path, all_rows: Sequence[Row], seed: int) -> list[Row]:
     """The published 5-shot split for the first of the usual seeds, and a draw of as many rows for any other."""
-    return parallel_lines(published) if seed == _FIRST_SEED else draw(all_rows, [], seed, shots=5).train
+    return parallel_lines(published) if seed == _SEEDS[0] else draw(all_rows, [], seed, shots=5).train
 
 
 def _banking77(data: Path, seed: int) -> Case:
@@ -98,15 +106,15 @@ def _imdb_reviews(data: Path, seed: int) -> Case:
     return draw(film_reviews(data, "dev"), film_reviews(data, "test"), seed)
 
 
-def _ag_news(data: Path, seed: int) -> Case:
+def ag_news(data: Path, seed: int) -> Case:
     names = _lines(data / "own/ag_news/classes.txt")
-    table = _csv_rows(data / "own/ag_news/test.csv")
+    table = csv_rows(data / "own/ag_news/test.csv")
     return _from_halves([Row(f"{title} {text}", names[int(code) - 1]) for code, title, text in table], seed)
 
 
 def _banking_questions(data: Path, seed: int) -> Case:
     """A half has too few rows of some classes for more than 8 shots."""
-    return _from_halves([Row(*cells) for cells in _csv_rows(data / "own/banking77/test.csv")[1:]], seed, shots=8)
+    return _from_halves([Row(*cells) for cells in csv_rows(data / "own/banking77/test.csv")[1:]], seed, shots=8)
 
 
 def _review_sentences(file_name: str, data: Path, seed: int) -> Case:
@@ -115,7 +123,7 @@ def _review_sentences(file_name: str, data: Path, seed: int) -> Case:
 
 
 def _waimai(data: Path, seed: int) -> Case:
-    table = _csv_rows(data / "own/waimai/waimai_10k.csv")[1:]
+    table = csv_rows(data / "own/waimai/waimai_10k.csv")[1:]
     return _from_halves([Row(text, ("差评", "好评")[int(code)]) for code, text in table], seed)
 
 
@@ -138,10 +146,40 @@ def _sst2_with_pool(negative: int, positive: int, data: Path, seed: int) -> Case
     return case._replace(pool=_shuffled(negatives[:negative] + positives[:positive], seed))
 
 
+def _glue_pairs(name: str, folder: str, data: Path, seed: int) -> Case:
+    """LM-BFF's published split, with no pool. At most 1,000 of GLUE's dev rows are scored."""
+    task = tasks.load(f"fewshot/{name}")
+
+    def read(data_dir: Path, split: str) -> list[Row]:
+        examples = labelled.read_task(task, str(data_dir), split).examples
+        return [Row(example.texts[0], str(example.label), example.texts[1]) for example in examples]
+
+    train = read(data / "lm-bff/k-shot" / folder / f"16-{seed}", "train")
+    return Case(train, [], _shuffled(read(data / "glue" / folder, task.report), 0)[:_MOST_TEST_PAIRS])
+
+
+def _fewclue(name: str, keys: tuple[str, ...], data: Path, seed: int) -> Case:
+    """The published split that stands for this seed. `keys` name the text, the label and any second text."""
+
+    def read(split: str) -> list[Row]:
+        lines = map(json.loads, _lines(data / "fewclue" / name / f"{split}.json"))
+        return [Row(*(str(line.get(key, "")) for key in keys)) for line in lines]
+
+    return Case(read(f"train_{_SEEDS.index(seed)}"), read("unlabeled")[:_MOST_POOL_ROWS], read("test_public"))
+
+
+def _sib200(language: str, data: Path, seed: int) -> Case:
+    def read(split: str) -> list[Row]:
+        with (data / "topics/sib200" / language / f"{split}.tsv").open(encoding="utf-8", newline="") as file:
+            return [Row(row["text"], row["category"]) for row in csv.DictReader(file, delimiter="\t")]
+
+    return draw(read("train"), read("test"), seed)
+
+
 CASES: dict[str, Callable[[Path, int], Case]] = {
     "banking77": _banking77,
     "clinc150": _clinc150,
-    "ag_news": _ag_news,
+    "ag_news": ag_news,
     "banking_questions": _banking_questions,
     "amazon": functools.partial(_review_sentences, "amazon_cells_labelled.txt"),
     "imdb_sentences": functools.partial(_review_sentences, "imdb_labelled.txt"),
@@ -157,4 +195,15 @@ CASES: dict[str, Callable[[Path, int], Case]] = {
     "mpqa": functools.partial(_paper_task, "mpqa", "negative,positive"),
     "subj": functools.partial(_paper_task, "subj", "subjective,objective"),
     "trec": functools.partial(_paper_task, "trec", "description,entity,abbreviation,human,location,number"),
+    "rte": functools.partial(_glue_pairs, "rte", "RTE"),
+    "qnli": functools.partial(_glue_pairs, "qnli", "QNLI"),
+    "mrpc": functools.partial(_glue_pairs, "mrpc", "MRPC"),
+    "qqp": functools.partial(_glue_pairs, "qqp", "QQP"),
+    "mnli": functools.partial(_glue_pairs, "mnli", "MNLI"),
+    "snli": functools.partial(_glue_pairs, "snli", "SNLI"),
+    "tnews": functools.partial(_fewclue, "tnews", ("sentence", "label_desc")),
+    "bustm": functools.partial(_fewclue, "bustm", ("sentence1", "label", "sentence2")),
+    "sib200_zh": functools.partial(_sib200, "zho_Hans"),
+    "sib200_de": functools.partial(_sib200, "deu_Latn"),
+    "sib200_hi": functools.partial(_sib200, "hin_Deva"),
 }

@@ -1,0 +1,1 @@
+"""The studies of the loop from class names to a classifier."""
