@@ -149,13 +149,20 @@ def left_out(
     return LeftOut(rows, logits, classes[rows], groups[rows], 1 - max(map(len, parts)) / len(classes))
 
 
-def log_estimate(left_out: LeftOut | None, by_class: bool = True, rows: str = "labelled") -> None:
+def log_estimate(left_out: LeftOut | None, random_rows: Sequence[int] | None = None) -> None:
+    """Logs the accuracy. Rows that `suggest` chose for being hard would understate it, so only `random_rows` count.
+
+    Those have the pool's shares of the classes, and too few of each to count each class the same. None is all rows.
+    """
+    if left_out is not None and random_rows is not None:
+        left_out = left_out.only(random_rows)
     if left_out is None:
-        log.info("With one text for each class, there is nothing to estimate accuracy on.")
+        cause = "one text for each class" if random_rows is None else "no label on a randomly drawn row"
+        log.info("With %s, there is nothing to estimate accuracy on.", cause)
         return
     log.info(
         "The model gets about %.0f%% right (%.0f%% to %.0f%%), by cross-validation on your %d %s rows.",
-        *(100 * share for share in left_out.estimate(by_class)),
+        *(100 * share for share in left_out.estimate(by_class=random_rows is None)),
         len(left_out.rows),
-        rows,
+        "labelled" if random_rows is None else "randomly drawn",
     )

@@ -19,25 +19,21 @@ def report(problem: discriminant.Problem, fitted: discriminant.Fit, random_rows:
         fitted: The head that has learned from them.
         random_rows: The numbers of the other labelled rows. None is all.
     """
+    if not len(problem.classes):
+        return
+    cross_validation.log_estimate(fitted.left_out, random_rows)
+    if not problem.from_names:
+        return
+
     left_out = fitted.left_out
     if left_out is not None and random_rows is not None:
         left_out = left_out.only(random_rows)
-    if not problem.from_names and random_rows is None:
-        cross_validation.log_estimate(left_out)
-    elif left_out is None:
-        log.info("No randomly drawn row has a label yet, so there is nothing to estimate accuracy on.")
-    else:
-        # Random rows have the pool's shares of the classes, and too few of each to count each class the same.
-        cross_validation.log_estimate(left_out, by_class=False, rows="randomly drawn" if random_rows else "labelled")
-    if not problem.from_names or not len(problem.classes):
-        return
-
     names_alone = discriminant.fit(problem.without(np.arange(len(problem.classes)))).head
     if left_out is not None:
         was_right = names_alone.logits(problem.labelled[left_out.rows]).argmax(axis=1) == left_out.classes
         is_right = left_out.logits.argmax(axis=1) == left_out.classes
-        message = "The names alone get %.0f%% of those rows right. The labels have mended %d of them, and spoiled %d."
-        log.info(message, 100 * was_right.mean(), (is_right & ~was_right).sum(), (was_right & ~is_right).sum())
+        message = "The names alone get %d of those rows right. The labels have mended %d of them, and spoiled %d."
+        log.info(message, was_right.sum(), (is_right & ~was_right).sum(), (was_right & ~is_right).sum())
     if len(problem.pool):
         before, now = (head.logits(problem.pool).argmax(axis=1) for head in (names_alone, fitted.head))
         log.info("The labels have changed the answer for %.0f%% of the pool.", 100 * np.mean(before != now))

@@ -21,7 +21,7 @@ from sflm_tf.linear_head import vectors
 from sflm_tf.methods.embedding import Embedding
 from sflm_tf.settings import SuggestSettings
 
-RANDOM_SHARE = 0.1  # of a sheet. Only rows that were not chosen for being hard can tell a model's accuracy.
+_RANDOM_SHARE = 0.1  # of a sheet. Only rows that were not chosen for being hard can tell a model's accuracy.
 
 
 def run(settings: SuggestSettings) -> Path:
@@ -34,20 +34,24 @@ def run(settings: SuggestSettings) -> Path:
     if not kind.has_confidence:
         raise UserError(f"{settings.model}: suggest needs a model that gives each row one class, not {kind.gives}.")
 
-    known = sheets.read(settings.train, settings, model.card.labels).train if settings.train else None
-    data = Data(labels=model.card.labels, train=known)
+    labels = model.card.labels
+    train = sheets.read(settings.train, settings, labels).train if settings.train else None
+    if train and train.texts != formatter.texts:
+        raise UserError(f"{train.path}: its rows have {train.texts} text(s), but the model takes {formatter.texts}.")
     texts = reading.read_pool(
         settings.unlabeled, settings, formatter.texts, model.card.columns, Embedding.most_pool_rows
     )
-    pool = Data(labels=data.labels, train=None, pool=texts).pool_sample(defaults.MOST_EMBEDDED_ROWS)
-    new_rows = _new_rows(model, pool, data.labelled_rows)
-    count = _count(settings, len(data.labels), len(new_rows))
+    data = Data(labels=labels, train=train, pool=texts)
+    pool = data.pool_sample(defaults.MOST_EMBEDDED_ROWS)  # the very sample of `train`, so its vectors are cached
+    known = data.labelled_rows
+    new_rows = _new_rows(model, pool, known)
+    count = _count(settings, len(labels), len(new_rows))
 
-    pool_vectors, labelled_vectors, logits = _vectors_and_logits(model, pool, data.labelled_rows)
-    random = np.random.default_rng([settings.seed, len(data.labelled_rows)])
-    drawn, useful = choose(pool_vectors[new_rows], logits[new_rows], labelled_vectors, count, random)
+    pool_vectors, known_vectors, logits = _vectors_and_logits(model, pool, known)
+    random = np.random.default_rng([settings.seed, len(known)])
+    drawn, useful = choose(pool_vectors[new_rows], logits[new_rows], known_vectors, count, random)
     suggestions = [
-        sheets.Suggestion(pool[row].texts, data.labels[logits[row].argmax()], is_random)
+        sheets.Suggestion(pool[row].texts, labels[logits[row].argmax()], is_random)
         for row, is_random in _mixed(new_rows[drawn], new_rows[useful])
     ]
     sheets.write(output, suggestions)
@@ -67,7 +71,7 @@ def choose(
         count: At most U.
         random: Makes the draw.
     """
-    drawn = random.choice(len(pool), round(RANDOM_SHARE * count), replace=False)
+    drawn = random.choice(len(pool), round(_RANDOM_SHARE * count), replace=False)
     rest = np.setdiff1d(np.arange(len(pool)), drawn)
     covering = np.concatenate([labelled, pool[drawn]])
     return drawn, rest[coverage.choose(pool[rest], coverage.doubts(logits)[rest], covering, count - len(drawn))]

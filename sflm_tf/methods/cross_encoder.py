@@ -69,7 +69,7 @@ class CrossEncoder(OneJob):
         stored, own_logits = start.stored, _logits(settings, data, start)
         assert stored is not None
         left_out = _cross_validated(own_logits, data, start)
-        cross_validation.log_estimate(left_out)
+        cross_validation.log_estimate(left_out, data.random_rows)
         head = _regression(own_logits, np.array(data.classes()))
         factor = left_out.calibrating_factor() if left_out else 1
         kernel, bias = factor * stored.tensors[_KERNEL]() @ head.kernel, factor * head.logits(stored.tensors[_BIAS]())

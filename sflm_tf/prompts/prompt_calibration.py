@@ -63,7 +63,7 @@ def calibrated(
     left_out = LeftOut(rows, fold_logits, classes[rows], groups[rows], learned_share=1 - 1 / _FOLDS)
     if partner:
         left_out = left_out.joined_with(partner)
-    cross_validation.log_estimate(left_out)
+    cross_validation.log_estimate(left_out, data.random_rows)
     factor = left_out.calibrating_factor()
     if unlabeled:
         # The prompt has learned from more rows than the folds, and errors usually fall with the root of the rows.

@@ -117,6 +117,20 @@ def test_a_round_goes_from_names_to_a_sheet_and_back(encoder, sflm, tmp_path, mo
     np.testing.assert_allclose(exported, probabilities, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "how", [{"template": "{text} it is {mask}.", "steps": 0}, {"method": "ft", "steps": 1}], ids=str
+)
+def test_any_classifier_suggests_rows_and_explains_them(how, encoder, tmp_path):
+    words = {"label_words": {"cat": "cat", "fig": "fig"}} if "template" in how else {}
+    train = [{"text": "the cat it", "label": "cat"}, {"text": "the fig it", "label": "fig"}]
+    model = sflm_tf.train(model=encoder, train=train, **how, **words)
+    sheet = read_sheet(sflm_tf.suggest(model=model, unlabeled=POOL[:40], train=train, output=tmp_path / "sheet.csv"))
+    answers = model.predict([row["text"] for row in sheet], explain=True)
+    assert len({row["text"] for row in sheet}) == 20
+    assert [row["suggested_label"] for row in sheet] == [answer["label"] for answer in answers]
+    assert [word["text"] for word in answers[0]["explanation"]] == sheet[0]["text"].split()
+
+
 def test_sheets_join_a_users_own_rows_and_lose_their_guards(tmp_path):
     sheets.write(tmp_path / "2.csv", [sheets.Suggestion(("=fig",), "a", False), sheets.Suggestion(("owl",), "a", True)])
     write_sheet(tmp_path / "2.csv", [row | {"label": "b "} for row in read_sheet(tmp_path / "2.csv")])
