@@ -127,7 +127,18 @@ COMMANDS = (
         settings=command_settings.EvaluateSettings,
         workflow="bert_zoo.workflows.use_model:evaluate",
         example="--model=runs/mine --input=test.csv --per_class",
-        usual=("input", "per_class", "report", "errors", "task", "data_dir", "split"),
+        usual=(
+            "input",
+            "per_class",
+            "report",
+            "errors",
+            "baseline",
+            "retrieval",
+            "ranking",
+            "task",
+            "data_dir",
+            "split",
+        ),
     ),
     Command(
         name="predict",
@@ -135,7 +146,7 @@ COMMANDS = (
         settings=command_settings.PredictSettings,
         workflow="bert_zoo.workflows.use_model:predict",
         example="--model=runs/mine --input=new.csv --output=answers.csv",
-        usual=("input", "output", "threshold", "top_k", "format", "overwrite"),
+        usual=("input", "output", "threshold", "top_k", "explain", "format", "overwrite"),
     ),
     Command(
         name="embed",

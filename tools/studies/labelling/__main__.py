@@ -20,6 +20,7 @@ _STUDIES: dict[str, tuple[Any, list[dict[str, Any]]]] = {
     "names": (learning.from_names, [{"case": case} for case in (*_INTENTS, "ag_news")]),
     "curves": (learning.curves, [{"case": case, "seed": seed} for seed in range(3) for case in _INTENTS]),
     "round": (learning.later_round, [{"case": "clinc150"}]),
+    "large_pool": (learning.large_pool, [{"lines": lines} for lines in (250_000, 1_000_000)]),
     "multi_label": (learning.multi_label, [{"fold": fold} for fold in range(3)]),
     "out_of_scope": (checking.out_of_scope, [{"case": case} for case in ("clinc150", "curekart")]),
     "explain": (checking.explanations, [{"case": case} for case in checking.EXPLAINED]),

@@ -1,6 +1,7 @@
 """How much a model learns from names, from suggested labels and from rows with several labels."""
 
 import dataclasses
+import itertools
 import json
 import os
 import random
@@ -24,6 +25,7 @@ from sflm_tf.linear_head import discriminant, vectors
 from tools.studies.two_files import cases
 from tools.studies.two_files.cases import Case, Row
 
+_TINY_ENCODER = "hf://google/bert_uncased_L-2_H-128_A-2"
 _ROUNDS = 5  # of one suggested label a class
 _RANDOM_BUDGETS = (1, 2, 3, 4, 5, 10)  # labels a class
 
@@ -115,6 +117,20 @@ def later_round(data: Path, case: str) -> dict[str, Any]:
         filled = (json.dumps(row | {"label": label_of[row["text"]]}) for row in sheet)
         files.write_text(Path(folder, "sheet.jsonl"), "\n".join(filled))
         return {"pool": len(rows.pool), "suggest": suggest, "train": timed(f"{train} --train=sheet.jsonl")}
+
+
+def large_pool(data: Path, lines: int) -> dict[str, Any]:
+    """The peak memory of `train` with a pool of so many different lines. The encoder is tiny, so as not to hide it."""
+    texts = itertools.cycle(row.text for row in _case(data, "banking77").pool)
+    with tempfile.TemporaryDirectory() as folder:
+        with Path(folder, "pool.txt").open("w", encoding="utf-8") as pool:
+            pool.writelines(f"{text} {number}\n" for number, text in zip(range(lines), texts, strict=False))
+        flags = ["--classes=card,transfer", "--unlabeled=pool.txt", "--output=model", f"--model={_TINY_ENCODER}"]
+        process = subprocess.Popen([sys.executable, "-m", "sflm_tf", "train", *flags], cwd=folder)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, process.args)
+    return {"megabytes": usage.ru_maxrss // 1024, "cpu_seconds": round(usage.ru_utime + usage.ru_stime)}
 
 
 def multi_label(data: Path, fold: int) -> dict[str, Any]:
