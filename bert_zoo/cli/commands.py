@@ -107,6 +107,8 @@ COMMANDS = (
             "learning_rate",
             "max_length",
             "long_text",
+            "retrieval",
+            "ranking",
             "config",
             "overwrite",
         ),

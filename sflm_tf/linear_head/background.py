@@ -5,33 +5,51 @@ classes, a text whose best logit is lower than nearly all texts' belongs to none
 """
 
 import numpy as np
+import scipy.special
 
+from sflm_tf import cross_validation
 from sflm_tf.defaults import FEW_CLASSES, FEWEST_POOL_ROWS
 from sflm_tf.linear_head.discriminant import Fit, Head, Problem
 
-_SHARE_BELOW = 0.05  # of ordinary texts, whose confidence is then at least halved
+_MOST_SHARE_BELOW = 0.05  # of ordinary texts, whose best logit is below the background's
+_FACTORS = np.geomspace(1, 4, 29)  # on the logits
 
 
-def logit(before: Problem, fitted: Fit, after: Problem, head: Head) -> float | None:
-    """The logit for `head`, or None if it is to have none.
+def added(before: Problem, fitted: Fit, after: Problem, head: Head) -> tuple[Head, float | None]:
+    """The head to keep, and its background logit if it is to have one.
 
     Args:
         before: The vectors from before any tuning of the encoder.
         fitted: The result of `discriminant.fit` on them.
         after: The vectors that `head` was trained on.
-        head: The head that is kept.
+        head: The calibrated head.
     """
     if before.class_count <= FEW_CLASSES:
-        return None
+        return head, None
     if len(after.pool) >= FEWEST_POOL_ROWS:
-        return _low(head.logits(after.pool))
-    if fitted.left_out is None:
-        return None
-    # A head gives higher logits to the rows that it learned from, so those only carry the level from head to head.
-    now, earlier = head.logits(after.labelled).max(axis=1), fitted.head.logits(before.labelled).max(axis=1)
-    left_out = fitted.left_out.logits * fitted.left_out.calibrating_factor()
-    return _low(left_out) * float(np.median(now) / np.median(earlier)) if np.median(earlier) > 0 else None
+        factor, logit = _fitted_to(head.logits(after.pool))
+    elif fitted.left_out is not None:
+        factor, logit = _fitted_to(fitted.left_out.logits * fitted.left_out.calibrating_factor())
+        # A head gives higher logits to the rows that it learned from, so those only carry the level from head to head.
+        now, earlier = head.logits(after.labelled).max(axis=1), fitted.head.logits(before.labelled).max(axis=1)
+        logit += factor * float(np.median(now) - np.median(earlier))
+    else:
+        return head, None
+    return Head(head.kernel * factor, head.bias * factor), logit
 
 
-def _low(logits: np.ndarray) -> float:
-    return float(np.quantile(logits.max(axis=1), _SHARE_BELOW))
+def _fitted_to(logits: np.ndarray) -> tuple[float, float]:
+    """A factor on the calibrated `logits` [rows, C] of ordinary texts, and the background logit that goes with it.
+
+    Together they leave the mean confidence as it is, but move up to half of the doubt to the texts that lie furthest.
+    """
+    confidence = cross_validation.mean_confidence(logits)
+    level = float(np.quantile(logits.max(axis=1), min(_MOST_SHARE_BELOW, (1 - confidence) / 2)))
+    with_background = np.column_stack([logits, np.full(len(logits), level)])
+
+    def gap(factor: float) -> float:
+        probabilities = scipy.special.softmax(with_background * factor, axis=1)
+        return abs(probabilities[:, :-1].max(axis=1).mean() - confidence)
+
+    factor = float(min(_FACTORS, key=gap))
+    return factor, factor * level

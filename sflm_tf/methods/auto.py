@@ -1,6 +1,7 @@
 """Picks the method and the models that no flag names. The same rows always get the same choice."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 
 from bert_zoo import console
@@ -62,8 +63,11 @@ def with_best_model(settings: TrainSettings, data: Data) -> TrainSettings:
         training_run.free_memory()
         if left_out is None:
             return settings.with_defaults(model=Default(candidates[0], "there are too few labels to choose one"))
-        losses[name], accuracies[name] = left_out.losses().mean(), left_out.estimate().accuracy
-    best = min(losses, key=losses.__getitem__)
+        losses[name], accuracies[name] = left_out.losses(), left_out.estimate().accuracy
+    best = min(losses, key=lambda name: losses[name].mean())
+    gains = losses[candidates[0]] - losses[best]
+    if gains.mean() < method.doubt_of_other_candidates * gains.std() / math.sqrt(len(gains)):
+        return settings.with_defaults(model=Default(candidates[0], "no other fits left-out rows clearly better"))
     others = some(f"{accuracy:.0%}" for name, accuracy in accuracies.items() if name != best)
     reason = f"it fits left-out rows best, and gets {accuracies[best]:.0%} of them right against {others}"
     return settings.with_defaults(model=Default(best, reason))

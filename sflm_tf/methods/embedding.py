@@ -40,6 +40,7 @@ _MOST_ROWS_TO_VOTE_ON = 400  # the inference model reads each once for every cla
 
 class Embedding(Method):
     name = "embedding"
+    doubt_of_other_candidates = 2  # a few dozen rows cannot tell encoders apart, and the first was made for this
     own_flags = ("contrastive_steps", "classes", "vote", "multi_label")
     idle_flags = (*SELF_TRAINING, "mu", *PROMPT, "steps", "batch_size", "learning_rate", "train_layers")
 
@@ -158,7 +159,7 @@ def _learn(
     fitted = discriminant.fit(problem)
     progress.report(problem, fitted, data.random_rows)
     if not settings.contrastive_steps:
-        return fitted.head, background.logit(problem, fitted, problem, fitted.head)
+        return background.added(problem, fitted, problem, fitted.head)
 
     # A batch of the contrastive loss cannot be split, so its memory is bounded by reading only each text's start.
     formatter = encoder.formatter
@@ -168,8 +169,7 @@ def _learn(
     rows = short_formatter(batching.text_columns([*data.labelled_rows, *vectors.names_as_rows(data)]))
     contrastive.tune(encoder.backbone, rows, problem, settings.contrastive_steps, settings)
     tuned = dataclasses.replace(vectors.of_sentences(encoder, data, pool), votes=pool_votes)
-    head = discriminant.refit(problem, fitted, tuned)
-    return head, background.logit(problem, fitted, tuned, head)
+    return background.added(problem, fitted, tuned, discriminant.refit(problem, fitted, tuned))
 
 
 def _learn_sets(encoder: vectors.Encoder, data: Data) -> discriminant.Head:

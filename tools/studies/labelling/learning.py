@@ -26,6 +26,8 @@ from tools.studies.two_files import cases
 from tools.studies.two_files.cases import Case, Row
 
 _TINY_ENCODER = "hf://google/bert_uncased_L-2_H-128_A-2"
+# The peak that `getrusage` gives would include this process's own.
+_WITH_STATUS = "import sflm_tf.cli; assert not sflm_tf.cli.main(); print(open('/proc/self/status').read())"
 _ROUNDS = 5  # of one suggested label a class
 _RANDOM_BUDGETS = (1, 2, 3, 4, 5, 10)  # labels a class
 
@@ -126,11 +128,9 @@ def large_pool(data: Path, lines: int) -> dict[str, Any]:
         with Path(folder, "pool.txt").open("w", encoding="utf-8") as pool:
             pool.writelines(f"{text} {number}\n" for number, text in zip(range(lines), texts, strict=False))
         flags = ["--classes=card,transfer", "--unlabeled=pool.txt", "--output=model", f"--model={_TINY_ENCODER}"]
-        process = subprocess.Popen([sys.executable, "-m", "sflm_tf", "train", *flags], cwd=folder)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, process.args)
-    return {"megabytes": usage.ru_maxrss // 1024, "cpu_seconds": round(usage.ru_utime + usage.ru_stime)}
+        command = [sys.executable, "-c", _WITH_STATUS, "train", *flags]
+        status = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return {"megabytes": int(status.partition("VmHWM:")[2].split()[0]) // 1024}
 
 
 def multi_label(data: Path, fold: int) -> dict[str, Any]:
