@@ -26,13 +26,13 @@ def added(before: Problem, fitted: Fit, after: Problem, head: Head) -> tuple[Hea
     """
     if before.class_count <= FEW_CLASSES:
         return head, None
-    if len(after.pool) >= FEWEST_POOL_ROWS:
-        factor, logit = _fitted_to(head.logits(after.pool))
-    elif fitted.left_out is not None:
+    if fitted.left_out is not None and len(fitted.left_out.rows) >= FEWEST_POOL_ROWS:
         factor, logit = _fitted_to(fitted.left_out.logits * fitted.left_out.calibrating_factor())
         # A head gives higher logits to the rows that it learned from, so those only carry the level from head to head.
         now, earlier = head.logits(after.labelled).max(axis=1), fitted.head.logits(before.labelled).max(axis=1)
         logit += factor * float(np.median(now) - np.median(earlier))
+    elif len(after.pool) >= FEWEST_POOL_ROWS:  # second best, as the head has learned from these rows too
+        factor, logit = _fitted_to(head.logits(after.pool))
     else:
         return head, None
     return Head(head.kernel * factor, head.bias * factor), logit

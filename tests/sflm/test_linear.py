@@ -4,10 +4,11 @@ import dataclasses
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score
 
-from sflm_tf.linear_head import discriminant
+from sflm_tf.linear_head import background, discriminant
 
 WIDTH = 24
 NO_POOL = np.zeros((0, WIDTH))
@@ -113,3 +114,26 @@ def test_the_joint_classes_keep_to_given_priors():
     assert discriminant.joint_pool_classes(problem, partner_logits(truth, seed=2)).mean() == pytest.approx(
         0.2, abs=0.05
     )
+
+
+def test_a_background_doubts_texts_of_no_class_and_keeps_the_others_confidence():
+    random = np.random.default_rng(0)
+    means = random.normal(size=(30, 64))
+
+    def rows(classes):
+        return means[classes] + 2 * random.normal(size=(len(classes), 64))
+
+    classes = np.repeat(np.arange(20), 20)
+    problem = discriminant.Problem(rows(classes), classes, means[:0])
+    fitted = discriminant.fit(problem)
+    head, logit = background.added(problem, fitted, problem, fitted.head)
+
+    def confidences(vectors):
+        with_background = np.column_stack([head.logits(vectors), np.full(len(vectors), logit)])
+        return softmax(with_background, axis=1)[:, :-1].max(), softmax(fitted.head.logits(vectors), axis=1).max()
+
+    inside, outside = (
+        np.mean([confidences(row[None]) for row in rows(each)], axis=0) for each in (classes, 20 + classes // 2)
+    )
+    assert inside[0] == pytest.approx(inside[1], abs=0.03)
+    assert outside[0] < outside[1] - 0.05
