@@ -21,7 +21,6 @@ from absl import app, flags
 
 from bert_zoo.fileio import files
 from tools.studies import runner
-from tools.studies.two_files import setfit_peer
 from tools.studies.two_files.cases import CASES, Case, records
 
 _DATA = flags.DEFINE_string("data", None, "The folder above intents, own and lm-bff.", required=True)
@@ -33,7 +32,6 @@ _PEERS = flags.DEFINE_list(
     ["all-MiniLM-L6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"],
     "The sentence-transformers models to compare with.",
 )
-_SETFIT = flags.DEFINE_bool("setfit", False, "Also train SetFit from the encoder that we took. It needs `setfit`.")
 
 _ESTIMATE = re.compile(r"gets about (\d+)% right \((\d+)% to (\d+)%\)")
 
@@ -107,7 +105,7 @@ def _measure(case: str, seed: int) -> dict[str, Any]:
     sizes = {"labelled": len(rows.train), "pool": len(rows.pool), "scored": len(rows.test)}
     ours = _ours(rows, Path(_OUTPUT.value, f"{case}-{seed}"))
     peers = {"peers": {model: _peer(rows, model) for model in _PEERS.value}}
-    return sizes | ours | peers | ({"setfit": setfit_peer.run(rows, ours["model"], seed)} if _SETFIT.value else {})
+    return sizes | ours | peers
 
 
 def main(_: Sequence[str]) -> None:
