@@ -6,7 +6,7 @@ import io
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -37,6 +37,11 @@ def muted() -> Iterator[None]:
         yield
     finally:
         log.setLevel(level)
+
+
+def scores_line(scores: Mapping[str, float]) -> str:
+    """Scores as one line of the log."""
+    return "  ".join(f"{name} {value:.4f}" for name, value in scores.items())
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -61,6 +61,11 @@ def factor_for_confidence(logits: np.ndarray, confidence: float) -> float:
     return float(min(factors, key=lambda factor: abs(mean_confidence(logits * factor) - confidence)))
 
 
+def temperature_for(factor: float) -> float:
+    """What a card stores for this factor on the logits."""
+    return float(f"{1 / factor:.4g}")
+
+
 class Estimate(NamedTuple):
     """A finished model's accuracy, and its 95% interval."""
 

@@ -21,6 +21,7 @@ from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.runs import output_folder, record
 from bert_zoo.settings.resumable import Default
 from bert_zoo.tables import table
+from bert_zoo.tables.column_names import TEXT_NAMES
 from bert_zoo.tables.rows import Row, is_blank
 from sflm_tf import splits
 from sflm_tf.settings import DEFAULT_MU, SplitSettings
@@ -148,7 +149,7 @@ def _without_labels(file: ExampleFile, pool: Sequence[Example]) -> str:
     text_count = len(pool[0].texts)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    writer.writerow(file.names[:text_count] or ["text", "text_pair"][:text_count])
+    writer.writerow(file.names[:text_count] or TEXT_NAMES[:text_count])
     writer.writerows(pool[row].texts for row in np.random.RandomState(0).permutation(len(pool)))
     return text.getvalue()
 

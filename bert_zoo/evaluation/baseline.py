@@ -1,6 +1,7 @@
 """`evaluate --baseline`: what a model answers otherwise than an older one, and whether it is really better."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ class Side:
         assert isinstance(self.predictor.kind, TableKind)
         return self.predictor.kind
 
+    @functools.cached_property
     def answers(self) -> list[Any]:
         """Each row's label, labels or score, in a form that does not depend on the order of the classes."""
         described = self.kind.describe(self.outputs, self.dataset.examples)
@@ -88,12 +90,12 @@ def compare(new: Side, old: Side, metrics: Sequence[str], per_class: bool) -> di
 
 
 def _changed_rows(new: Side, old: Side) -> list[int]:
-    return [row for row, (now, was) in enumerate(zip(new.answers(), old.answers(), strict=True)) if now != was]
+    return [row for row, (now, was) in enumerate(zip(new.answers, old.answers, strict=True)) if now != was]
 
 
 def write_sheet(path: Path, new: Side, old: Side, ids: Sequence[Any] | None) -> None:
     """Writes the rows whose answers have changed. Those that got worse come first."""
-    now, was, gains = new.answers(), old.answers(), old.errors() - new.errors()
+    now, was, gains = new.answers, old.answers, old.errors() - new.errors()
     verdicts = {-1: "worse", 0: "neither", 1: "better"}
     cells = {
         row: [new.dataset.examples[row].label, was[row], now[row], verdicts[int(np.sign(gains[row]))]]

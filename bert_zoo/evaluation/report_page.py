@@ -11,6 +11,7 @@ from bert_zoo.fileio import html_report
 from bert_zoo.fileio.html_report import plot, table, tag
 from bert_zoo.inputs.examples import Example
 from bert_zoo.metrics import calibration, classification
+from bert_zoo.tables.column_names import TEXT_NAMES
 
 Explain = Callable[[Sequence[Example]], Iterable[list[Any]]]  # as `Predictor.explanations`
 
@@ -121,7 +122,7 @@ def _worst(marked: Marked, explain: Explain) -> list[str]:
 def _weighed_parts(example: Example, words: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, float]]:
     """The row's words and what stands between them, each with its weight as a share of the strongest."""
     strongest = max((abs(word["weight"]) for word in words), default=0) or 1
-    for name, text in zip(("text", "text_pair"), example.texts, strict=False):
+    for name, text in zip(TEXT_NAMES, example.texts, strict=False):
         if name == "text_pair":
             yield " | ", 0
         end = 0

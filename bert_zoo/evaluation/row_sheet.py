@@ -7,6 +7,7 @@ from typing import Any
 from bert_zoo.fileio import output_formats
 from bert_zoo.fileio.sheet import Sheet
 from bert_zoo.inputs.labelled import Labelled
+from bert_zoo.tables.column_names import TEXT_NAMES
 
 
 def write(
@@ -21,9 +22,9 @@ def write(
         names: The names of the cells' columns.
         cells: The cells of each row to write, by its number in `dataset`, in the order of the sheet.
     """
-    format = output_formats.named_by(path) or output_formats.FORMATS["csv"]
+    format = output_formats.for_sheet(path)
     id_names = [] if ids is None else ["id"]
-    text_names = ["text", "text_pair"][: dataset.texts]
+    text_names = TEXT_NAMES[: dataset.texts]
     rows = []
     for row, own_cells in cells.items():
         example, row_id = dataset.examples[row], [] if ids is None else [ids[row]]

@@ -101,6 +101,11 @@ def named_by(output: str | PurePath, of_vectors: bool = False) -> Format | None:
     raise UserError(f"{output}: {cause}. Use the ending .jsonl, .csv or .tsv, with or without .gz; or {binary}.")
 
 
+def for_sheet(output: str | PurePath) -> Format:
+    """The format of a sheet for a person to read or to fill: the one that its ending asks for, or else CSV."""
+    return named_by(output) or FORMATS["csv"]
+
+
 def write(path: Path, format: Format, sheet: Sheet) -> None:
     """Writes the whole file, or else nothing."""
     if format.is_text:

@@ -17,6 +17,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.inputs.examples import Example
 from bert_zoo.kinds.base import Kind
 from bert_zoo.kinds.table import TableKind
+from bert_zoo.tables.column_names import TEXT_NAMES
 
 # Takes changed rows, and for each the number of the row that it was made from. Gives the evidence, [rows], for the
 # answers of those original rows.
@@ -27,7 +28,6 @@ _FIRST_RUNS = 9
 _RUNS_CUT_AGAIN = 3
 _PARTS_OF_A_RUN = 3
 _MOST_PASSES = _FIRST_RUNS + _RUNS_CUT_AGAIN * _PARTS_OF_A_RUN
-_TEXT_NAMES = ("text", "text_pair")
 _CHINESE = re.compile(f"[{scripts.CHINESE}]")
 
 
@@ -117,5 +117,5 @@ def _described(example: Example, words: Sequence[Word], weights: np.ndarray) -> 
     described = []
     for (text_index, start, end), weight in zip(words, weights.tolist(), strict=True):
         entry = {"start": start, "end": end, "text": example.texts[text_index][start:end], "weight": round(weight, 6)}
-        described.append(entry | {"in": _TEXT_NAMES[text_index]} if len(example.texts) > 1 else entry)
+        described.append(entry | {"in": TEXT_NAMES[text_index]} if len(example.texts) > 1 else entry)
     return described

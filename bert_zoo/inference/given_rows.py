@@ -5,9 +5,8 @@ from typing import Any
 
 from bert_zoo.inputs.examples import ExampleFile, whole_characters
 from bert_zoo.kinds.base import Unlabelled
+from bert_zoo.tables.column_names import TEXT_NAMES
 from bert_zoo.tables.rows import typed
-
-_TEXT_NAMES = ("text", "text_pair")
 
 
 class GivenRows:
@@ -23,7 +22,7 @@ class GivenRows:
         self._source = source
         file = source.examples
         if isinstance(file, ExampleFile):
-            text_names = dict(zip(file.columns.texts, _TEXT_NAMES, strict=False))
+            text_names = dict(zip(file.columns.texts, TEXT_NAMES, strict=False))
             unnamed = [text_names.get(index, f"column_{index}") for index in range(file.columns.width)]
             self.names = list(file.columns.names or unnamed)
             self.text_column = file.columns.texts[0]
@@ -31,7 +30,7 @@ class GivenRows:
             self.names = list(source.records[0])
             self.text_column = self.names.index("text")
         else:  # a benchmark's own layout, of which only the texts are kept
-            self.names = list(_TEXT_NAMES[: source.text_count])
+            self.names = list(TEXT_NAMES[: source.text_count])
             self.text_column = 0
         id_columns = [index for index, name in enumerate(self.names) if name.strip().lower() == "id"]
         self.id_column = min(id_columns, key=lambda index: self.names[index] != "id", default=None)

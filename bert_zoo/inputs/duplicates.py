@@ -45,3 +45,8 @@ def groups(keys: Sequence[Hashable]) -> np.ndarray:
     """Numbers the distinct keys in the order in which they first come, and gives each row's number, [rows]."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def token_groups(tokenizer: Tokenizer, examples: Sequence[Any]) -> np.ndarray:
+    """The `groups` of the rows that are duplicates `by_tokens`, [rows]."""
+    return groups(by_tokens(tokenizer, examples))

@@ -12,6 +12,7 @@ from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.inputs import layouts, understood
 from bert_zoo.inputs.layouts.base import Wanted
 from bert_zoo.settings.commands import FileSettings, TrainingSettings
+from bert_zoo.tables.column_names import TEXT_NAMES
 from bert_zoo.tables.columns import find_columns
 from bert_zoo.tables.rows import Row, Shown, Table, Unreadable, is_blank, typed
 from bert_zoo.tables.table import open_table
@@ -147,7 +148,7 @@ class ExampleFile:
         return self._record_keys()[self.used[-1]]
 
     def _record_keys(self) -> list[str]:
-        roles = dict(zip(self.columns.texts, ("text", "text_pair"), strict=False))
+        roles = dict(zip(self.columns.texts, TEXT_NAMES, strict=False))
         if self.columns.label is not None:
             roles[self.columns.label] = "label"
         names = self.columns.names or [roles.get(index, "") for index in range(self.columns.width)]

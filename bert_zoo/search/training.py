@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from bert_zoo import kinds
+from bert_zoo import console, kinds
 from bert_zoo.console import log
 from bert_zoo.errors import UserError, suggest
 from bert_zoo.inputs.examples import Example
@@ -188,7 +188,7 @@ def _scored(
 ) -> training_run.Training:
     """Scores the starting weights, and gives a run that scores its steps and reports against that."""
     before = evaluate()
-    log.info("Before training: %s", "  ".join(f"{name} {value:.4f}" for name, value in before.items()))
+    log.info("Before training: %s", console.scores_line(before))
     selection = None
     if settings.keep == "best":
         patience_steps = settings.patience and settings.patience * training.plan.eval_steps

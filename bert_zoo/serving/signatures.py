@@ -15,8 +15,8 @@ from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.kinds.base import Tensors, unpadded
 from bert_zoo.serving import bad_rows, int8, serving_backbone
 from bert_zoo.store.prompts import SearchPrompts
+from bert_zoo.tables.column_names import TEXT_NAMES
 
-_TEXT_NAMES = ("text", "text_pair")
 _SAMPLES = {"text": ["a fine film"], "text_pair": ["I liked it"], "choices": [["yes", "no"]]}
 _SAMPLES |= {"query": ["a fine film"], "passages": [["I liked it", "It was long"]]}
 _TOKENIZE_OUTPUTS = (*batching.INPUTS, "embedder_ids", "owner")
@@ -79,7 +79,7 @@ class Signatures(abc.ABC):
         self._product_choice = int8.ProductChoice() if in_int8 else None
         self._embedder = serving_backbone.copy_with(model.embedder(), backbone=self._backbone)
         self._embed = self._traced_once(lambda rows: {"embedding": self._embedder.vectors(rows)})
-        self._text_names = list(_TEXT_NAMES[: formatter.texts])
+        self._text_names = list(TEXT_NAMES[: formatter.texts])
         if takes_choices:
             self._text_names.append("choices")
 
@@ -212,7 +212,7 @@ class _TaskSignatures(Signatures):
         return _signature(from_lines, {**texts, "choices": lines})
 
     def _text_variant(self, text_count: int) -> Signature:
-        formatter, names = self._loaded.predictor_for(text_count, None).formatter, _TEXT_NAMES[:text_count]
+        formatter, names = self._loaded.predictor_for(text_count, None).formatter, TEXT_NAMES[:text_count]
 
         def from_texts(inputs: Tensors) -> Tensors:
             return self.answer(formatter([inputs[name] for name in names]))

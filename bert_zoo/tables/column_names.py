@@ -8,8 +8,9 @@ TEXTS = (
     *("text", "sentence", "review", "content", "comment", "message", "tweet", "body", "question", "query"),
     *("utterance", "headline", "title", "文本", "句子", "内容", "评论", "标题"),
 )
+TEXT_NAMES = ("text", "text_pair")  # what we call a row's texts, in files, answers and exports
 PAIRS = (
-    ("text", "text_pair"),
+    TEXT_NAMES,
     ("sentence1", "sentence2"),
     ("text_a", "text_b"),
     ("text1", "text2"),

@@ -247,7 +247,7 @@ class Loop:
 
         stops_early = False
         if scores:
-            log.info("Step %d: %s", self.step, "  ".join(f"{name} {value:.4f}" for name, value in scores.items()))
+            log.info("Step %d: %s", self.step, console.scores_line(scores))
         if scores and self._best:
             self._best.offer(self.step, scores)
             wants_to_stop = self.reason_to_stop() is not None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import keras
 import tensorflow as tf
 
+from bert_zoo import console
 from bert_zoo.console import log
 from bert_zoo.corpus.batches import evaluation_batches
 from bert_zoo.corpus.records import RecordRange, Records
@@ -33,7 +34,7 @@ class Gain:
         self._latest: dict[str, float] | None = None
         self.first = first or evaluate()
         if not first:
-            log.info("Step 0: %s", "  ".join(f"{name} {value:.4f}" for name, value in self.first.items()))
+            log.info("Step 0: %s", console.scores_line(self.first))
 
     def evaluate(self) -> dict[str, float]:
         """Scores the model as it is now."""

@@ -1,7 +1,7 @@
 """Which rows of a pool are most worth labelling: those that stand for many doubtful rows which no label covers yet.
 
-This is greedy facility location, weighted by doubt, as in uncertainty herding (Bae, Oliveira and Sutherland 2025). With
-few labels nearly every row is doubtful, so typical rows come first. Later the borders between classes do.
+This is greedy facility location, weighted by doubt. With few labels nearly every row is doubtful, so typical rows come
+first. Later the borders between classes do.
 """
 
 import heapq

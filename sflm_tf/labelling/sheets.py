@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
@@ -16,6 +16,7 @@ from bert_zoo.inputs.examples import LISTED, Example, ExampleFile
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.settings.commands import FileSettings
 from bert_zoo.tables import table
+from bert_zoo.tables.column_names import TEXT_NAMES
 from bert_zoo.tables.rows import Row
 from sflm_tf.labelling import known_header
 
@@ -37,8 +38,8 @@ class Rows(NamedTuple):
 
 
 def write(path: Path, suggestions: Sequence[Suggestion]) -> None:
-    format = output_formats.named_by(path) or output_formats.FORMATS["csv"]
-    names = [*["text", "text_pair"][: len(suggestions[0].texts)], "label", _SUGGESTED, _CHOSEN]
+    format = output_formats.for_sheet(path)
+    names = [*TEXT_NAMES[: len(suggestions[0].texts)], "label", _SUGGESTED, _CHOSEN]
     rows = [
         [*map(format.cut_to_fit, texts), "", label, _AT_RANDOM if is_random else _AS_USEFUL]
         for texts, label, is_random in suggestions
@@ -68,7 +69,7 @@ def read(train: TableSource, settings: FileSettings, labels: Sequence[str] | Non
     if labels is None and len(opened) > 1:
         labels = _classes_in(opened, str(train), settings)
     parts = [labelled.from_file(file, settings, labels) for file in opened]
-    is_random = [_is_random(file, cells) for file in opened for _, cells in file.with_cells()]
+    is_random = [each for file, part in zip(opened, parts, strict=True) for each in _are_random(file, part)]
     random_rows = None if all(is_random) else [row for row, each in enumerate(is_random) if each]
     return Rows(parts[0] if len(parts) == 1 else _joined(parts, str(train)), random_rows)
 
@@ -94,10 +95,12 @@ def _open(source: TableSource, settings: FileSettings, several: bool) -> Example
     return ExampleFile(dataclasses.replace(sheet, rows=filled_rows), flags, labelled=True)
 
 
-def _is_random(file: ExampleFile, cells: list[Any]) -> bool:
+def _are_random(file: ExampleFile, rows: Labelled) -> list[bool]:
     """A user's own rows count as random. Those of a sheet do only if it says so."""
     names = file.columns.names or []
-    return _SUGGESTED not in names or dict(zip(names, cells, strict=False)).get(_CHOSEN) == _AT_RANDOM
+    if _SUGGESTED not in names:
+        return [True] * len(rows.examples)
+    return [dict(zip(names, cells, strict=False)).get(_CHOSEN) == _AT_RANDOM for _, cells in file.with_cells()]
 
 
 def _classes_in(opened: Sequence[ExampleFile], name: str, settings: FileSettings) -> list[str]:

@@ -86,7 +86,7 @@ def _mixed(drawn: np.ndarray, useful: np.ndarray) -> list[tuple[int, bool]]:
 
 def _new_rows(model: LoadedModel, pool: Sequence[Example], known: Sequence[Example]) -> np.ndarray:
     """The numbers of the pool's rows that repeat neither a labelled row nor an earlier row of the pool."""
-    groups = duplicates.groups(duplicates.by_tokens(model.card.tokenizer, [*known, *pool]))
+    groups = duplicates.token_groups(model.card.tokenizer, [*known, *pool])
     _, first_rows = np.unique(groups, return_index=True)
     return first_rows[first_rows >= len(known)] - len(known)
 

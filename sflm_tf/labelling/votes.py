@@ -22,7 +22,7 @@ from sflm_tf.methods.prompt import LmBff
 from sflm_tf.prompts import search
 from sflm_tf.settings import TrainSettings
 
-# Both wordings suit a topic as well as a judgement, such as "sports" or "negative".
+# These suit a judgement, such as "negative". On topics the prompt is poor, and `voting` then gives it little say.
 _HYPOTHESIS = "This example is {}."
 _TEMPLATE = "{text} It was all {mask}."
 

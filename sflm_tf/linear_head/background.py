@@ -35,7 +35,7 @@ def added(before: Problem, fitted: Fit, after: Problem, head: Head) -> tuple[Hea
         factor, logit = _fitted_to(head.logits(after.pool))
     else:
         return head, None
-    return Head(head.kernel * factor, head.bias * factor), logit
+    return head.scaled(factor), logit
 
 
 def _fitted_to(logits: np.ndarray) -> tuple[float, float]:

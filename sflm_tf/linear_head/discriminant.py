@@ -90,6 +90,10 @@ class Head(NamedTuple):
     def logits(self, vectors: np.ndarray) -> np.ndarray:
         return vectors @ self.kernel + self.bias
 
+    def scaled(self, factor: float) -> "Head":
+        """The head whose logits are so many times these."""
+        return Head(self.kernel * factor, self.bias * factor)
+
 
 class Fit(NamedTuple):
     """A trained head, with what cross-validation says of it."""
@@ -109,8 +113,8 @@ def fit(problem: Problem) -> Fit:
     needs_each_class = not problem.from_names
     left_out = cross_validation.left_out(problem.classes, problem.row_groups, _FOLDS, answer, needs_each_class)
     if left_out is None:
-        return Fit(_scaled(head, _unchecked_scale(head, problem)), None)
-    return Fit(_scaled(head, left_out.calibrating_factor()), left_out)
+        return Fit(head.scaled(_unchecked_scale(head, problem)), None)
+    return Fit(head.scaled(left_out.calibrating_factor()), left_out)
 
 
 def refit(before: Problem, fitted: Fit, after: Problem) -> Head:
@@ -128,7 +132,7 @@ def refit(before: Problem, fitted: Fit, after: Problem) -> Head:
     has_pool = len(before.pool) >= FEWEST_POOL_ROWS
     earlier_logits = fitted.head.logits(before.pool if has_pool else before.labelled)
     logits = head.logits(after.pool if has_pool else after.labelled)
-    return _scaled(head, _margin_scale(logits) / _margin_scale(earlier_logits))
+    return head.scaled(_margin_scale(logits) / _margin_scale(earlier_logits))
 
 
 def joint_pool_classes(problem: Problem, partner_logits: np.ndarray) -> np.ndarray:
@@ -322,7 +326,3 @@ def _unchecked_scale(head: Head, problem: Problem) -> float:
     if len(problem.pool) < FEWEST_POOL_ROWS:
         return _margin_scale(head.logits(problem.known_rows()[0] if problem.from_names else problem.labelled))
     return cross_validation.USUAL_MARGIN / cross_validation.median_margin(head.logits(problem.pool))
-
-
-def _scaled(head: Head, factor: float) -> Head:
-    return Head(head.kernel * factor, head.bias * factor)

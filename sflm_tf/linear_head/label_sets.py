@@ -60,7 +60,7 @@ def fit(labelled: np.ndarray, sets: np.ndarray, groups: np.ndarray, names: np.nd
         unseen = head.logits(pool)
     slope = _slope(margins, sets)
     micro_f1 = 2 * (sets * (margins > 0)).sum() / max(1, sets.sum() + (margins > 0).sum())
-    shifted = Head(head.kernel * slope, (head.bias - _cut_offs(unseen, rate)) * slope)
+    shifted = Head(head.kernel, head.bias - _cut_offs(unseen, rate)).scaled(slope)
     return Fit(shifted, float(micro_f1) if can_leave_out else None)
 
 

@@ -77,9 +77,14 @@ def of_sentences(encoder: Encoder, data: Data, pool: Sequence[Example]) -> discr
         classes=np.array(data.classes(), int),
         pool=encoder.of_pool(pool),
         names=encoder(name_rows) if name_rows else None,
-        groups=duplicates.groups(duplicates.by_tokens(encoder.formatter.tokenizer, labelled)),
-        from_names=bool(data.descriptions and name_rows),
+        groups=duplicates.token_groups(encoder.formatter.tokenizer, labelled),
+        from_names=is_from_names(data),
     )
+
+
+def is_from_names(data: Data) -> bool:
+    """Whether `--classes` has given names that can stand in for labelled rows."""
+    return bool(data.descriptions and names_as_rows(data))
 
 
 def names_as_rows(data: Data) -> list[Example]:

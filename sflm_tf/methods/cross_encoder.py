@@ -40,7 +40,7 @@ class _Job(ClassifierJob):
         tuned = Predictor(self._kind, self.model, self._formatter).outputs(rows, None)["logits"]
         first = _logits(self.settings, self._data, self._start)
         factor = cross_validation.factor_for_confidence(tuned, cross_validation.mean_confidence(first))
-        return dataclasses.replace(self.card, temperature=float(f"{1 / factor:.4g}"))
+        return dataclasses.replace(self.card, temperature=cross_validation.temperature_for(factor))
 
 
 class CrossEncoder(OneJob):
@@ -118,7 +118,7 @@ def _regression(features: np.ndarray, classes: np.ndarray) -> Head:
 
 def _cross_validated(features: np.ndarray, data: Data, start: StartingPoint) -> LeftOut | None:
     classes = np.array(data.classes())
-    groups = duplicates.groups(duplicates.by_tokens(start.card.tokenizer, data.labelled_rows))
+    groups = duplicates.token_groups(start.card.tokenizer, data.labelled_rows)
 
     def answer(rows: np.ndarray) -> np.ndarray:
         return _regression(np.delete(features, rows, axis=0), np.delete(classes, rows)).logits(features[rows])

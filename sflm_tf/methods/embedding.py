@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo import kinds
+from bert_zoo import console, kinds
 from bert_zoo.console import log
 from bert_zoo.devices import hardware
 from bert_zoo.devices.cluster import Cluster
@@ -53,7 +53,7 @@ class Embedding(Method):
     def for_language(self, settings: TrainSettings, data: Data, models: Models) -> TrainSettings:
         """Whoever names a model of their own may not want two more to be downloaded."""
         has_usual_model = models is shared_defaults.ENGLISH and settings.model in models.sentences
-        if has_usual_model and data.descriptions and vectors.names_as_rows(data) and not settings.multi_label:
+        if has_usual_model and vectors.is_from_names(data) and not settings.multi_label:
             return settings.with_defaults(vote=defaults.vote(len(data.labels), len(data.labelled_rows), len(data.pool)))
         return settings
 
@@ -69,7 +69,7 @@ class Embedding(Method):
             raise UserError(
                 f"{settings.task}: a linear head needs classes, and this task has scores. Use --method=sflm."
             )
-        has_names = bool(data.descriptions and vectors.names_as_rows(data))
+        has_names = vectors.is_from_names(data)
         if settings.vote and not (has_names and data.pool and not settings.multi_label):
             raise UserError(
                 "--vote needs --unlabeled, and --classes whose names are words. Each row must have one class."
@@ -140,7 +140,7 @@ def _train(
         model.head.bias.assign(head.bias)
         if data.dev:
             scores = Predictor(kinds.of(card), model, formatter).evaluator(data.dev, data.metrics)()
-            log.info("On %s: %s", data.dev.path, "  ".join(f"{name} {value:.4f}" for name, value in scores.items()))
+            log.info("On %s: %s", data.dev.path, console.scores_line(scores))
         cluster.on_chief(lambda: output.start(model_folder.file_names(card)))
         cluster.on_chief(lambda: model_folder.write(output.path, card, model))
     log.info("Wrote the model to %s.", settings.output)
@@ -179,7 +179,7 @@ def _learn_sets(encoder: vectors.Encoder, data: Data) -> discriminant.Head:
     head, micro_f1 = label_sets.fit(
         labelled=encoder(rows, data.train.path),
         sets=data.train.targets,
-        groups=duplicates.groups(duplicates.by_tokens(encoder.formatter.tokenizer, rows)),
+        groups=duplicates.token_groups(encoder.formatter.tokenizer, rows),
         names=encoder(names) if names else None,
         pool=encoder.of_pool(data.pool_sample(defaults.MOST_EMBEDDED_ROWS)),
     )

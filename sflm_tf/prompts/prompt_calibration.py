@@ -50,7 +50,7 @@ def calibrated(
     """
     assert data.train is not None
     classes = np.array(data.classes())
-    groups = duplicates.groups(duplicates.by_tokens(start.card.tokenizer, data.train.examples))
+    groups = duplicates.token_groups(start.card.tokenizer, data.train.examples)
     folds = [_fold(settings, data, start, rows) for rows in cross_validation.folds(classes, groups, _FOLDS)]
     unlabeled = data.pool_sample(_REFERENCE_ROWS) or [Example(row.texts) for row in data.pseudo_labelled]
     logits = predictor.outputs((unlabeled or data.train.examples)[:_REFERENCE_ROWS], None)["logits"]
@@ -96,6 +96,6 @@ def _fold(settings: TrainSettings, data: Data, start: StartingPoint, left_out: n
 
 
 def _with_factor(predictor: Predictor, factor: float) -> ModelCard:
-    temperature = float(f"{1 / factor:.4g}")
+    temperature = cross_validation.temperature_for(factor)
     log.info("A temperature of %.2f makes the confidence fit.", temperature)
     return dataclasses.replace(predictor.kind.card, temperature=temperature)

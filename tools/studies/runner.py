@@ -1,11 +1,17 @@
 """Runs the cases of a study one by one, and keeps their figures in a JSON file, from which it resumes."""
 
 import json
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from bert_zoo.fileio import files
+
+
+def cpu_seconds() -> float:
+    """Those of the commands that have ended."""
+    return os.times().children_user + os.times().children_system
 
 
 def run(path: Path, cases: Iterable[dict[str, Any]], measure: Callable[..., dict[str, Any]], **about: Any) -> None:

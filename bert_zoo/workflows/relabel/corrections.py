@@ -18,6 +18,7 @@ from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.settings.commands import RelabelSettings
 from bert_zoo.tables import table
+from bert_zoo.tables.column_names import TEXT_NAMES
 from bert_zoo.tables.rows import Row, is_blank
 
 _NEEDED_COLUMNS = ("row", "text", "label")
@@ -43,8 +44,8 @@ class _SheetRow(NamedTuple):
 
 def write(path: Path, data: Labelled, suspects: Iterable[Suspect]) -> None:
     """Writes the sheet in the format that the name asks for, or else as CSV."""
-    format = output_formats.named_by(path) or output_formats.FORMATS["csv"]
-    names = ["row", *["text", "text_pair"][: data.texts], "label", "suggested", "score", "corrected"]
+    format = output_formats.for_sheet(path)
+    names = ["row", *TEXT_NAMES[: data.texts], "label", "suggested", "score", "corrected"]
     rows = []
     for row, suggested, score in suspects:
         example = data.examples[row]

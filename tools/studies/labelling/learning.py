@@ -22,6 +22,7 @@ from bert_zoo.inputs.examples import Example
 from sflm_tf import defaults, label_names
 from sflm_tf.labelling import suggest_command
 from sflm_tf.linear_head import discriminant, vectors
+from tools.studies import runner
 from tools.studies.two_files import cases
 from tools.studies.two_files.cases import Case, Row
 
@@ -108,9 +109,9 @@ def later_round(data: Path, case: str) -> dict[str, Any]:
         files.write_text(Path(folder, "classes.txt"), "\n".join(_labels(rows)))
 
         def timed(command: str) -> dict[str, float]:
-            started, earlier = time.monotonic(), sum(os.times()[2:4])
+            started, earlier = time.monotonic(), runner.cpu_seconds()
             subprocess.run([sys.executable, "-m", "sflm_tf", *command.split()], cwd=folder, check=True)
-            return {"seconds": round(time.monotonic() - started), "cpu_seconds": round(sum(os.times()[2:4]) - earlier)}
+            return {"seconds": round(time.monotonic() - started), "cpu_seconds": round(runner.cpu_seconds() - earlier)}
 
         train = "train --classes=classes.txt --unlabeled=pool.txt --output=model --overwrite"
         timed(train)

@@ -8,7 +8,6 @@
 import csv
 import functools
 import json
-import os
 import re
 import subprocess
 import sys
@@ -43,11 +42,6 @@ def _command(module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     return finished
 
 
-def _cpu_seconds() -> float:
-    """Those of the commands that have ended."""
-    return os.times().children_user + os.times().children_system
-
-
 def _write_table(path: Path, rows: Sequence[dict[str, str]]) -> Path:
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([*map(list, rows[:1]), *(row.values() for row in rows)])
@@ -61,10 +55,10 @@ def _ours(case: Case, folder: Path) -> dict[str, Any]:
     pool = _write_table(folder / "pool.csv", records(case.pool, with_labels=False))
     test = _write_table(folder / "test.csv", records(case.test))
     model = folder / "model"
-    started, earlier_cpu_seconds = time.monotonic(), _cpu_seconds()
+    started, earlier_cpu_seconds = time.monotonic(), runner.cpu_seconds()
     unlabeled = [f"--unlabeled={pool}"] if case.pool else []
     log = _command("sflm_tf", "train", f"--train={train}", *unlabeled, f"--output={model}", "--overwrite").stderr
-    seconds, cpu_seconds = round(time.monotonic() - started), round(_cpu_seconds() - earlier_cpu_seconds)
+    seconds, cpu_seconds = round(time.monotonic() - started), round(runner.cpu_seconds() - earlier_cpu_seconds)
     scores = json.loads(_command("bert_zoo", "evaluate", f"--model={model}", f"--input={test}", "--per_class").stdout)
     settings = files.read_json(model / "zoo.json")["settings"]
     (percents,) = _ESTIMATE.findall(log)
