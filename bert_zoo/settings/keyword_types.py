@@ -252,6 +252,7 @@ class Benchmark(_Shared, total=False):
 
 
 class Compare(Task, Training, total=False):
+    models: Sequence[AnyPath] | AnyPath | None
     encoders: Sequence[AnyPath] | AnyPath | None
     data: AnyPath | None
     model: AnyPath | None
