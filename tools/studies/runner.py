@@ -2,16 +2,28 @@
 
 import json
 import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from bert_zoo.fileio import files
 
+TINY_ENCODER = "hf://google/bert_uncased_L-2_H-128_A-2"  # for studies of memory, which a larger one would hide
+
 
 def cpu_seconds() -> float:
     """Those of the commands that have ended."""
     return os.times().children_user + os.times().children_system
+
+
+def peak_megabytes(module: str, arguments: Iterable[str], folder: str) -> int:
+    """The peak memory of the command whose `main` is in `module`. That of `getrusage` would include this process's."""
+    program = f"import {module}; assert not {module}.main(); print(open('/proc/self/status').read())"
+    command = [sys.executable, "-c", program, *arguments]
+    status = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return int(status.partition("VmHWM:")[2].split()[0]) // 1024
 
 
 def run(path: Path, cases: Iterable[dict[str, Any]], measure: Callable[..., dict[str, Any]], **about: Any) -> None:

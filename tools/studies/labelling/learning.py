@@ -26,9 +26,6 @@ from tools.studies import runner
 from tools.studies.two_files import cases
 from tools.studies.two_files.cases import Case, Row
 
-_TINY_ENCODER = "hf://google/bert_uncased_L-2_H-128_A-2"
-# The peak that `getrusage` gives would include this process's own.
-_WITH_STATUS = "import sflm_tf.cli; assert not sflm_tf.cli.main(); print(open('/proc/self/status').read())"
 _ROUNDS = 5  # of one suggested label a class
 _RANDOM_BUDGETS = (1, 2, 3, 4, 5, 10)  # labels a class
 
@@ -123,15 +120,13 @@ def later_round(data: Path, case: str) -> dict[str, Any]:
 
 
 def large_pool(data: Path, lines: int) -> dict[str, Any]:
-    """The peak memory of `train` with a pool of so many different lines. The encoder is tiny, so as not to hide it."""
+    """The peak memory of `train` with a pool of so many different lines."""
     texts = itertools.cycle(row.text for row in _case(data, "banking77").pool)
     with tempfile.TemporaryDirectory() as folder:
         with Path(folder, "pool.txt").open("w", encoding="utf-8") as pool:
             pool.writelines(f"{text} {number}\n" for number, text in zip(range(lines), texts, strict=False))
-        flags = ["--classes=card,transfer", "--unlabeled=pool.txt", "--output=model", f"--model={_TINY_ENCODER}"]
-        command = [sys.executable, "-c", _WITH_STATUS, "train", *flags]
-        status = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return {"megabytes": int(status.partition("VmHWM:")[2].split()[0]) // 1024}
+        line = f"train --classes=card,transfer --unlabeled=pool.txt --output=model --model={runner.TINY_ENCODER}"
+        return {"megabytes": runner.peak_megabytes("sflm_tf.cli", line.split(), folder)}
 
 
 def multi_label(data: Path, fold: int) -> dict[str, Any]:

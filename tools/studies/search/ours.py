@@ -1,4 +1,4 @@
-"""`finetune --retrieval` and `finetune --ranking` on the study's data, with no flag but the seed."""
+"""`finetune --retrieval` and `finetune --ranking` on the study's data, with the seed and any `changes` as flags."""
 
 import os
 import tempfile
@@ -13,16 +13,18 @@ from bert_zoo.fileio import files
 from bert_zoo.training import steps
 
 
-def filings(folder: Path, model_name: str, seed: int | None) -> dict[str, Any]:
+def filings(folder: Path, model_name: str, seed: int | None, **changes: Any) -> dict[str, Any]:
     train, test = folder / "train_dataset.json", folder / "val_dataset.json"
-    return _measure(model_name, seed, train, test, "retrieval", "ndcg_at_10")
+    return _measure(model_name, seed, train, test, "retrieval", "ndcg_at_10", changes)
 
 
-def wikiqa(folder: Path, model_name: str, seed: int | None) -> dict[str, Any]:
-    return _measure(model_name, seed, folder / "train.txt", folder / "test.txt", "ranking", "map")
+def wikiqa(folder: Path, model_name: str, seed: int | None, **changes: Any) -> dict[str, Any]:
+    return _measure(model_name, seed, folder / "train.txt", folder / "test.txt", "ranking", "map", changes)
 
 
-def _measure(model_name: str, seed: int | None, train: Path, test: Path, job: str, metric: str) -> dict[str, Any]:
+def _measure(
+    model_name: str, seed: int | None, train: Path, test: Path, job: str, metric: str, changes: dict[str, Any]
+) -> dict[str, Any]:
     """With no seed, it scores the published model as it is."""
     flags: dict[str, Any] = {job: True, "precision": "float32"}
     if seed is None:
@@ -32,7 +34,9 @@ def _measure(model_name: str, seed: int | None, train: Path, test: Path, job: st
     with tempfile.TemporaryDirectory() as output:
         started = time.process_time()
         with mock.patch.object(steps, "trace", lambda *arguments: _timed(trace(*arguments), training_seconds)):
-            model = bert_zoo.finetune(model=f"hf://{model_name}", train=train, seed=seed, output=output, **flags)
+            model = bert_zoo.finetune(
+                model=f"hf://{model_name}", train=train, seed=seed, output=output, **flags | changes
+            )
         seconds = time.process_time() - started
         dev = files.read_json(Path(output, "dev_scores.json"))
         return {
