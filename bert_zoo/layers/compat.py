@@ -10,7 +10,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 from tensorflow.python.eager import record
-from tensorflow.python.framework import op_callbacks
+from tensorflow.python.framework import op_callbacks, op_def_registry
+
+INT8_CONVOLUTION = "_MklQuantizedConv2DWithBias"
 
 
 def under_xla() -> bool:
@@ -79,3 +81,27 @@ def sum_over_replicas(values: Any) -> Any:
     registry would keep the step's graph in memory until the process ends.
     """
     return tf.distribute.get_strategy().extended._replica_ctx_all_reduce(tf.distribute.ReduceOp.SUM, values)
+
+
+def has_int8_convolution() -> bool:
+    """Whether this TensorFlow was built with oneDNN, as those for Linux and Windows are."""
+    return op_def_registry.get(INT8_CONVOLUTION) is not None
+
+
+def int8_convolution(**inputs: Any) -> tf.Tensor:
+    """The sums of `tf.raw_ops.QuantizedConv2DWithBias` at stride 1, by oneDNN. Give its seven inputs in their order.
+
+    TensorFlow turns the public op into this one, but only if the filter is a constant of the graph. It copies such
+    constants many times as it loads a model. The filter may be a variable here, but must never change.
+    """
+    tensors = [tf.convert_to_tensor(value) for value in inputs.values()]
+    value = tf.compat.v1.AttrValue
+    attributes = {
+        "Tinput": value(type=tensors[0].dtype.as_datatype_enum),
+        "Tfilter": value(type=tensors[1].dtype.as_datatype_enum),
+        "strides": value(list=value.ListValue(i=[1, 1, 1, 1])),
+        "padding": value(s=b"VALID"),
+        "_kernel": value(s=b"QuantizedMklOp"),
+    }
+    graph = tf.compat.v1.get_default_graph()
+    return graph._create_op_internal(INT8_CONVOLUTION, tensors, name="convolution", attrs=attributes).outputs[0]

@@ -17,6 +17,7 @@ from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import glob, locate
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.kinds.base import Tensors
+from bert_zoo.layers import compat
 from bert_zoo.runs import output_file
 from bert_zoo.serving import rounding_check, server_batching, signatures
 from bert_zoo.settings import commands
@@ -126,7 +127,8 @@ def check_ops(folder: Path) -> set[str]:
     ops = {node.op for node in graph.node}
     ops |= {node.op for function in graph.library.function for node in function.node_def}
     ops -= {function.signature.name for function in graph.library.function}
-    missing = {op for op in ops - tokenizer_files.SERVING_OPS if op in _PYTHON_OPS or not hasattr(tf.raw_ops, op)}
+    unlisted = {*tokenizer_files.SERVING_OPS, compat.INT8_CONVOLUTION}  # `tf.raw_ops` does not have these
+    missing = {op for op in ops - unlisted if op in _PYTHON_OPS or not hasattr(tf.raw_ops, op)}
     if missing:
         raise UserError(f"The model needs ops that a stock TF Serving lacks: {some(sorted(missing))}. Not exported.")
     return ops

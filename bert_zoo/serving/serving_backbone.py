@@ -13,7 +13,8 @@ from bert_zoo.layers.base import Norm
 from bert_zoo.layers.dropout import Dropout
 from bert_zoo.layers.embeddings import Embeddings
 from bert_zoo.layers.packing import Queries
-from bert_zoo.serving.int8 import Int8Dense, Int8Words, tracing_for_onednn
+from bert_zoo.serving import onednn
+from bert_zoo.serving.int8 import Int8Dense, Int8Words
 
 Original = TypeVar("Original")
 MakeDense = Callable[[np.ndarray, np.ndarray | None], Callable[[tf.Tensor], tf.Tensor]]
@@ -25,6 +26,8 @@ _STEADY = tf.float64
 
 def of(backbone: Backbone, in_int8: bool) -> Backbone:
     """A copy of `backbone` for tracing an export. It shares the weights that it leaves as they are.
+
+    Call it inside `onednn.Detector.run`.
 
     Args:
         backbone: The trained encoder, which is not changed.
@@ -74,8 +77,11 @@ def _steady_attention(attention: Attention) -> Attention:
 
 def _steady_product(first: tf.Tensor, second: tf.Tensor, transpose_b: bool = False) -> tf.Tensor:
     """Without oneDNN, the last bit of a product depends on the padding too."""
-    dtype = tf.float32 if tracing_for_onednn.get() else _STEADY
-    return tf.cast(tf.matmul(tf.cast(first, dtype), tf.cast(second, dtype), transpose_b=transpose_b), tf.float32)
+
+    def product(dtype: tf.DType) -> tf.Tensor:
+        return tf.cast(tf.matmul(tf.cast(first, dtype), tf.cast(second, dtype), transpose_b=transpose_b), tf.float32)
+
+    return onednn.either(lambda: product(tf.float32), lambda: product(_STEADY))
 
 
 def _kernel_and_bias(layer: keras.layers.Dense) -> tuple[np.ndarray, np.ndarray | None]:
@@ -85,8 +91,9 @@ def _kernel_and_bias(layer: keras.layers.Dense) -> tuple[np.ndarray, np.ndarray 
 class _FloatDense:
     """`states @ kernel + bias`, from [T, I] to [T, N], in the type of `states`.
 
-    The kernel is stored transposed, which a CPU multiplies faster. It stays a variable: as a constant it is faster
-    still for one row, but a server then needs ten times the memory to load it.
+    The kernel is stored transposed, which oneDNN multiplies faster. TensorFlow's own product is four times slower
+    that way for a few tokens, unless the kernel comes first. It stays a variable: as a constant it is faster still for
+    one row, but a server then needs ten times the memory to load it.
     """
 
     def __init__(self, kernel: np.ndarray, bias: np.ndarray | None) -> None:
@@ -94,7 +101,11 @@ class _FloatDense:
         self._bias = None if bias is None else tf.Variable(bias, trainable=False)
 
     def __call__(self, states: tf.Tensor) -> tf.Tensor:
-        outputs = tf.matmul(states, tf.cast(self._transposed, states.dtype), transpose_b=True)
+        transposed = tf.cast(self._transposed, states.dtype)
+        outputs = onednn.either(
+            lambda: tf.matmul(states, transposed, transpose_b=True),
+            lambda: tf.transpose(tf.matmul(transposed, states, transpose_b=True)),
+        )
         return outputs if self._bias is None else tf.nn.bias_add(outputs, tf.cast(self._bias, states.dtype))
 
 

@@ -13,7 +13,7 @@ from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inference import confidence, runner
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.kinds.base import Tensors, unpadded
-from bert_zoo.serving import bad_rows, int8, serving_backbone
+from bert_zoo.serving import bad_rows, onednn, serving_backbone
 from bert_zoo.store.prompts import SearchPrompts
 from bert_zoo.tables.column_names import TEXT_NAMES
 
@@ -76,7 +76,7 @@ class Signatures(abc.ABC):
         self.optional = optional
         self._loaded = model
         self._backbone = serving_backbone.of(model.backbone, in_int8)
-        self._product_choice = int8.ProductChoice() if in_int8 else None
+        self._onednn = onednn.Detector()
         self._embedder = serving_backbone.copy_with(model.embedder(), backbone=self._backbone)
         self._embed = self._traced_once(lambda rows: {"embedding": self._embedder.vectors(rows)})
         self._text_names = list(TEXT_NAMES[: formatter.texts])
@@ -118,8 +118,8 @@ class Signatures(abc.ABC):
         """The formatter's rows as the padded batch that the backbone sees."""
 
     def _run_model(self, compute: Callable[[Any], Tensors], inputs: Any) -> Tensors:
-        """`compute(inputs)`, for a function that calls the backbone. In int8, it takes the server's fastest way."""
-        return self._product_choice.run(compute, inputs) if self._product_choice else compute(inputs)
+        """`compute(inputs)`, for a function that calls the backbone. It takes the server's fastest way."""
+        return self._onednn.run(compute, inputs)
 
     def _traced_once(self, compute: Callable[[Rows], Tensors]) -> Callable[[Rows], Tensors]:
         """`compute` as one function in the graph, which every signature that calls it shares."""

@@ -14,13 +14,14 @@ from bert_zoo.inference import agreement
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.questions import Question
-from bert_zoo.serving import int8, saved_model, signatures
+from bert_zoo.layers import compat
+from bert_zoo.serving import int8, onednn, saved_model, signatures
 from bert_zoo.settings import config_files
 from bert_zoo.settings import encoder as encoder_settings
 from tests import helpers
 
 TEXTS = helpers.AWKWARD
-KERNEL = b"QuantizedConv2DWithBias"
+KERNEL = compat.INT8_CONVOLUTION.encode()
 ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "1"}
 NO_ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "0"}
 
@@ -47,13 +48,17 @@ def probabilities(answers):
     return np.array([list(answer["probabilities"].values()) for answer in answers])
 
 
-def test_a_product_is_within_the_error_of_its_rounding():
+@pytest.mark.parametrize("has_the_op", [True, False])
+def test_a_product_is_within_the_error_of_its_rounding(has_the_op, monkeypatch):
+    if not has_the_op:  # as on macOS
+        monkeypatch.setattr(compat, "INT8_CONVOLUTION", "Absent")
     random = np.random.default_rng(0)
     kernel = (random.normal(size=(96, 8)) * np.logspace(-3, 1, 8)).astype(np.float32)  # columns of very unlike sizes
     states = (random.normal(size=(5, 96)) * np.logspace(-2, 2, 5)[:, None]).astype(np.float32)
     states[0] = 0
     bias = np.full(8, 1e-6, np.float32)
-    found = tf.function(int8.Int8Dense(kernel, bias).__call__, autograph=False)(tf.constant(states)).numpy()
+    layer, detector = int8.Int8Dense(kernel, bias), onednn.Detector()
+    found = tf.function(lambda states: detector.run(layer, states), autograph=False)(tf.constant(states)).numpy()
     sizes = np.linalg.norm(states, axis=1)[:, None] * np.linalg.norm(kernel, axis=0) / np.sqrt(96)
     assert (np.abs(found - (states @ kernel + bias)) <= 0.05 * sizes + 1e-9).all()
 
@@ -121,6 +126,8 @@ def test_it_is_about_a_quarter_of_the_size(words, tmp_path):
     version = bert_zoo.export(model=wide, output=tmp_path / "int8", quantize="int8")
     size = sum(path.stat().st_size for path in version.rglob("*") if path.is_file())
     assert size < 0.3 * (wide / "model.safetensors").stat().st_size
+    # A server copies the graph many times as it loads, so the weights must not be in it.
+    assert (version / "saved_model.pb").stat().st_size < 0.25 * size
 
 
 @pytest.mark.parametrize(
