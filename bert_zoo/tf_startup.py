@@ -35,8 +35,8 @@ def starting() -> Iterator[None]:
 
 @contextlib.contextmanager
 def importing_quietly() -> Iterator[None]:
-    """If this block is the first to import TensorFlow, its notes are hidden as a command hides them."""
-    with contextlib.nullcontext() if "tensorflow" in sys.modules else _quiet():
+    """If this block is the first to import TensorFlow, it gets a command's matrix kernels, and its notes are hidden."""
+    with contextlib.nullcontext() if "tensorflow" in sys.modules else _quiet(), _fast_matrix_multiply():
         yield
 
 

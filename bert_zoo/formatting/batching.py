@@ -173,7 +173,12 @@ def training_batches(
     return numbers.map(lambda index: padded(take(rows, index)))
 
 
+def token_counts(rows: Rows) -> np.ndarray:
+    """The length of each row, [B]. An eager `row_lengths` takes a millisecond."""
+    return np.diff(rows["token_ids"].row_splits.numpy())
+
+
 def by_length(rows: Rows, batch_size: int) -> Iterator[np.ndarray]:
     """Every row's number once, in batches of similar length, so that attention sees little padding."""
-    order = np.argsort(rows["token_ids"].row_lengths().numpy(), kind="stable")
+    order = np.argsort(token_counts(rows), kind="stable")
     return (order[start : start + batch_size] for start in range(0, len(order), batch_size))

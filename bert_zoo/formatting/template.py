@@ -1,7 +1,7 @@
 """Texts to a model's input. A plain pair and a cloze prompt are both templates."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import tensorflow as tf
@@ -75,6 +75,7 @@ class Formatter:
     """
 
     window: int | None = None
+    _graph: Callable[[list[tf.Tensor]], Rows] | None = None
 
     def __init__(self, tokenizer: Tokenizer, template: Template, max_length: int) -> None:
         self.tokenizer = tokenizer
@@ -88,6 +89,13 @@ class Formatter:
     def __call__(self, texts: Sequence[tf.Tensor]) -> Rows:
         """One or two string tensors [B] to the rows that `assemble` describes."""
         return self.assemble(self.tokenize(texts))
+
+    def traced(self, texts: Sequence[tf.Tensor]) -> Rows:
+        """The same as calling it, but as one graph. Called eagerly, its many small ops take longer than a model."""
+        if self._graph is None:
+            specs = [tf.TensorSpec([None] * column.shape.rank, tf.string) for column in texts]
+            self._graph = tf.function(lambda columns: self(columns), autograph=False).get_concrete_function(specs)
+        return self._graph(list(texts))
 
     def resources(self) -> list[Any]:
         """The tables and variables that an export of this formatter must hold."""

@@ -1,5 +1,6 @@
 """Turns texts into vectors: by pooling the raw states, or by a sentence-transformers model's own pipeline."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs.examples import Example
 from bert_zoo.models.embedder import VectorHead, pooled_states
 from bert_zoo.store.stored_model import ModelCard, StoredModel
+
+_KEPT_FORMATTERS = 16
 
 
 class Embedder:
@@ -29,6 +32,7 @@ class Embedder:
         self.backbone, self._card, self._poolings, self._max_length = backbone, card, poolings, max_length
         self._default_prefix, self._lower_case = "", False
         self._runner = Runner(self.vectors)
+        self._kept_formatter = functools.lru_cache(_KEPT_FORMATTERS)(self.formatter)  # each has traced a graph
 
     @property
     def width(self) -> int:
@@ -53,7 +57,8 @@ class Embedder:
         prefix: str | None = None,
     ) -> Iterator[np.ndarray]:
         """One vector for each example, in order. `source` names the examples in the log."""
-        for _, vectors in self._runner.stream(self.formatter(text_count, prefix), examples, batch_size, source):
+        formatter = self._kept_formatter(text_count, prefix)
+        for _, vectors in self._runner.stream(formatter, examples, batch_size, source):
             yield from vectors
 
 

@@ -77,10 +77,10 @@ class Predictor:
     def _explained(self, examples: Sequence[Example], batch_size: int) -> list[list[Any]]:
         kind, runner = self.kind, self._runner()
         assert isinstance(kind, TableKind)
-        answered = runner(self.formatter(batching.text_columns(examples)), batch_size)
+        answered = runner(self.formatter.traced(batching.text_columns(examples)), batch_size)
 
         def evidence(changed: list[Example], rows: np.ndarray) -> np.ndarray:
-            outputs = runner(self.formatter(batching.text_columns(changed)), batch_size)
+            outputs = runner(self.formatter.traced(batching.text_columns(changed)), batch_size)
             return kind.evidence(outputs, {name: values[rows] for name, values in answered.items()})
 
         most_words = self.formatter.max_length * (MOST_WINDOWS if self.formatter.window else 1)

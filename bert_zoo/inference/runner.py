@@ -23,8 +23,8 @@ class Runner:
     """
 
     def __init__(self, compute: Callable[[Rows], Any]) -> None:
-        self._compute = tf.function(lambda rows: compute(rows), autograph=False)  # hides optional arguments
-        self._traced: Callable[[Rows], Any] | None = None
+        self._compute = tf.function(lambda rows, numbers: compute(batching.take(rows, numbers)), autograph=False)
+        self._traced: Callable[[Rows, tf.Tensor], Any] | None = None
 
     def __call__(self, rows: Rows, batch_size: int) -> Any:
         """An array, or a dict of arrays, as `compute` gives a tensor or a dict.
@@ -32,11 +32,11 @@ class Runner:
         A ragged tensor [B, (items)] becomes an array [rows] of arrays, so that no row is padded to another's length.
         """
         if self._traced is None:
-            self._traced = self._compute.get_concrete_function(specs(rows))
-        row_count = int(rows["token_ids"].nrows())
+            self._traced = self._compute.get_concrete_function(specs(rows), tf.TensorSpec([None], tf.int64))
+        row_count = len(batching.token_counts(rows))
         joined: list[np.ndarray] = []
         for row_numbers in _batches(rows, batch_size):
-            result = self._traced(batching.take(rows, row_numbers))
+            result = self._traced(rows, tf.constant(row_numbers))
             parts = [_as_array(part) for part in tf.nest.flatten(result)]
             joined = joined or [np.empty((row_count, *part.shape[1:]), part.dtype) for part in parts]
             for whole, part in zip(joined, parts, strict=True):
@@ -52,7 +52,7 @@ class Runner:
         """
         truncation = batching.TruncationStats(formatter)
         for chunk in _chunks(examples):
-            rows = formatter(batching.text_columns(chunk))
+            rows = formatter.traced(batching.text_columns(chunk))
             truncation.add(rows)
             yield chunk, self(rows, batch_size)
         truncation.report(source)
@@ -66,7 +66,7 @@ def _as_array(result: tf.Tensor | tf.RaggedTensor) -> np.ndarray:
 
 def _batches(rows: Rows, batch_size: int) -> Iterator[np.ndarray]:
     """Row numbers in batches. Attention's memory grows with the square of the length, so long rows get smaller ones."""
-    lengths = rows["token_ids"].row_lengths().numpy()
+    lengths = batching.token_counts(rows)
     for batch in batching.by_length(rows, batch_size):
         longest = max(int(lengths[batch].max()), _LONGEST_FOR_FULL_BATCHES)
         size = max(1, batch_size * _LONGEST_FOR_FULL_BATCHES**2 // longest**2)

@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import os
 import pickle
+import platform
 import pydoc
 import re
 import subprocess
@@ -177,8 +178,16 @@ def test_a_model_that_is_trained_with_no_output_lasts_as_long_as_it_is_used(pret
 
 
 @pytest.mark.slow
-def test_python_is_as_quiet_as_the_command(classifier):
-    script = f"import bert_zoo; bert_zoo.load({str(classifier)!r}).predict(['the fig'])"
-    variables = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="only there is oneDNN chosen")
+def test_python_is_as_quiet_and_as_fast_as_the_command(classifier):
+    script = f"""
+import os, bert_zoo
+bert_zoo.load({str(classifier)!r}).predict(["the fig"])
+import tensorflow as tf
+print(os.environ["TF_ENABLE_ONEDNN_OPTS"], tf.config.optimizer.get_experimental_options()["remapping"])
+"""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    variables["CUDA_VISIBLE_DEVICES"] = ""
     done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True, check=True)
     assert done.stderr.splitlines() == [f"{classifier}: loaded the encoder and the classifier (41 tensors)."]
+    assert done.stdout.split() == ["1", "False"], "it did not get the command's matrix kernels"
