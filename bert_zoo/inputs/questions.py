@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,9 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bert_zoo.console import log
-from bert_zoo.errors import UserError, some
+from bert_zoo.errors import UserError, shorten, some
 from bert_zoo.fileio import files
-from bert_zoo.fileio.compression import binary_format
 from bert_zoo.fileio.memory_table import MemoryTable, TableSource
 from bert_zoo.fileio.paths import locate
 from bert_zoo.fileio.text_file import TextFile
@@ -31,6 +31,7 @@ class Question(NamedTuple):
         choices: The answers to choose from, if the task has any.
         target: The index of the right choice, or the character at which the first answer starts.
         group: The same for blanks that share their choices and use none twice, and otherwise None.
+        is_impossible: Whether the right answer is that the passage has none, as in SQuAD 2.0.
     """
 
     texts: tuple[str, ...]
@@ -39,6 +40,7 @@ class Question(NamedTuple):
     choices: tuple[str, ...] = ()
     target: int | None = None
     group: tuple[str, int] | None = None
+    is_impossible: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,14 +60,20 @@ def read(style: str, paths: Sequence[Path], labelled: bool, encoding: str | None
     """The questions of all `paths`, in order. `style` is that of `QuestionAnsweringConfig`."""
     reader = _READERS[style]
     examples = [question for path in paths for question in reader(TextFile(path, encoding))]
-    source = some(paths)
+    return checked(examples, some(paths), labelled)
+
+
+def checked(examples: Sequence[Question], source: str, labelled: bool) -> Questions:
+    """The questions that were read from `source`, once they have been checked and logged."""
     if not examples:
         raise UserError(f"{source}: it has no questions.")
     if labelled:
         _check_answers(examples, source)
-    log.info("%s: %s questions.", source, f"{len(examples):,}")
+    impossible = sum(question.is_impossible for question in examples) if labelled else 0
+    of_them = f", of which {impossible:,} have no answer" if impossible else ""
+    log.info("%s: %s questions%s.", source, f"{len(examples):,}", of_them)
     if labelled:
-        first = examples[0]
+        first = next(question for question in examples if not question.is_impossible)
         answer = first.answers[0] if first.answers else first.choices[first.target or 0]
         understood.log_row(f"{source}, question {first.id}", first.texts, f"the answer {understood.quoted(answer)}")
     return Questions(source, examples)
@@ -78,24 +86,19 @@ def read_file(style: str, source: TableSource, labelled: bool, encoding: str | N
     return read(style, [locate(source)], labelled, encoding)
 
 
-def is_document(source: TableSource, encoding: str | None) -> bool:
-    """Whether `source` is one JSON value in a span task's layout, and not a table of questions and passages."""
-    if isinstance(source, MemoryTable) or locate(source).is_dir() or binary_format(files.existing_file(source)):
-        return False
-    first_lines = TextFile(source, encoding).start.split("\n", 50)[:50]
-    start = "".join(line[:4096] for line in first_lines).lstrip()
-    return start.startswith(("{", "[")) and re.search(r'"(paragraphs|context_text|qas|data)"\s*:', start) is not None
-
-
 def _check_answers(examples: Sequence[Question], source: str) -> None:
+    if all(question.is_impossible for question in examples):  # as in a test file whose answers are kept secret
+        raise UserError(f"{source}: none of its questions has an answer.")
     for question in examples:
-        if not question.answers and question.target is None:
+        if not question.answers and question.target is None and not question.is_impossible:
             hint = " ChID's answers lie beside the file, as in train_answer.json." if question.group else ""
+            if not question.choices:
+                hint = ' If its passage has none, give it "is_impossible": true.'
             raise UserError(f"{source}: question {question.id} has no answer.{hint}")
 
 
 @contextlib.contextmanager
-def _expecting(place: str, layout: str) -> Iterator[None]:
+def expecting(place: str, layout: str) -> Iterator[None]:
     """Reports a missing key or a wrong type inside the block as a file that does not have `layout`."""
     try:
         yield
@@ -125,24 +128,54 @@ def _read_spans(file: TextFile) -> Iterator[Question]:
     if isinstance(document, list):
         passages = document
     else:
-        with _expecting(str(file.path), "SQuAD's layout"):
-            passages = [passage for article in document["data"] for passage in article["paragraphs"]]
+        with expecting(str(file.path), "SQuAD's layout"):
+            passages = [passage for article in document["data"] for passage in _passages(article)]
+    question_numbers = itertools.count()
     for number, passage in enumerate(passages, 1):
-        with _expecting(f"{file.path}, passage {number}", "SQuAD's layout"):
-            text = _text(passage.get("context_text") or passage["context"])
+        with expecting(f"{file.path}, passage {number}", "SQuAD's layout"):
+            text = passage.get("context_text") or passage["context"]
             for entry in passage["qas"]:
-                yield _span_question(entry, text)
+                yield span_question(entry, text, next(question_numbers))
 
 
-def _span_question(entry: dict[str, Any], passage: str) -> Question:
-    answers = [answer if isinstance(answer, dict) else {"text": answer} for answer in entry.get("answers", ())]
+def _passages(article: dict[str, Any]) -> list[Any]:
+    """In the files of `transformers`' scripts, a single question with its passage stands in place of an article."""
+    return [{**article, "qas": [article]}] if "question" in article else article["paragraphs"]
+
+
+def span_question(entry: dict[str, Any], context: Any, number: int) -> Question:
+    """One question in SQuAD's terms, about the passage `context`. Its `number` stands in for an id that it lacks."""
+    passage = _text(context)
+    texts = (_text(entry.get("query_text") or entry["question"]), passage)
+    question_id = next((entry[key] for key in ("query_id", "id") if entry.get(key) is not None), number)
+    if _is_true(entry.get("is_impossible")):  # any answers beside this mark are only plausible ones
+        return Question(texts, question_id, is_impossible=True)
+    answers = _answers(entry.get("answers"))
+    if not answers:
+        has_empty_list = entry.get("answers") is not None
+        return Question(texts, question_id, is_impossible=has_empty_list and entry.get("is_impossible") is None)
     answer_texts = tuple(_text(answer["text"]) for answer in answers)
-    start = None
-    if answers:
-        start = _find_answer(passage, answer_texts[0], stated_start=int(answers[0].get("answer_start", 0)))
-    question = _text(entry.get("query_text") or entry["question"])
-    question_id = entry.get("query_id") or entry["id"]
-    return Question((question, passage), question_id, answer_texts, target=start)
+    start = _find_answer(passage, answer_texts[0], stated_start=int(float(answers[0].get("answer_start") or 0)))
+    return Question(texts, question_id, answer_texts, target=start)
+
+
+def _is_true(value: Any) -> bool:
+    spelling = str(value).strip().lower()
+    if spelling not in ("true", "1", "false", "0", "none"):
+        raise ValueError(f"is_impossible is {shorten(value)!r}, not true or false")
+    return spelling in ("true", "1")
+
+
+def _answers(stored: Any) -> list[dict[str, Any]]:
+    """Each answer's `text`, and perhaps its `answer_start`. `datasets` stores a list for each of these two keys."""
+    if isinstance(stored, dict) and isinstance(stored["text"], list):
+        starts = stored.get("answer_start") or [0] * len(stored["text"])
+        return [{"text": text, "answer_start": start} for text, start in zip(stored["text"], starts, strict=True)]
+    if isinstance(stored, dict):
+        return [stored]
+    if not isinstance(stored, list | None):
+        raise TypeError("its answers are not a list")
+    return [answer if isinstance(answer, dict) else {"text": answer} for answer in stored or ()]
 
 
 def _find_answer(passage: str, answer: str, stated_start: int) -> int | None:
@@ -160,7 +193,7 @@ def _read_choice_questions(file: TextFile) -> Iterator[Question]:
         raise UserError(f"{file.path}: expected {layout}.")
     question_count = 0
     for number, document in enumerate(documents, 1):
-        with _expecting(f"{file.path}, document {number}", layout):
+        with expecting(f"{file.path}, document {number}", layout):
             lines, entries = document[0], document[1]
             text = "\n".join(map(_text, lines))
             for entry in entries:
@@ -180,7 +213,7 @@ def _read_blanks(file: TextFile) -> Iterator[Question]:
     answer_file = file.path.with_name(f"{file.path.stem}_answer.json")
     answer_by_tag = files.read_json(answer_file) if answer_file.is_file() else {}
     for line, record in json_rows.json_objects(file):
-        with _expecting(f"{file.path}, line {line}", "ChID's layout"):
+        with expecting(f"{file.path}, line {line}", "ChID's layout"):
             choices = _choices(record["candidates"])
             is_clue = isinstance(record["content"], list)
             passages = record["content"] if is_clue else [record["content"]]

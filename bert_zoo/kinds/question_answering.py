@@ -1,8 +1,9 @@
 """What span and choice models share: their examples are questions, in a benchmark's own layout."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
+from bert_zoo.formatting.windows import QuestionAnsweringConfig
 from bert_zoo.inputs import questions
 from bert_zoo.inputs.questions import Questions
 from bert_zoo.inputs.tasks import Task
@@ -15,7 +16,7 @@ class QuestionAnswering(Kind):
     """A kind whose dataset is `Questions`."""
 
     name = "reader"
-    style: ClassVar[str]  # that of the card's or the task's `reading`
+    style: ClassVar[Literal["span", "question", "blank"]]  # that of the card's or the task's `reading`
 
     @classmethod
     def fits(cls, described: ModelCard | Task) -> bool:
@@ -41,5 +42,4 @@ class QuestionAnswering(Kind):
 
     @classmethod
     def card_fields(cls, train: Questions, task: Task | None) -> dict[str, Any]:
-        assert task is not None  # no flag asks for a reading kind
-        return {"reading": task.reading}
+        return {"reading": task.reading if task else QuestionAnsweringConfig(style=cls.style)}

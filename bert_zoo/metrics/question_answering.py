@@ -23,10 +23,36 @@ class SpanScores(NamedTuple):
 
 def mean_span_scores(given: Sequence[str], questions: Sequence[Question]) -> dict[str, float]:
     """`exact_match` and `f1` over all questions: by CMRC's rules for those in Chinese, and otherwise by SQuAD's."""
-    scores = []
+    return _means([_span_scores(answer, question) for answer, question in zip(given, questions, strict=True)])
+
+
+def squad_2_scores(given: Sequence[str], questions: Sequence[Question]) -> dict[str, float]:
+    """The scores of SQuAD 2.0's script, where an empty string stands for "no answer".
+
+    Beside `exact_match` and `f1`, it gives both for the questions that have an answer, and `no_answer_accuracy` for
+    the others.
+    """
+    answerable, impossible = [], []
     for answer, question in zip(given, questions, strict=True):
-        rules = cmrc_scores if any(map(_is_chinese, question.texts)) else squad_scores
-        scores.append(rules(answer, question.answers))
+        if question.is_impossible:
+            impossible.append(squad_scores(answer, [""]))
+        else:  # a right answer of only punctuation or articles would equal "no answer", so it gives way to any other
+            with_words = tuple(filter(_squad_words, question.answers)) or question.answers
+            answerable.append(_span_scores(answer, question._replace(answers=with_words)))
+    scores = _means(answerable + impossible)
+    if answerable:
+        scores |= {f"has_answer_{name}": value for name, value in _means(answerable).items()}
+    if impossible:
+        scores["no_answer_accuracy"] = _means(impossible)["exact_match"]
+    return scores
+
+
+def _span_scores(given: str, question: Question) -> SpanScores:
+    rules = cmrc_scores if any(map(_is_chinese, question.texts)) else squad_scores
+    return rules(given, question.answers)
+
+
+def _means(scores: Sequence[SpanScores]) -> dict[str, float]:
     return SpanScores(*np.mean(scores, axis=0).tolist())._asdict()
 
 

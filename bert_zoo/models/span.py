@@ -62,8 +62,13 @@ def best_spans(rows: Rows, windows: Rows, logits: tf.Tensor, limit: int) -> dict
         limit: The most tokens that an answer may have.
 
     Returns:
-        `answer` [B], cut from the passage, and its `score` [B], the sum of its two logits. The answer is empty where
-        no candidate lies in the passage.
+        Each of these, [B]:
+
+        - `answer`, cut from the passage, and the characters at which it has its `start` and its `end`. It is empty
+          where no candidate lies in the passage.
+        - Its `score`, the sum of its two logits, and its `probability` among all the spans of its window.
+        - `no_answer_probability`, which weighs "no answer" against that span alone, and `no_answer`, whether it wins.
+          "No answer" is the span of a window's first token, and counts in the window where its score is lowest.
     """
     passages = rows["token_ids"]
     # Tokens are numbered through all the passages, one after another. This is the number of each window's first.
@@ -91,8 +96,37 @@ def best_spans(rows: Rows, windows: Rows, logits: tf.Tensor, limit: int) -> dict
     candidate_count = tf.shape(starts, tf.int64)[1]
     start_byte = byte_offset(starts, best_span // candidate_count, rows["starts"])
     end_byte = byte_offset(ends, best_span % candidate_count, rows["ends"])
-    answer = tf.strings.substr(rows["passage"], start_byte, end_byte - start_byte)
-    return {"answer": tf.strings.strip(answer), "score": score}
+    log_total = tf.gather(_log_total_of_spans(logits, windows), best_window)
+    first_token_scores = tf.reduce_sum(logits[:, :, 0], axis=1)
+    no_answer_score = tf.math.unsorted_segment_min(first_token_scores, windows["owner"], passages.nrows())
+    return {
+        **_cut_out(rows["passage"], start_byte, end_byte),
+        "score": score,
+        "probability": tf.exp(score - log_total),
+        "no_answer": no_answer_score > score,
+        "no_answer_probability": tf.sigmoid(no_answer_score - score),
+    }
+
+
+def _cut_out(passages: tf.Tensor, start_byte: tf.Tensor, end_byte: tf.Tensor) -> dict[str, tf.Tensor]:
+    """The `answer` [B] between those bytes, with no space around it, and its `start` and `end` in characters."""
+    with_spaces = tf.strings.substr(passages, start_byte, end_byte - start_byte)
+    answer = tf.strings.strip(with_spaces)
+    before = tf.strings.substr(passages, tf.zeros_like(start_byte), start_byte)
+    leading_spaces = tf.strings.regex_replace(with_spaces, r"(?s)[^[:space:]].*", "")  # a token of BPE holds its own
+    start = tf.strings.length(before + leading_spaces, unit="UTF8_CHAR")
+    return {"answer": answer, "start": start, "end": start + tf.strings.length(answer, unit="UTF8_CHAR")}
+
+
+def _log_total_of_spans(logits: tf.Tensor, windows: Rows) -> tf.Tensor:
+    """What turns a span's score into a log probability, [W]. Starts and ends each get a softmax, as in `transformers`.
+
+    Both are over the window's passage tokens and its first token, which stands for "no answer".
+    """
+    position = tf.range(tf.shape(logits, tf.int64)[2])
+    in_passage = position - windows["offset"][:, None]
+    counts = (position == 0) | ((in_passage >= 0) & (in_passage < windows["size"][:, None]))
+    return tf.reduce_sum(tf.reduce_logsumexp(tf.where(counts[:, None], logits, _NEVER), axis=2), axis=1)
 
 
 def _allowed_spans(

@@ -19,10 +19,12 @@ from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio.paths import locate
 from bert_zoo.formatting import batching, template
 from bert_zoo.inference.predictor import Predictor
-from bert_zoo.inputs import tasks
+from bert_zoo.inputs import question_files, tasks
 from bert_zoo.inputs.labelled import Labelled
+from bert_zoo.inputs.questions import Questions
 from bert_zoo.kinds.base import Dataset, Expected, Kind
 from bert_zoo.kinds.classification import Classification
+from bert_zoo.kinds.span import Span
 from bert_zoo.metrics import classification
 from bert_zoo.model import Model
 from bert_zoo.models.base import HeadedModel
@@ -84,6 +86,8 @@ def read(settings: FinetuneSettings) -> Inputs:
     """Checks that the flags agree with each other, and reads the rows that they name."""
     task = tasks.chosen(settings, "train")
     kind = kinds.to_train(settings, task)
+    if kind is Classification and settings.train is not None and question_files.holds_spans(settings.train, settings):
+        kind = Span
     _check_flags(settings, task, kind)
     if task:
         train, dev = (kind.read_task(task, settings.data_dir, split) for split in ("train", task.report))
@@ -91,7 +95,14 @@ def read(settings: FinetuneSettings) -> Inputs:
     rows: Any = kind.read(settings.train, settings, Expected())
     if settings.dev is None:
         return Inputs(None, rows, None)
-    return Inputs(None, rows, kind.read(settings.dev, settings, Expected(rows.labels, rows.texts, rows.columns)))
+    expected = Expected() if kind is Span else Expected(rows.labels, rows.texts, rows.columns)
+    return Inputs(None, rows, kind.read(settings.dev, settings, expected))
+
+
+def kind_to_train(settings: FinetuneSettings, inputs: Inputs) -> type[Kind]:
+    """The task's kind, or the one that a flag asks for. A user's questions need no flag."""
+    is_own_questions = inputs.task is None and isinstance(inputs.train, Questions)
+    return Span if is_own_questions else kinds.to_train(settings, inputs.task)
 
 
 def _check_flags(settings: FinetuneSettings, task: tasks.Task | None, kind: type[Kind]) -> None:
@@ -114,7 +125,7 @@ def _check_dev_flags(settings: FinetuneSettings) -> None:
 
 
 def _point_to_few_shot(settings: FinetuneSettings, inputs: Inputs) -> None:
-    if inputs.task or kinds.to_train(settings, None) is not Classification:
+    if inputs.task or kind_to_train(settings, inputs) is not Classification:
         return
     rows_a_class = len(inputs.train.examples) / len(inputs.train.labels)
     if rows_a_class <= _FEW_ROWS_A_CLASS:
@@ -144,7 +155,7 @@ def build(
     """
     task, train, dev = inputs
     start = open_start(settings, lambda: _own_tokenizer(_all_texts(train), train.path, settings))
-    start = _with_head(start, settings, task, train)
+    start = _with_head(start, settings, inputs)
     settings, start = _with_length(settings, start, inputs)
     settings = acceleration.resolve(_with_schedule(settings, start, inputs), start, strategy)
     card, kind = start.card, kinds.of(start.card)
@@ -220,11 +231,9 @@ def build(
     )
 
 
-def _with_head(
-    start: StartingPoint, settings: FinetuneSettings, task: tasks.Task | None, train: Dataset
-) -> StartingPoint:
+def _with_head(start: StartingPoint, settings: FinetuneSettings, inputs: Inputs) -> StartingPoint:
     """The starting point with the card of the model to be trained, and without a stored head that does not suit it."""
-    kind = kinds.to_train(settings, task)
+    task, train, kind = inputs.task, inputs.train, kind_to_train(settings, inputs)
     card = dataclasses.replace(
         start.card,
         kind=kind.name,
@@ -256,7 +265,10 @@ def _with_length(
         if not inputs.task and settings.long_text != "windows":
             row_lengths = lengths.of_rows(start.card.tokenizer, inputs.train.examples)
     least = inputs.task.max_length if inputs.task else max(defaults.USUAL_LENGTH, start.card.max_length or 0)
-    length = defaults.max_length(lengths.longest(row_lengths), least, start.card.encoder.max_position_embeddings)
+    longest = lengths.longest(row_lengths)
+    if isinstance(kind, Span) and not inputs.task:  # windows hold any passage, so the rows set only the cost of a step
+        least, row_lengths = kind.usual_length, lengths.of_rows(start.card.tokenizer, inputs.train.examples)
+    length = defaults.max_length(longest, least, start.card.encoder.max_position_embeddings)
     settings = settings.with_defaults(max_length=length, lower_case=Default(start.card.tokenizer.lower_case))
     return settings, start.with_length(settings.max_length, row_lengths)
 
@@ -315,7 +327,9 @@ def _report(evaluate: Callable[..., dict[str, Any]], dev: Dataset, is_held_out: 
     scores = {"examples": len(dev.examples)} | evaluate(per_class=True, warn=True)
     if "per_class" in scores:
         log.info("On %s:\n%s", dev.path, console.table(classification.class_table(scores)))
-    if is_held_out:
+    if is_held_out and isinstance(dev, Questions):
+        scores["held_out_ids"] = [question.id for question in dev.examples]
+    elif is_held_out:
         scores["held_out_lines"] = [example.line for example in dev.examples]
     model_folder.write_scores(output, scores)
 

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bert_zoo import kinds
 from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio import files
@@ -51,10 +50,12 @@ class Trial:
         self._share_of_full_run: float | None = None  # set only in a short trial that keeps a full run's warm-up
         self._strategy = strategies.create(settings, one_process="A comparison")
         finetune_settings = self._stage_settings(FinetuneSettings, metric=None)
-        self.task, train, dev = finetune.read(finetune_settings)
-        kind = kinds.to_train(finetune_settings, self.task)
+        inputs = finetune.read(finetune_settings)
+        self.task, train, dev = inputs
+        kind = finetune.kind_to_train(finetune_settings, inputs)
         if not issubclass(kind, TableKind):
-            raise UserError(f"--task={settings.task}: `compare` takes classes or scores, not a reading task.")
+            source = f"--task={settings.task}" if self.task else train.path
+            raise UserError(f"{source}: `compare` takes classes or scores, not a reading task.")
         self._splitter = DevSplitter(None, settings.dev_rules)
         if not self.task:
             dev = self._splitter.unseen(dev, train)
