@@ -4,6 +4,7 @@ import re
 import shutil
 import types
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -153,6 +154,36 @@ def test_later_runs_keep_the_casing_of_the_first(sample, pretrained, untrained, 
     assert [run.card.tokenizer.settings()["lower_case"] for run in untrained] == [False] * (3 + 2) + [True] * (3 + 1)
 
 
+@pytest.mark.slow
+def test_models_are_fine_tuned_as_finetune_would(sample, words, byte_pair, cli, tmp_path, monkeypatch):
+    narrow = helpers.random_model(tmp_path / "a/base", words, "pretrained", num_hidden_layers=1)
+    wide = helpers.random_model(tmp_path / "b/base", byte_pair[0], "classifier", num_hidden_layers=1, hidden_size=32)
+    rows = {"train": sample / "train.csv", "epochs": 1, "batch_size": 16}
+    flags = rows | {"dev": sample / "dev.csv", "seeds": 3, "search_rates": False, "output": tmp_path / "out"}
+    monkeypatch.setattr(costs, "_latency", lambda *_: 1)
+    found = bert_zoo.compare(models=[narrow, wide], keep_models=True, **flags)
+    assert (found["baseline"], list(found["encoders"])) == ("base", ["base", "b/base"])
+    assert [each["learning_rate"] for each in found["encoders"].values()] == pytest.approx([2.4e-3, 1.2e-3])
+
+    alone = bert_zoo.finetune(model=wide, seed=3, dev_fraction=0, output=tmp_path / "alone", **rows)
+    in_comparison = helpers.weights(tmp_path / "out/models/b_base-3/finetuned")
+    np.testing.assert_equal(in_comparison, helpers.weights(tmp_path / "alone"))
+    assert found["encoders"]["b/base"]["scores"] == pytest.approx([alone.evaluate(sample / "dev.csv")["accuracy"]])
+
+    monkeypatch.setattr(Trial, "run", None)  # nothing is trained again
+    assert re.search(r"Model .* Learning rate(?s:.*)b/base .* 0\.0012", cli("compare", **flags).out)
+    helpers.random_model(narrow, words, "classifier", num_hidden_layers=1)
+    cli("compare", **flags).refused("another base", "different model")
+
+
+def test_a_models_search_of_rates_starts_from_its_own(sample, pretrained, untrained, tmp_path):
+    flags = {"models": pretrained, "train": sample / "train.csv", "dev": sample / "dev.csv", "seeds": 0}
+    bert_zoo.compare(**flags, rate_factors="0.5,2", output=tmp_path / "searched")
+    bert_zoo.compare(**flags, learning_rate=3e-5, output=tmp_path / "given")
+    rates = [run.settings.learning_rate for run in untrained]
+    assert rates == pytest.approx([1.2e-3, 4.8e-3, 1.2e-3, 3e-5])
+
+
 def test_all_is_the_papers_nine_and_modern_is_asked_for_by_name(tmp_path):
     def names(**flags):
         settings = schema.resolve(command_settings.CompareSettings, flags | {"output": tmp_path})
@@ -238,6 +269,10 @@ def test_flops_are_those_of_the_formula():
         ({"set": "linear_groups=1"}, "linear_groups"),
         ({"parameters": 10}, "nearest"),
         ({"rate_factors": "0,1"}, "rate_factors"),
+        ({"models": "a,b"}, "in place of --encoders"),
+        ({"models": "a,b", "encoders": None}, "--data goes with --encoders"),
+        ({"models": "a,./a/", "encoders": None, "data": None, "budget": None}, "twice"),
+        ({"models": "absent", "encoders": None, "data": None, "budget": None}, "absent: no such model"),
     ],
     ids=str,
 )

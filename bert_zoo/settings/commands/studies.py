@@ -74,6 +74,11 @@ class CompareSettings(TaskSettings, TrainingSettings, RowDecisions):
         "The baseline is origin, or else the first.",
         longest=limits.MAX_LIST,
     )
+    models: tuple[ModelName, ...] = changeable(
+        (),
+        "Published or stored models to fine-tune and compare, in place of --encoders. The baseline is the first.",
+        longest=limits.MAX_LIST,
+    )
     data: PathName | None = free(None, "The records to pre-train on, as for `pretrain`. Default: no pre-training.")
     model: ModelName | None = changeable(
         None, f"Weights that every encoder starts from, as far as they fit it. {MODEL}"
@@ -105,7 +110,9 @@ class CompareSettings(TaskSettings, TrainingSettings, RowDecisions):
     warmup_steps: int | None = setting(
         None, "Steps of pre-training over which the rate rises. Default: a tenth.", least=0, most=limits.MAX_STEPS
     )
-    learning_rate: float = setting(None, f"{PEAK_RATE} Default: 1e-4.", **limits.LEARNING_RATE)
+    learning_rate: float = setting(
+        None, f"{PEAK_RATE} Default: 1e-4; with --models, one that suits each model's width.", **limits.LEARNING_RATE
+    )
     epochs: float = setting(3.0, "Passes over the training rows in fine-tuning.", **limits.EPOCHS)
     finetune_batch_size: int | None = setting(
         None, "Examples in a step of fine-tuning. Default: --batch_size.", **limits.BATCH_SIZE

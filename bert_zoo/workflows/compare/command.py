@@ -1,4 +1,4 @@
-"""`compare`: trains several encoders in the same way over several seeds, and tests which of them differ."""
+"""`compare`: trains several encoders or models in the same way over several seeds, and tests which of them differ."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ _COMMAND = "compare"
 _SHOWN_IN_REPORT = (
     *("task", "train", "dev", "data", "model", "set", "set_for", "budget", "steps", "warmup_steps", "batch_size"),
     *("learning_rate", "epochs", "finetune_batch_size", "finetune_learning_rate", "max_length", "precision"),
-    "parameters",
+    *("parameters", "models"),
 )
 
 
@@ -74,6 +74,8 @@ def _parse_share(share: str) -> slice:
 def _check(settings: CompareSettings) -> None:
     if not settings.seeds or not all(0 <= seed < 2**31 for seed in settings.seeds):
         raise UserError("--seeds: give some, from 0 to 2^31.")
+    if settings.models:
+        _check_beside_models(settings)
     if settings.control and not settings.data:
         raise UserError("--control leaves out pre-training, so it needs --data.")
     if settings.budget != "steps" and not settings.data:
@@ -82,11 +84,21 @@ def _check(settings: CompareSettings) -> None:
         raise UserError("--model fixes the widths, so --parameters cannot change them.")
 
 
+def _check_beside_models(settings: CompareSettings) -> None:
+    if "encoders" in settings.given and settings.encoders != ("all",):
+        raise UserError(
+            "--models stands in place of --encoders. To start several encoders from one model, use --model."
+        )
+    for name in ("model", "vocab", "data", "parameters", "control"):
+        if getattr(settings, name):
+            raise UserError(f"--{name} goes with --encoders. Each of --models is fine-tuned as it is.")
+
+
 def _claim(trial: Trial, baseline: str) -> output_folder.Output:
     settings = trial.settings
     rows = {"train_sha256": trial.train.fingerprint(), "dev_sha256": trial.dev.fingerprint()}
     records = [settings.data, *settings.data.split(",")] if settings.data else []
-    inputs = [settings.model, settings.vocab, settings.train, settings.dev, *records]
+    inputs = [settings.model, *settings.models, settings.vocab, settings.train, settings.dev, *records]
     return output_folder.claim(settings, _COMMAND, {"baseline": baseline, **rows}, inputs)
 
 
@@ -125,7 +137,8 @@ def _cell(trial: Trial, planned: _PlannedRun, encoder: Result, identity: Mapping
     entrant, seed = planned
 
     def train_and_score(models: Path) -> Result:
-        outcome = trial.with_rates_times(encoder.get("rate_factor", 1.0)).run(entrant, seed, encoder["steps"], models)
+        at_its_rates = trial.with_rates_times(encoder.get("rate_factor", 1.0), entrant)
+        outcome = at_its_rates.run(entrant, seed, encoder["steps"], models)
         log.info("%s, seed %d: %s %.4f", entrant.name, seed, trial.metric, outcome["score"])
         return {"encoder": entrant.name, "seed": seed, "start": _start_digest(identity, encoder), **outcome}
 
@@ -134,10 +147,8 @@ def _cell(trial: Trial, planned: _PlannedRun, encoder: Result, identity: Mapping
 
 def _start_digest(identity: Mapping[str, Any], encoder: Result) -> str:
     """A hash of all that a run starts from, which gives away a run that was copied in from another comparison."""
-    start = [identity, encoder["start"]]
-    if "rate_factor" in encoder:
-        start.append(encoder["rate_factor"])
-    return files.digest_json(start)[:16]
+    rates = [encoder[name] for name in ("rate_factor", "learning_rate") if name in encoder]
+    return files.digest_json([identity, encoder["start"], *rates])[:16]
 
 
 def _gather(trial: Trial, planned: Sequence[_PlannedRun], identity: Mapping[str, Any], output: Path) -> dict[str, Any]:

@@ -1,13 +1,16 @@
-"""The encoders of a comparison, at the sizes that it asks for."""
+"""The encoders or the models of a comparison, at the sizes that it asks for."""
 
 import bisect
 import dataclasses
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from bert_zoo.console import log
 from bert_zoo.encoders.backbone import count_parameters
 from bert_zoo.errors import UserError, suggest
+from bert_zoo.runs import study
 from bert_zoo.settings import config_files
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings.commands import CompareSettings
@@ -20,14 +23,53 @@ _PARAMETER_TOLERANCE = 0.05
 
 @dataclasses.dataclass(frozen=True)
 class Entrant:
-    """One encoder of a comparison."""
+    """One encoder of a comparison: a new one, or that of a model."""
 
     name: str  # as the results show it
-    encoder: str  # a shipped encoder's name, or a YAML file
+    encoder: str | None  # a shipped encoder's name, or a YAML file
     changes: dict[str, Any]  # to its settings, as `--set` gives them
+    model: str | None = None  # one of `--models`, in place of `encoder`
+    learning_rate: float | None = None  # its own, if the comparison has none for all
+
+    def start(self) -> dict[str, Any]:
+        """The settings that make a run start from it."""
+        return {"set": self.changes} | ({"model": self.model} if self.model else {"encoder": self.encoder})
 
 
 def listed(settings: CompareSettings) -> list[Entrant]:
+    """What is to be compared, with the baseline first."""
+    return _models(settings) if settings.models else _encoders(settings)
+
+
+def _models(settings: CompareSettings) -> list[Entrant]:
+    names = _model_names(settings.models)
+    changes_by_name = settings.set_for or {}
+    for name in changes_by_name:
+        if name not in names:
+            raise UserError(f"--set_for: there is no model '{name}'. {suggest(name, names)}")
+    return [
+        Entrant(name, None, (settings.set or {}) | changes_by_name.get(name, {}), model=source)
+        for name, source in zip(names, settings.models, strict=True)
+    ]
+
+
+def _model_names(sources: Sequence[str]) -> list[str]:
+    """The last part of each path, with as many more as set it apart from those before. Adding one renames none."""
+    if not all(sources):
+        raise UserError("--models: one of the names is empty. Remove the spare comma.")
+    paths = [source.rstrip("/") if "://" in source else Path(os.path.abspath(source)).as_posix() for source in sources]
+    names: dict[str, str] = {}  # by the name of their files, on a file system that ignores case too
+    for number, path in enumerate(paths):
+        parts = path.split("/")
+        endings = ("/".join(parts[-count:]) for count in range(1, len(parts) + 1))
+        name = next((ending for ending in endings if study.safe_name(ending).lower() not in names), None)
+        if name is None or path in paths[:number]:
+            raise UserError(f"--models: {sources[number]} is given twice.")
+        names[study.safe_name(name).lower()] = name
+    return list(names.values())
+
+
+def _encoders(settings: CompareSettings) -> list[Entrant]:
     """The encoders that `--encoders` names. The baseline comes first: Origin, or else the first one listed."""
     sources: list[str] = []
     for source in settings.encoders:

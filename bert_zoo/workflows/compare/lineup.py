@@ -23,7 +23,7 @@ class Measured(NamedTuple):
     """An entrant at its final size."""
 
     entrant: Entrant
-    record: Result  # its costs, its `steps` of pre-training, and the fingerprints of its `start`
+    record: Result  # its costs, its `steps` of pre-training, any `learning_rate`, and the fingerprints of its `start`
 
 
 def measure(trial: Trial, listed: Sequence[Entrant], known: Mapping[str, Result]) -> list[Measured]:
@@ -63,12 +63,16 @@ def _measure_one(trial: Trial, entrant: Entrant, earlier: Result | None, baselin
                 f"{settings.output}: it holds another {entrant.name} ({some(changed, 4)}). "
                 "Choose another --output, or pass --overwrite."
             )
-        return Measured(entrant, earlier)
+        return Measured(dataclasses.replace(entrant, learning_rate=earlier.get("learning_rate")), earlier)
     log.info("Measuring %s.", entrant.name)
     max_length = min(settings.max_length or defaults.USUAL_LENGTH, training.card.encoder.max_position_embeddings)
     measured = costs.measure(training, trial.dev.examples, max_length)
     steps = _pretraining_steps(settings, measured, baseline or measured)
-    return Measured(entrant, {"steps": steps, **measured, "start": start})
+    record = {"steps": steps, **measured, "start": start}
+    if entrant.model:
+        given_rate = settings.finetune_learning_rate or settings.learning_rate
+        record["learning_rate"] = given_rate or trial.rate_that_suits(training.card.encoder)
+    return Measured(dataclasses.replace(entrant, learning_rate=record.get("learning_rate")), record)
 
 
 def _pretraining_steps(settings: CompareSettings, encoder_costs: Result, baseline_costs: Result) -> int:

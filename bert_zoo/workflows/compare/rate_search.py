@@ -18,7 +18,10 @@ from bert_zoo.workflows.compare.trial import Trial
 
 
 def resolve(trial: Trial) -> Trial:
-    """The trial with its learning rate, and with the factors to search, which may be none."""
+    """The trial with its learning rate, and with the factors to search, which may be none.
+
+    With `--models` the rate stays open unless one is given, as each model then gets its own.
+    """
     settings = trial.settings
     if settings.rate_factors:
         settings = dataclasses.replace(settings, rate_factors=tuple(sorted(set(settings.rate_factors))))
@@ -28,9 +31,9 @@ def resolve(trial: Trial) -> Trial:
         settings = settings.with_defaults(search_rates=searches)
         can_hold_out = bool(settings.search_rates) and trial.hold_out(trial.train)[1] is not None
         settings = settings.with_defaults(rate_factors=defaults.rate_factors(bool(settings.search_rates), can_hold_out))
-    return trial.with_settings(
-        settings.with_defaults(learning_rate=Default(defaults.COMPARE_RATE, "in Google's recipe"))
-    )
+    if not settings.models:
+        settings = settings.with_defaults(learning_rate=Default(defaults.COMPARE_RATE, "in Google's recipe"))
+    return trial.with_settings(settings)
 
 
 class RateSearch:
@@ -88,7 +91,7 @@ class RateSearch:
 
     def _score(self, entrant: Entrant, factor: float, steps: int, output: Path) -> float | None:
         log.info("Trying %s at %g times the rates.", entrant.name, factor)
-        trial = self._short_trial.with_rates_times(factor)
+        trial = self._short_trial.with_rates_times(factor, entrant)
         models = output / folder.search_folder(entrant.name, factor)
         try:
             score = trial.run(entrant, self._settings.seed, steps, models)["score"]

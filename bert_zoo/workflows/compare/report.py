@@ -18,8 +18,14 @@ _COST_LABELS = {
 
 def table(results: Results) -> list[list[str]]:
     """A header, and a row for each encoder. Scores are in points."""
-    score_columns = ["Encoder", f"{results['metric']} (95%)", "Difference (95%)", "p", "Verdict"]
-    cost_columns = ["Parameters", "Steps", "GFLOP a step", "Tokens/s", "Latency (ms)"]
+    score_columns = [_subject(results), f"{results['metric']} (95%)", "Difference (95%)", "p", "Verdict"]
+    cost_columns = [
+        "Parameters",
+        "Learning rate" if _is_of_models(results) else "Steps",
+        "GFLOP a step",
+        "Tokens/s",
+        "Latency (ms)",
+    ]
     rows = [_row(name, encoder) for name, encoder in results["encoders"].items()]
     return [score_columns + cost_columns, *rows]
 
@@ -29,7 +35,7 @@ def notes(results: Results) -> list[str]:
     sentences = [
         f"Points on {results['examples']:,} dev rows. Intervals allow for the seeds and for the sample of rows. "
         f"p is of a paired test against {results['baseline']}, corrected for the number of comparisons; the "
-        "intervals are not. Steps are those of pre-training."
+        f"intervals are not.{'' if _is_of_models(results) else ' Steps are those of pre-training.'}"
     ]
     with_one_seed = [name for name, encoder in results["encoders"].items() if len(encoder["seeds"]) == 1]
     if with_one_seed:
@@ -59,12 +65,21 @@ def html(results: Results) -> str:
         for cost, label in _COST_LABELS.items():
             caption = "Mean and 95% interval."
             sections += html_report.against_cost(points(results, cost), label, results["metric"], caption)
-    seed_rows = [["Encoder", "Seed: score"]]
+    seed_rows = [[_subject(results), "Seed: score"]]
     for name, encoder in encoders.items():
         scores = zip(encoder["seeds"], encoder["scores"], strict=True)
         seed_rows.append([name, *(f"{seed}: {100 * score:.2f}" for seed, score in scores)])
     sections += [html_report.tag("h2", "Seeds"), html_report.table(seed_rows)]
-    return html_report.report("Encoder comparison", notes(results), table(results), sections, results["settings"])
+    title = f"{_subject(results)} comparison"
+    return html_report.report(title, notes(results), table(results), sections, results["settings"])
+
+
+def _is_of_models(results: Results) -> bool:
+    return any("learning_rate" in encoder for encoder in results["encoders"].values())
+
+
+def _subject(results: Results) -> str:
+    return "Model" if _is_of_models(results) else "Encoder"
 
 
 def _row(name: str, encoder: Mapping[str, Any]) -> list[str]:
@@ -75,11 +90,18 @@ def _row(name: str, encoder: Mapping[str, Any]) -> list[str]:
         "" if encoder["p_value"] is None else f"{encoder['p_value']:.3f}",
         encoder["verdict"],
         f"{encoder['parameters']:,}",
-        f"{encoder['steps']:,}",
+        _steps_or_rate(encoder),
         f"{encoder['flops_per_step'] / 1e9:,.1f}",
         f"{encoder['tokens_per_second']:,.0f}",
         f"{encoder['latency_ms']:.1f}",
     ]
+
+
+def _steps_or_rate(encoder: Mapping[str, Any]) -> str:
+    """An encoder's steps of pre-training. A model has none, and shows the rate that it was fine-tuned at."""
+    if "learning_rate" not in encoder:
+        return f"{encoder['steps']:,}"
+    return f"{encoder['learning_rate'] * encoder.get('rate_factor', 1):.3g}"
 
 
 def _in_points(estimate: Mapping[str, Any], sign: str = "") -> str:

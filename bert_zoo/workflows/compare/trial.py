@@ -14,8 +14,9 @@ from bert_zoo.fileio import files
 from bert_zoo.inference.loaded_model import LoadedModel
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.kinds.table import TableKind
-from bert_zoo.settings import schema
+from bert_zoo.settings import defaults, schema
 from bert_zoo.settings.commands import CompareSettings, FinetuneSettings, PretrainSettings
+from bert_zoo.settings.encoder import EncoderConfig
 from bert_zoo.settings.resumable import Default
 from bert_zoo.training import checkpoints, metrics_log, starting_point
 from bert_zoo.training import run as training_run
@@ -77,12 +78,16 @@ class Trial:
         """Splits rows as `finetune` does when it has no dev file."""
         return self._splitter.hold_out(rows, None, self.settings.seed)
 
-    def with_rates_times(self, factor: float) -> "Trial":
-        """This trial, with the learning rates of both stages multiplied by `factor`."""
-        finetune_rate = self.settings.finetune_learning_rate or self.settings.learning_rate
-        return self._changed(
-            learning_rate=factor * self.settings.learning_rate, finetune_learning_rate=factor * finetune_rate
-        )
+    def rate_that_suits(self, encoder: EncoderConfig) -> float:
+        """What `finetune` would choose for a user's file. A task's one rate would hold back the narrower models."""
+        steps = self._finetuning_steps
+        return defaults.finetuning_rate(False, encoder.hidden_size, encoder.num_hidden_layers, steps).value
+
+    def with_rates_times(self, factor: float, entrant: Entrant) -> "Trial":
+        """This trial, with an entrant's learning rates of both stages multiplied by `factor`."""
+        rate = entrant.learning_rate or self.settings.learning_rate
+        finetune_rate = self.settings.finetune_learning_rate or rate
+        return self._changed(learning_rate=factor * rate, finetune_learning_rate=factor * finetune_rate)
 
     def shortened(self, share: float, train: Labelled, dev: Labelled) -> "Trial":
         """This trial on other rows, with only a `share` of its epochs, for runs with that share of its steps.
@@ -101,7 +106,7 @@ class Trial:
 
     def build_first_stage(self, entrant: Entrant, steps: int) -> training_run.Training:
         """An entrant's pre-training of so many `steps`, to be measured. With no `--data`, it is its fine-tuning."""
-        start = {"encoder": entrant.encoder, "set": entrant.changes, "seed": 0}
+        start = entrant.start() | {"seed": 0}
         if self.settings.data:
             return pretrain.build(self._pretraining(steps, **start), self._strategy)
         return finetune.build(self._finetuning(**start), self._strategy, finetune.Inputs(self.task, self.train, None))
@@ -109,7 +114,7 @@ class Trial:
     def run(self, entrant: Entrant, seed: int, steps: int, models: Path) -> dict[str, Any]:
         """Trains and scores one run, and returns what its file stores. Each stage resumes if it was stopped."""
         pretrained, finetuned = (models / stage for stage in folder.STAGES)
-        start: dict[str, Any] = {"encoder": entrant.encoder, "set": entrant.changes}
+        start = entrant.start()
         if self.settings.data:
             pretrain.train_stage(self._pretraining(steps, **start, seed=seed, output=str(pretrained)), self._strategy)
             start = {"model": str(pretrained), "set": None, "vocab": None, "lower_case": None}
@@ -145,15 +150,22 @@ class Trial:
         warmup = self._warmup(steps, self.settings.warmup_steps)
         return self._stage_settings(PretrainSettings, **start, steps=steps, warmup_steps=warmup, max_length=None)
 
+    @property
+    def _finetuning_batch_size(self) -> int:
+        return self.settings.finetune_batch_size or self.settings.batch_size
+
+    @property
+    def _finetuning_steps(self) -> int:
+        return math.floor(len(self.train.examples) * self.settings.epochs / self._finetuning_batch_size)
+
     def _finetuning(self, **start: Any) -> FinetuneSettings:
-        batch_size = self.settings.finetune_batch_size or self.settings.batch_size
-        steps = math.floor(len(self.train.examples) * self.settings.epochs / batch_size)
+        """A model has no rate yet when its costs are measured, and any will do for that."""
         return self._stage_settings(
             FinetuneSettings,
             **start,
-            batch_size=batch_size,
-            warmup_steps=self._warmup(steps, given=None),
-            learning_rate=self.settings.finetune_learning_rate or self.settings.learning_rate,
+            batch_size=self._finetuning_batch_size,
+            warmup_steps=self._warmup(self._finetuning_steps, given=None),
+            learning_rate=self.settings.finetune_learning_rate or self.settings.learning_rate or defaults.COMPARE_RATE,
             dev_fraction=0,
             metric=None,
         )
