@@ -14,9 +14,9 @@ from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError
 from bert_zoo.evaluation import scoring
 from bert_zoo.formatting import batching
-from bert_zoo.inference import confidence, explanation, python_input
-from bert_zoo.inference.loaded_model import LoadedModel
+from bert_zoo.inference import opening, python_input
 from bert_zoo.inference.preprocessor import Preprocessor
+from bert_zoo.inference.usable_model import UsableModel
 from bert_zoo.kinds.base import Expected, Unlabelled
 from bert_zoo.runs import output_folder
 from bert_zoo.serving import saved_model
@@ -32,7 +32,7 @@ from bert_zoo.settings.commands import (
 )
 from bert_zoo.settings.keywords import names_keywords
 from bert_zoo.settings.python_types import AnyPath, DataFrame, Table
-from bert_zoo.store import model_folder, prompts
+from bert_zoo.store import model_folder
 
 Texts = Iterable[str] | DataFrame | Iterable[Mapping[str, Any]]
 
@@ -41,6 +41,7 @@ class Model:
     """A stored model of any kind, ready to predict, embed, evaluate and export.
 
     `bert_zoo.load` makes one, and the training functions return one. It can be passed wherever a model's path can.
+    One that was loaded from an export can only predict, embed and evaluate.
     """
 
     temporary_folder: object = None  # keeps the folder of a model that was trained with no `output`
@@ -59,14 +60,15 @@ class Model:
             "lower_case": lower_case,
             "long_text": long_text,
         }
-        self._loaded = LoadedModel(source, **self._options)
+        self._loaded = opening.open_model(source, **self._options)
 
     def __fspath__(self) -> str:
-        return self._loaded.stored.source
+        return self._loaded.source
 
     def __repr__(self) -> str:
         card = self._loaded.card
-        return f"<bert_zoo.Model {card.kind} {card.encoder.variant} from {self._loaded.stored.source}>"
+        variant = card.encoder.variant if card.encoder else "export"
+        return f"<bert_zoo.Model {card.kind} {variant} from {self._loaded.source}>"
 
     @property
     def labels(self) -> list[str]:
@@ -76,14 +78,15 @@ class Model:
     @property
     def backbone(self) -> Backbone:
         """The encoder, as a Keras model. Training it changes this model's answers, but not its folder."""
-        return self._loaded.backbone
+        return opening.with_weights(self._loaded, "`backbone`").backbone
 
     @functools.cached_property
     def preprocessor(self) -> Preprocessor:
         """The Keras layer from a batch of strings, or a tuple of two, to the backbone's inputs."""
-        card = self._loaded.card
+        model = opening.with_weights(self._loaded, "`preprocessor` and `tokenize`")
+        card = model.card
         return Preprocessor(
-            card.tokenizer, card.plain_template(pair=False), card.plain_template(pair=True), self._loaded.max_length
+            card.tokenizer, card.plain_template(pair=False), card.plain_template(pair=True), model.max_length
         )
 
     @names_keywords
@@ -127,8 +130,7 @@ class Model:
         """
         checked = _checked(batch_size=batch_size, text_column=text_column, pair_column=pair_column)
         limits = schema.check(PredictSettings, {"threshold": threshold, "top_k": top_k}, None)
-        confidence.check(self._loaded.predictor.kind, **limits)
-        explanation.check(self._loaded.predictor.kind, explain)
+        self._loaded.predictor.check(**limits, explain=explain)
         columns = checked["text_column"], checked["pair_column"]
         examples: Sequence[Any] = python_input.examples(texts, pairs, self._loaded.expected(*columns), *columns)
         takes_choices = self._loaded.predictor.kind.takes_choices
@@ -169,7 +171,7 @@ class Model:
         """
         checked = _checked(batch_size=batch_size, text_column=text_column, pair_column=pair_column)
         embedder = self._loaded.embedder(schema.convert(pooling, Literal["cls", "mean"] | None, "pooling"))
-        prefix = prompts.text_of(self._loaded.card, schema.convert(prompt, str | None, "prompt"))
+        prefix = self._loaded.prompt(schema.convert(prompt, str | None, "prompt"))
         examples = python_input.examples(texts, pairs, Expected(), checked["text_column"], checked["pair_column"])
         if not examples:
             return np.zeros((0, embedder.width), np.float32)
@@ -197,23 +199,23 @@ class Model:
             The new version's folder.
         """
         settings = schema.resolve(ExportSettings, {**keywords, "model": self, "output": output})
-        return saved_model.write(self._loaded_with(settings, keywords), settings)
+        return saved_model.write(opening.with_weights(self._loaded_with(settings, keywords), "`export`"), settings)
 
     @names_keywords
     def save(self, output: AnyPath, *, overwrite: bool = False) -> Path:
         """Copies the stored model to the model folder `output`, as `bert_zoo.convert(to="zoo")` does."""
-        stored = self._loaded.stored
+        stored = opening.with_weights(self._loaded, "`save`").stored
         folder = output_folder.claim_afresh(os.fspath(output), "convert", overwrite, [stored.source])
         with folder.staged() as staging:
             model_folder.copy(staging, stored)
         return folder.path
 
-    def _loaded_with(self, settings: LoadSettings, keywords: Mapping[str, Any]) -> LoadedModel:
+    def _loaded_with(self, settings: LoadSettings, keywords: Mapping[str, Any]) -> UsableModel:
         """This model; or, if a keyword is one of `load`'s, another that is loaded from the same source."""
         given = {name: getattr(settings, name) for name in self._options if keywords.get(name) is not None}
         if not given:
             return self._loaded
-        return LoadedModel(self._loaded.stored.source, **self._options | given)
+        return opening.open_model(self._loaded.source, **self._options | given)
 
 
 def _checked(**keywords: Any) -> dict[str, Any]:

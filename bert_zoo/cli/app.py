@@ -71,7 +71,7 @@ def _run(command: Command, arguments: list[str]) -> None:
     command.early(settings)
     with tf_startup.starting():
         workflow = command.load()
-    with tf_startup.full_float32, faults.named():
+    with tf_startup.full_float32, faults.named(), command.with_input(settings) as settings:
         command.show(workflow(settings))
 
 

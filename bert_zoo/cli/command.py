@@ -1,5 +1,6 @@
 """The one definition from which a subcommand, its help and its Python function are all made."""
 
+import contextlib
 import dataclasses
 import importlib
 import json
@@ -7,8 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from bert_zoo.cli import standard_input
 from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import RemotePath, locate
+from bert_zoo.inference import export_folder
 from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings import schema
 
@@ -38,6 +41,8 @@ class Command:
         workflow: The function that does the work, as "module:function". It takes the settings. It is imported only
             once they have passed their checks, because it loads TensorFlow.
         makes_a_model: Whether its result is a trained model. In Python, it then needs no `output`.
+        takes_an_export: Whether its `model` may be an export.
+        takes_a_pipe: Whether its `input` may be `-`, for standard input.
         example: The flags of a typical call, for `--help`.
         usual: The optional flags that `--help` shows first.
         patterns: The flags that take globs, and lists of paths.
@@ -51,6 +56,8 @@ class Command:
     settings: type
     workflow: str
     makes_a_model: bool = False
+    takes_an_export: bool = False
+    takes_a_pipe: bool = False
     example: str = ""
     usual: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
@@ -73,7 +80,11 @@ class Command:
         """Refuses a mistyped name of a local input. Reading it would tell too, but only once TensorFlow has loaded."""
         for name in (*_FILES, *_MODELS):
             source = getattr(settings, name, None)
-            if not isinstance(source, str) or "://" in source or locate(source).exists():
+            if not isinstance(source, str) or "://" in source or (name == "input" and self._reads_pipe(settings)):
+                continue
+            if name in _MODELS and not self.takes_an_export and export_folder.named_by(source):
+                raise export_folder.has_no_weights(source, f"`{self.name}`")
+            if locate(source).exists():
                 continue
             if name in _MODELS:
                 if not locate(f"{source}.index").exists() and not source.endswith(".meta"):  # both name a checkpoint
@@ -82,6 +93,13 @@ class Command:
                 files.expand(source)
             else:
                 files.existing_file(source)
+
+    def with_input(self, settings: Any) -> contextlib.AbstractContextManager[Any]:
+        """Gives the settings to run with. During the block, standard input is a file that their `input` names."""
+        return standard_input.as_file(settings) if self._reads_pipe(settings) else contextlib.nullcontext(settings)
+
+    def _reads_pipe(self, settings: Any) -> bool:
+        return self.takes_a_pipe and settings.input == standard_input.DASH
 
     def load(self) -> Callable[[Any], Any]:
         module, _, function = self.workflow.partition(":")

@@ -41,7 +41,8 @@ class Functions:
         command.check_paths(settings)
         with tf_startup.importing_quietly():
             workflow = command.load()
-        with tf_startup.full_float32:  # TensorFlow may have been loaded only now
+        # TensorFlow may have been loaded only now, so its precision is set again.
+        with tf_startup.full_float32, command.with_input(settings) as settings:
             result = workflow(settings)
             if folder:
                 result.temporary_folder = folder  # the folder is removed once nothing refers to it

@@ -1,5 +1,6 @@
 """`evaluate --baseline`: what a model answers otherwise than an older one, and whether it is really better."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -10,8 +11,8 @@ import numpy as np
 
 from bert_zoo.errors import UserError
 from bert_zoo.evaluation import row_sheet
-from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.inference.predictor import Predictor
+from bert_zoo.inference.answerer import Answerer
+from bert_zoo.inference.usable_model import UsableModel
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.kinds.base import Outputs
 from bert_zoo.kinds.table import TableKind
@@ -21,7 +22,7 @@ from bert_zoo.kinds.table import TableKind
 class Side:
     """One of the two models, and its `outputs` for the rows of `dataset`."""
 
-    predictor: Predictor
+    predictor: Answerer
     outputs: Outputs
     dataset: Labelled
 
@@ -45,17 +46,17 @@ class Side:
         return self.kind.score_by_class(self.outputs, self.dataset).get("per_class", {})
 
 
-def check(model: LoadedModel, baseline: LoadedModel) -> None:
+def check(model: UsableModel, baseline: UsableModel) -> None:
     kind, other = model.predictor.kind, baseline.predictor.kind
     if not isinstance(kind, TableKind):
         raise UserError(f"--baseline compares classifiers or regressions, but this model gives {kind.gives}.")
     if other.gives != kind.gives:
-        raise UserError(f"--baseline: {baseline.stored.source} gives {other.gives}, but the model gives {kind.gives}.")
+        raise UserError(f"--baseline: {baseline.source} gives {other.gives}, but the model gives {kind.gives}.")
     if model.card.labels and set(model.card.labels).isdisjoint(baseline.card.labels):
-        raise UserError(f"--baseline: {baseline.stored.source} has none of the model's classes.")
+        raise UserError(f"--baseline: {baseline.source} has none of the model's classes.")
 
 
-def side_of(baseline: LoadedModel, dataset: Labelled, batch_size: int) -> Side:
+def side_of(baseline: UsableModel, dataset: Labelled, batch_size: int) -> Side:
     """The baseline's answers. Classes are matched by name, and it gives no probability to one that it lacks."""
     predictor = baseline.predictor_for(dataset.texts, "--baseline")
     outputs = dict(predictor.outputs(dataset.examples, None, batch_size))
@@ -63,7 +64,8 @@ def side_of(baseline: LoadedModel, dataset: Labelled, batch_size: int) -> Side:
     for name in {"probabilities", "given"}.intersection(outputs):
         outputs[name] = np.pad(outputs[name], ((0, 0), (0, len(lacking))))
     kind = type(predictor.kind)(dataclasses.replace(predictor.kind.card, labels=(*baseline.card.labels, *lacking)))
-    with_all_classes = Predictor(kind, predictor.model, predictor.formatter)
+    with_all_classes = copy.copy(predictor)
+    with_all_classes.kind = kind
     return Side(with_all_classes, outputs, dataclasses.replace(dataset, labels=kind.card.labels))
 
 

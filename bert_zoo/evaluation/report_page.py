@@ -13,7 +13,7 @@ from bert_zoo.inputs.examples import Example
 from bert_zoo.metrics import calibration, classification
 from bert_zoo.tables.column_names import TEXT_NAMES
 
-Explain = Callable[[Sequence[Example]], Iterable[list[Any]]]  # as `Predictor.explanations`
+Explain = Callable[[Sequence[Example]], Iterable[list[Any]]]  # as `Answerer.explanations`
 
 _MOST_LINES = 15
 _LONGEST_TEXT = 300  # characters
@@ -38,7 +38,7 @@ def _against_baseline(scores: Mapping[str, Any]) -> list[str]:
     if "baseline" not in scores:
         return []
     note = "{changed:,} rows are answered otherwise: {better:,} better, and {worse:,} worse.".format_map(scores)
-    shared = [name for name, value in scores["baseline"].items() if isinstance(value, float)]
+    shared = [name for name, value in scores["baseline"].items() if isinstance(value, float) and name in scores]
     both = [(name.replace("_", " "), f"{scores['baseline'][name]:.4f}", f"{scores[name]:.4f}") for name in shared]
     moved = sorted(scores["f1_change"].items(), key=lambda entry: -abs(entry[1]))[:_MOST_LINES]
     changes = [(label, f"{change:+.3f}") for label, change in moved if change]

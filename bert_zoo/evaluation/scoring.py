@@ -1,4 +1,4 @@
-"""Scores a stored model on labelled rows, and writes the sheet and the page that `evaluate` can be asked for."""
+"""Scores a model on labelled rows, and writes the sheet and the page that `evaluate` can be asked for."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +7,9 @@ from typing import Any
 from bert_zoo.errors import UserError
 from bert_zoo.evaluation import abstaining, baseline, mistakes, report_page, search_scoring
 from bert_zoo.fileio import files, output_formats
-from bert_zoo.inference import confidence
+from bert_zoo.inference import confidence, export_folder, opening
 from bert_zoo.inference.given_rows import GivenRows
-from bert_zoo.inference.loaded_model import LoadedModel
+from bert_zoo.inference.usable_model import UsableModel
 from bert_zoo.inputs import tasks
 from bert_zoo.inputs.examples import ExampleFile
 from bert_zoo.kinds.base import Unlabelled
@@ -19,14 +19,14 @@ from bert_zoo.settings.commands import EvaluateSettings
 _NEED_ONE_CLASS = ("errors", "report", "out_of_scope", "threshold", "wanted_accuracy")
 
 
-def evaluate(model: LoadedModel, settings: EvaluateSettings) -> dict[str, Any]:
+def evaluate(model: UsableModel, settings: EvaluateSettings) -> dict[str, Any]:
     """The scores on the rows or the task that `settings` names."""
     check_endings(settings)
     if search_scoring.is_asked_for(model, settings):
         return search_scoring.evaluate(model, settings)
     kind = model.predictor.kind
     if settings.per_class and not kind.has_classes:
-        raise UserError(f"--per_class: {model.stored.source} has no classes.")
+        raise UserError(f"--per_class: {model.source} has no classes.")
     confidence.check(kind, **{name: getattr(settings, name) for name in _NEED_ONE_CLASS})
     task = tasks.chosen(settings, "input")
     dataset: Any
@@ -59,16 +59,17 @@ def evaluate(model: LoadedModel, settings: EvaluateSettings) -> dict[str, Any]:
         if settings.changes:
             baseline.write_sheet(written["changes"], *sides, ids_in_scope)
     if marked:
-        scores |= abstaining.scores(marked, settings.threshold, settings.wanted_accuracy)
+        threshold = predictor.threshold if settings.threshold is None else settings.threshold
+        scores |= abstaining.scores(marked, threshold, settings.wanted_accuracy)
         if settings.errors:
             mistakes.write_sheet(written["errors"], marked, ids)
         if settings.report:
-            page = report_page.page(marked, scores, model.stored.source, predictor.explanations)
+            page = report_page.page(marked, scores, model.source, predictor.explanations)
             files.write_text(written["report"], page)
     return {"examples": len(dataset.examples), **scores}
 
 
-def _labels(model: LoadedModel, settings: EvaluateSettings) -> tuple[str, ...]:
+def _labels(model: UsableModel, settings: EvaluateSettings) -> tuple[str, ...]:
     """The labels that the rows may have: the model's classes, and then any that marks a text of no class."""
     if settings.out_of_scope is None:
         return model.card.labels
@@ -77,11 +78,12 @@ def _labels(model: LoadedModel, settings: EvaluateSettings) -> tuple[str, ...]:
     return (*model.card.labels, settings.out_of_scope)
 
 
-def _open_baseline(model: LoadedModel, settings: EvaluateSettings) -> LoadedModel | None:
+def _open_baseline(model: UsableModel, settings: EvaluateSettings) -> UsableModel | None:
     """It reads texts as it was trained to, whatever the flags say of the model."""
     if settings.baseline is None:
         return None
-    older = LoadedModel(settings.baseline, settings.precision)
+    is_export = export_folder.named_by(settings.baseline) is not None
+    older = opening.open_model(settings.baseline, "auto" if is_export else settings.precision)
     baseline.check(model, older)
     return older
 
@@ -97,7 +99,7 @@ def check_endings(settings: EvaluateSettings) -> None:
         raise UserError(f"{settings.report}: --report is an HTML page, so give it the ending .html.")
 
 
-def _row_ids(model: LoadedModel, settings: EvaluateSettings) -> list[Any] | None:
+def _row_ids(model: UsableModel, settings: EvaluateSettings) -> list[Any] | None:
     """The `id` of each row of `--input`, if it has that column."""
     if settings.input is None:
         return None
@@ -107,10 +109,11 @@ def _row_ids(model: LoadedModel, settings: EvaluateSettings) -> list[Any] | None
     return None if given.id_column is None else list(given.ids())
 
 
-def _claim_files(models: Sequence[LoadedModel], settings: EvaluateSettings, rows: str) -> dict[str, Path]:
+def _claim_files(models: Sequence[UsableModel], settings: EvaluateSettings, rows: str) -> dict[str, Path]:
     """Where each file that is asked for goes, by its flag. `rows` is the name of the file that is scored."""
-    inputs = [rows, settings.input, settings.task]
-    model_files = [settings.model, settings.baseline, *(file for model in models for file in model.stored.weight_files)]
+    own_files = [file for model in models for file in model.files]
+    inputs = [rows, settings.input, settings.task, *own_files]
+    model_files = [settings.model, settings.baseline, *own_files]
     claimed: dict[str, Path] = {}
     for flag in ("errors", "changes", "report"):
         if name := getattr(settings, flag):

@@ -9,7 +9,7 @@ from bert_zoo import console
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.inference import search
-from bert_zoo.inference.loaded_model import LoadedModel
+from bert_zoo.inference.usable_model import UsableModel
 from bert_zoo.inputs.examples import Example
 from bert_zoo.inputs.search import reading
 from bert_zoo.inputs.search.judged import Judged
@@ -23,7 +23,7 @@ _FLAGS_FOR_LABELS = (
 )
 
 
-def is_asked_for(model: LoadedModel, settings: EvaluateSettings) -> bool:
+def is_asked_for(model: UsableModel, settings: EvaluateSettings) -> bool:
     """Whether a flag asks for the scores of a search, or the model was trained for one."""
     if settings.retrieval or settings.ranking or (model.card.metrics == ranking.METRICS and not settings.task):
         return True
@@ -33,7 +33,7 @@ def is_asked_for(model: LoadedModel, settings: EvaluateSettings) -> bool:
     return False
 
 
-def evaluate(model: LoadedModel, settings: EvaluateSettings) -> dict[str, Any]:
+def evaluate(model: UsableModel, settings: EvaluateSettings) -> dict[str, Any]:
     """The number of queries that were scored, as `examples`, and each of `ranking.METRICS`."""
     is_ranking = settings.ranking or (model.has_task_head and not settings.retrieval)
     _check(model, settings, is_ranking)
@@ -50,11 +50,12 @@ def evaluate(model: LoadedModel, settings: EvaluateSettings) -> dict[str, Any]:
     return {"examples": len(data.examples), **scores}
 
 
-def _check(model: LoadedModel, settings: EvaluateSettings, is_ranking: bool) -> None:
+def _check(model: UsableModel, settings: EvaluateSettings, is_ranking: bool) -> None:
     if settings.retrieval and settings.ranking:
         raise UserError("--ranking contradicts --retrieval.")
     for name in _FLAGS_FOR_LABELS:
-        if getattr(settings, name, None) not in (None, False):
+        value = getattr(settings, name)
+        if value is not None and value is not False:  # a threshold of 0 equals False, but is given
             raise UserError(f"--{name} does not go with {'--ranking' if is_ranking else '--retrieval'}.")
     if is_ranking and settings.corpus is not None:
         raise UserError("--corpus goes with --retrieval. --ranking orders each query's own passages.")
@@ -62,7 +63,7 @@ def _check(model: LoadedModel, settings: EvaluateSettings, is_ranking: bool) -> 
         raise UserError("--split goes with --task or with a BEIR folder.")
     if not model.has_task_head:
         return
-    source, gives = model.stored.source, model.predictor.kind.gives
+    source, gives = model.source, model.predictor.kind.gives
     if not is_ranking:
         raise UserError(
             f"{source}: it gives {gives}, but --retrieval needs an embedding model. A reranker takes --ranking."
@@ -72,14 +73,14 @@ def _check(model: LoadedModel, settings: EvaluateSettings, is_ranking: bool) -> 
     prompts.refuse_for_search(settings)
 
 
-def _retrieval(model: LoadedModel, data: Judged, settings: EvaluateSettings) -> dict[str, float]:
+def _retrieval(model: UsableModel, data: Judged, settings: EvaluateSettings) -> dict[str, float]:
     names = [name for name, _ in data.corpus()]
     log.info("Searching %s passages.", f"{len(names):,}")
     queries, passages = _vectors(model, data, (text for _, text in data.corpus()), len(names), settings)
     return search.retrieval_scores(data.examples, queries, names, passages)
 
 
-def _ranking(model: LoadedModel, data: Judged, settings: EvaluateSettings) -> dict[str, float]:
+def _ranking(model: UsableModel, data: Judged, settings: EvaluateSettings) -> dict[str, float]:
     if model.has_task_head:
         outputs = model.predictor_for(2, data.path).outputs(search.pairs(data), data.path, settings.batch_size)
         # A sigmoid would round large logits to ties.
@@ -94,17 +95,16 @@ def _ranking(model: LoadedModel, data: Judged, settings: EvaluateSettings) -> di
 
 
 def _vectors(
-    model: LoadedModel, data: Judged, passages: Iterable[str], passage_count: int, settings: EvaluateSettings
+    model: UsableModel, data: Judged, passages: Iterable[str], passage_count: int, settings: EvaluateSettings
 ) -> tuple[np.ndarray, np.ndarray]:
     """The matrices of the queries and of the `passages`, each embedded with its side's prompt."""
-    embedder, prefixes = model.embedder(), prompts.for_search(model.card, settings)
-    similarity = model.card.sentence.similarity if model.card.sentence else "cosine"
+    embedder, prefixes = model.embedder(), model.search_prompts(settings)
 
     def matrix(title: str, texts: Iterable[str], count: int, prefix: str) -> np.ndarray:
         examples = (Example((text,)) for text in texts)
         vectors = embedder.embed(examples, 1, settings.batch_size, f"{data.path} ({title.lower()})", prefix)
         return search.comparable(
-            search.as_matrix(console.counting(title, vectors, count), count, embedder.width), similarity
+            search.as_matrix(console.counting(title, vectors, count), count, embedder.width), model.similarity
         )
 
     queries = matrix("Queries", (query.texts[0] for query in data.examples), len(data.examples), prefixes.query)

@@ -1,5 +1,6 @@
 """`--threshold` and `--top_k`: what a classifier's answers leave out, in Python and in an export."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -35,7 +36,13 @@ def by_rank(answer: Answer) -> Answer:
     return ranked
 
 
-def served(outputs: Tensors, threshold: float) -> Tensors:
+def served_confidence(outputs: Tensors, threshold: float) -> Tensors:
     """What an export with a threshold adds to its outputs: `confidence` and `abstained`, both [B]."""
     confidence = tf.reduce_max(outputs["probabilities"], axis=1)
     return {"confidence": confidence, "abstained": tf.cast(confidence, tf.float64) < threshold}
+
+
+def served_likeliest(outputs: Tensors, top_k: int, labels: Sequence[str]) -> Tensors:
+    """What an export with `top_k` has in place of `probabilities`: `top_labels` and `top_probabilities`, [B, top_k]."""
+    best = likeliest(outputs, top_k)
+    return {"top_labels": tf.gather(tf.constant(labels), best["classes"]), "top_probabilities": best["probabilities"]}

@@ -10,15 +10,14 @@ from bert_zoo.formatting.prefixed import PrefixedFormatter
 from bert_zoo.formatting.template import Formatter
 from bert_zoo.inference.embedder import Embedder, PipelineEmbedder
 from bert_zoo.inference.predictor import Predictor
-from bert_zoo.inputs import tasks
-from bert_zoo.kinds.base import Expected, Kind
+from bert_zoo.inference.usable_model import Similarity, UsableModel
+from bert_zoo.kinds.base import Kind
 from bert_zoo.settings.commands import LongText, Precision
-from bert_zoo.store import loading
+from bert_zoo.settings.commands.shared import PromptSettings
+from bert_zoo.store import loading, prompts
 
-_TEXT_COUNTS = {1: "single texts", 2: "pairs of texts"}
 
-
-class LoadedModel:
+class LoadedModel(UsableModel):
     """What the commands use to predict, embed, evaluate and export.
 
     Args:
@@ -38,6 +37,7 @@ class LoadedModel:
         long_text: LongText | None = None,
     ) -> None:
         self.stored = loading.open_model(source, lower_case)
+        self.source, self.files = self.stored.source, self.stored.weight_files
         self.card = dataclasses.replace(self.stored.card, long_text=long_text or self.stored.card.long_text)
         self.max_length = max_length or self.card.max_length or self.card.encoder.max_position_embeddings
         self._given_max_length = max_length
@@ -64,10 +64,6 @@ class LoadedModel:
         return PrefixedFormatter(formatter, self.card.default_prompt) if self.card.default_prompt else formatter
 
     @property
-    def has_task_head(self) -> bool:
-        return bool(self._predictors)
-
-    @property
     def predictor(self) -> Predictor:
         """The model with its task head and its card's template. Asking one that has no head is the user's mistake."""
         if not self.has_task_head:
@@ -90,37 +86,16 @@ class LoadedModel:
             "Run `bert-zoo finetune` on it first, or use `embed`."
         )
 
-    def expected(self, text_column: str | None, pair_column: str | None) -> Expected:
-        """What a table must agree with for this model to read it, given the columns that the user named."""
-        text_count: int | None = self.predictor.formatter.texts
-        if self.card.takes_any_text_count:
-            # A likely cross-encoder wants two columns, unless the user names only one. Otherwise the table decides.
-            names_one_text = text_column is not None and pair_column is None
-            if text_count == 1 or names_one_text:
-                text_count = None
-        return Expected(self.card.labels, text_count, self.card.columns or self.predictor.kind.usual_columns)
-
     def predictor_for(self, text_count: int, source: str | None) -> Predictor:
-        """The predictor for single texts or for pairs. `source` says who gave them, should the model refuse them."""
         usual = self.predictor
         if text_count not in self._predictors:
             if not self.card.takes_any_text_count:
-                takes, given = _TEXT_COUNTS[usual.formatter.texts], _TEXT_COUNTS[text_count]
-                raise UserError(f"{source}: the model takes {takes}, but was given {given}.")
+                raise self._wrong_text_count(text_count, source)
             kind = kinds.of(dataclasses.replace(self.card, template=self.card.plain_template(pair=text_count == 2)))
             self._predictors[text_count] = Predictor(kind, usual.model, self._formatter(kind))
         return self._predictors[text_count]
 
-    def predictor_for_task(self, task: tasks.Task, name: str | None) -> Predictor:
-        """The predictor for a task, which must be of the model's own kind."""
-        predictor = self.predictor_for(task.text_count, f"--task={name}")
-        task_gives, model_gives = kinds.of_task(task).gives, predictor.kind.gives
-        if task_gives != model_gives:
-            raise UserError(f"--task={name}: the task has {task_gives}, but the model gives {model_gives}.")
-        return predictor
-
     def embedder(self, pooling: str | None = None) -> Embedder:
-        """With no `pooling`, the model's sentence-transformers pipeline if it has one, and otherwise the mean."""
         if pooling not in self._embedders:
             embedder: Embedder
             if pooling is None and self.card.sentence:
@@ -129,3 +104,13 @@ class LoadedModel:
                 embedder = Embedder(self.backbone, self.card, [pooling or "mean"], self.max_length)
             self._embedders[pooling] = embedder
         return self._embedders[pooling]
+
+    def prompt(self, given: str | None) -> str | None:
+        return prompts.text_of(self.card, given)
+
+    def search_prompts(self, settings: PromptSettings) -> prompts.SearchPrompts:
+        return prompts.for_search(self.card, settings)
+
+    @property
+    def similarity(self) -> Similarity:
+        return self.card.sentence.similarity if self.card.sentence else "cosine"

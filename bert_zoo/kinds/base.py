@@ -171,6 +171,10 @@ class Kind(abc.ABC):
         """`outputs` without the padding that only an export needs. Prediction and evaluation call this."""
         return self.outputs(model, rows)
 
+    def from_served(self, served: Outputs) -> Outputs:
+        """`ragged_outputs`, as far as they can be had from the `served_outputs` that an export gave for one batch."""
+        return served
+
     @abc.abstractmethod
     def describe(self, outputs: Outputs, examples: Sequence[Any]) -> Iterable[Answer]:
         """What `predict` gives for each example, in plain Python values."""
@@ -199,6 +203,13 @@ class Kind(abc.ABC):
     def outputs_from_ids(self, model: Any, inputs: Tensors, answer: Callable[[Rows], Tensors]) -> Tensors:
         """Answers a request that holds `model_inputs`. `answer` is the export's one traced copy of `outputs`."""
         return answer(unpadded(inputs))
+
+
+def log_odds(probabilities: np.ndarray) -> np.ndarray:
+    """Undoes a sigmoid. They stay finite where float32 has rounded a probability to 0 or to 1."""
+    float32 = np.finfo(np.float32)
+    clipped = np.clip(probabilities, float32.tiny, 1 - float32.epsneg).astype(np.float64)
+    return np.log(clipped) - np.log1p(-clipped)
 
 
 def unpadded(inputs: Tensors) -> Rows:

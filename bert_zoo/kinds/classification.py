@@ -64,6 +64,10 @@ class Classification(TableKind):
             probabilities = of_some_class * probabilities + (1 - of_some_class) / len(self.card.labels)
         return {"label": label, "probabilities": probabilities, "logits": logits}
 
+    def from_served(self, served: Outputs) -> Outputs:
+        """Log-probabilities stand in for the logits, from which they differ only by a constant in each row."""
+        return {**served, "logits": np.log(np.maximum(served["probabilities"], np.finfo(np.float32).tiny))}
+
     def describe(self, outputs: Outputs, examples: Sequence[Any]) -> Iterator[Answer]:
         """If the outputs hold `classes` [B, K], their `probabilities` [B, K] are those of these classes only."""
         for row, label in enumerate(outputs["label"]):

@@ -12,7 +12,7 @@ from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inputs import labelled
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.tasks import Task
-from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors
+from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors, log_odds
 from bert_zoo.kinds.table import TableKind, named_class_weights
 from bert_zoo.metrics import classification
 from bert_zoo.models import classifier
@@ -69,6 +69,10 @@ class MultiLabel(TableKind):
         given_labels = tf.ragged.boolean_mask(every_label, given)
         label = tf.strings.reduce_join(given_labels, axis=1, separator=self.card.separator)
         return {"label": label, "given": given, "probabilities": probabilities, "logits": logits}
+
+    def from_served(self, served: Outputs) -> Outputs:
+        probabilities = served["probabilities"]
+        return {**served, "given": probabilities >= THRESHOLD, "logits": log_odds(probabilities)}
 
     def describe(self, outputs: Outputs, examples: Sequence[Any]) -> Iterator[Answer]:
         labels = self.card.labels

@@ -41,6 +41,9 @@ class NamedScores(Regression):
     def outputs(self, model: Any, rows: Rows) -> Tensors:
         return {"scores": model.logits(rows)}
 
+    def from_served(self, served: Outputs) -> Outputs:
+        return served
+
     def evidence(self, outputs: Outputs, answered: Outputs) -> np.ndarray:
         """The score that was highest."""
         return np.take_along_axis(outputs["scores"], answered["scores"].argmax(axis=1, keepdims=True), axis=1)[:, 0]

@@ -12,7 +12,7 @@ from bert_zoo.formatting import batching
 from bert_zoo.formatting.template import Formatter, Rows
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.tasks import Task
-from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors
+from bert_zoo.kinds.base import Answer, Expected, Outputs, Tensors, log_odds
 from bert_zoo.kinds.table import TableKind
 from bert_zoo.metrics import regression
 from bert_zoo.models.base import HeadedModel
@@ -66,6 +66,10 @@ class Regression(TableKind):
         logits = model.logits(rows)
         score = tf.sigmoid(logits[:, 0]) if self.card.score_activation == "sigmoid" else logits[:, 0]
         return {"score": score, "logits": logits}
+
+    def from_served(self, served: Outputs) -> Outputs:
+        score = served["score"][:, None]
+        return {**served, "logits": log_odds(score) if self.card.score_activation == "sigmoid" else score}
 
     def describe(self, outputs: Outputs, examples: Sequence[Any]) -> list[Answer]:
         return [{"score": score} for score in outputs["score"].tolist()]

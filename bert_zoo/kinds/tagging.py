@@ -127,6 +127,14 @@ class Tagging(Kind):
         card = self.card
         return tagger.entities(rows, model.token_logits(rows), card.labels, card.strict_tags, card.word_prefixes)
 
+    def from_served(self, served: Outputs) -> Outputs:
+        counts = served["entity_count"]
+
+        def without_padding(values: np.ndarray) -> np.ndarray:
+            return np.fromiter((row[:count] for row, count in zip(values, counts, strict=True)), object)
+
+        return {name: counts if name == "entity_count" else without_padding(values) for name, values in served.items()}
+
     def compared_output(self, outputs: Tensors) -> tf.Tensor:
         places = [tf.strings.as_string(outputs[name]) for name in ("entity_start", "entity_end")]
         entities = tf.strings.join([*places, outputs["entity_label"]], ":")

@@ -1,9 +1,5 @@
 """Writes numbered SavedModels that a stock TF Serving can load."""
 
-import base64
-import json
-import re
-import shlex
 import typing
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,25 +11,20 @@ from bert_zoo.console import log
 from bert_zoo.errors import UserError, some
 from bert_zoo.fileio import files
 from bert_zoo.fileio.paths import glob, locate
+from bert_zoo.inference import export_card, export_folder
+from bert_zoo.inference.export_card import ExportCard
+from bert_zoo.inference.export_folder import BATCHING, DEFAULT, DESCRIPTION, SHARED_BATCHING, WARM_UP
 from bert_zoo.inference.loaded_model import LoadedModel
-from bert_zoo.kinds.base import Tensors
 from bert_zoo.layers import compat
 from bert_zoo.runs import output_file
-from bert_zoo.serving import rounding_check, server_batching, signatures
+from bert_zoo.serving import provenance, rounding_check, server_batching, server_commands, signatures
 from bert_zoo.settings import commands
 from bert_zoo.settings.commands import ExportSettings
 from bert_zoo.store import prompts
 from bert_zoo.tokenization import tokenizer_files
 
-FORMAT_VERSION = 1
-DEFAULT = "serving_default"
-WARM_UP = "assets.extra/tf_serving_warmup_requests"
-BATCHING = "assets.extra/batching.config"
-DESCRIPTION = "assets.extra/zoo_export.json"
-
 # A stock server has TensorFlow's own ops, but for those that call Python, and those of tensorflow-text.
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
-_ONEDNN_ON = "TF_ENABLE_ONEDNN_OPTS=1"  # without AVX-512, TensorFlow leaves oneDNN off
 
 
 def write(model: LoadedModel, settings: ExportSettings) -> Path:
@@ -44,13 +35,14 @@ def write(model: LoadedModel, settings: ExportSettings) -> Path:
     if settings.quantize and model.backbone.compute_dtype != "float32":
         raise UserError(f"--quantize={settings.quantize} does not go with --precision={model.backbone.compute_dtype}.")
     prefix, search_prompts = _prompts(model, settings)
-    maker = signatures.of(model, settings.quantize == "int8", settings.threshold, prefix, search_prompts)
-    description: dict[str, object] = {"labels": model.card.labels, "max_length": maker.formatter.max_length}
-    description |= {"quantize": settings.quantize, "threshold": settings.threshold, "long_text": model.card.long_text}
+    maker = signatures.of(
+        model, settings.quantize == "int8", settings.threshold, prefix, search_prompts, settings.top_k
+    )
+    card, notes = _card(model, settings, maker.formatter.max_length), {}
     if settings.input is not None:
         alike = rounding_check.compare(model, maker, rounding_check.read(model, settings))
         log.info("Between float32 and %s, %s.", settings.quantize, alike.sentence)
-        description["agreement"] = alike.figure
+        notes["agreement"] = alike.figure
     made = _make_signatures(maker, settings)
     # Holding the bare variables, and not the Keras model, stores each once and nothing of training.
     module = tf.Module()
@@ -65,8 +57,9 @@ def write(model: LoadedModel, settings: ExportSettings) -> Path:
         tf.saved_model.save(module, str(version), functions, options)
         ops = check_ops(version)
         text_ops.extend(sorted(ops & tokenizer_files.SERVING_OPS))
-        files.write_json(version / DESCRIPTION, {"format_version": FORMAT_VERSION, **description, "ops": sorted(ops)})
-        files.write_text(version / BATCHING, server_batching.parameters(may_pad))
+        export_card.write(version / DESCRIPTION, card, {**notes, "ops": sorted(ops)})
+        for name in (BATCHING, SHARED_BATCHING):
+            files.write_text(version / name, server_batching.parameters(may_pad))
         _write_warm_up(version / WARM_UP, {key: each for key, each in made.items() if each.can_be_batched})
 
     version = files.add_version(folder, fill)
@@ -76,8 +69,8 @@ def write(model: LoadedModel, settings: ExportSettings) -> Path:
     if text_ops:
         log.info("To load it in Python, first import tensorflow_text. A stock TF Serving has its ops built in.")
     if settings.quantize:
-        log.info("It is fast only with oneDNN, which %s switches on for any x86 processor.", _ONEDNN_ON)
-    log.info("To serve it:\n%s", _serving_commands(folder, made[DEFAULT].request))
+        log.info("It is fast only with oneDNN, which %s switches on for any x86 processor.", server_commands.ONEDNN_ON)
+    log.info("%s", server_commands.advice(folder, made[DEFAULT].request))
     return version
 
 
@@ -87,13 +80,27 @@ def check_output(settings: ExportSettings) -> Path:
         raise UserError("--input counts the answers that --quantize changes, so it has no effect without that.")
     folder = locate(settings.output)
     output_file.check_writable(folder)
-    others = sorted(child.name for child in glob(folder, "*") if not re.fullmatch("[0-9]+", child.name))
+    others = sorted(child.name for child in glob(folder, "*") if export_folder.version_number(child) is None)
     if others and not settings.overwrite:
         raise UserError(
             f"{settings.output}: it holds more than numbered versions ({some(others, 3)}). "
             "Choose another --output, or pass --overwrite to export beside them."
         )
     return folder
+
+
+def _card(model: LoadedModel, settings: ExportSettings, max_length: int) -> ExportCard:
+    return ExportCard(
+        **{name: getattr(model.card, name) for name in export_card.FROM_MODEL},
+        **provenance.of(model.stored, settings.model),
+        max_length=max_length,
+        lower_case=model.card.tokenizer.lower_case,
+        precision=model.backbone.compute_dtype,
+        quantize=settings.quantize,
+        threshold=settings.threshold,
+        top_k=settings.top_k,
+        similarity=model.similarity,
+    )
 
 
 def _prompts(model: LoadedModel, settings: ExportSettings) -> tuple[str | None, prompts.SearchPrompts | None]:
@@ -108,7 +115,7 @@ def _prompts(model: LoadedModel, settings: ExportSettings) -> tuple[str | None, 
     card = model.card
     is_asked_for = settings.query_prompt is not None or settings.passage_prompt is not None
     searches = is_asked_for or (card.sentence and prompts.are_supported(card))
-    return prompts.text_of(card, settings.prompt), prompts.for_search(card, settings) if searches else None
+    return model.prompt(settings.prompt), model.search_prompts(settings) if searches else None
 
 
 def _make_signatures(maker: signatures.Signatures, settings: ExportSettings) -> dict[str, signatures.Signature]:
@@ -122,7 +129,7 @@ def _make_signatures(maker: signatures.Signatures, settings: ExportSettings) -> 
 
 def check_ops(folder: Path) -> set[str]:
     """The ops of a SavedModel, all of which a stock server must have."""
-    (meta_graph,) = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
+    (meta_graph,) = saved_model_pb2.SavedModel.FromString((folder / export_folder.GRAPH).read_bytes()).meta_graphs
     graph = meta_graph.graph_def
     ops = {node.op for node in graph.node}
     ops |= {node.op for function in graph.library.function for node in function.node_def}
@@ -146,21 +153,3 @@ def _write_warm_up(path: Path, made: Mapping[str, signatures.Signature]) -> None
             for name, value in signature.request.items():
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(value.numpy(), value.dtype))
             writer.write(entry.SerializeToString())
-
-
-def _serving_commands(folder: Path, request: Tensors) -> str:
-    """Shell commands that start a server on the export, and send it `request`."""
-    name = re.sub(r"[^A-Za-z0-9_-]+", "_", folder.absolute().name).strip("_") or "model"
-
-    def as_json(value: bytes) -> object:
-        if "examples" in request:  # these are binary
-            return {"b64": base64.b64encode(value).decode()}
-        return value.decode()
-
-    inputs = {key: value.numpy().tolist() for key, value in request.items()}
-    body = shlex.quote(json.dumps({"inputs": inputs}, default=as_json))
-    mount = shlex.quote(f"{folder.absolute()}:/models/{name}")
-    return (
-        f"  docker run --rm -p 8501:8501 -v {mount} -e MODEL_NAME={name} -e {_ONEDNN_ON} tensorflow/serving\n"
-        f"  curl -d {body} http://localhost:8501/v1/models/{name}:predict"
-    )

@@ -30,7 +30,7 @@ class Unpadded(NamedTuple):
 
 
 def parameters(may_pad: bool) -> str:
-    """The text of the server's --batching_parameters_file."""
+    """The server's `BatchingParameters`, in the text format of its files."""
     return _PARAMETERS + (_PADDING if may_pad else _NO_PADDING)
 
 

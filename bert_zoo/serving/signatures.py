@@ -41,15 +41,17 @@ def of(
     threshold: float | None = None,
     prefix: str | None = None,
     search_prompts: SearchPrompts | None = None,
+    top_k: int | None = None,
 ) -> "Signatures":
     """The signatures of `model`, rounded to 8 bits or not.
 
-    Below a `threshold`, a classifier abstains. `prefix` and `search_prompts` are as for `_EmbeddingSignatures`.
+    Below a `threshold`, a classifier abstains, and with `top_k` it gives only so many probabilities.
+    `prefix` and `search_prompts` are as for `_EmbeddingSignatures`.
     """
-    if threshold is not None:
-        confidence.check(model.predictor.kind, threshold=threshold)
+    if threshold is not None or top_k is not None:
+        confidence.check(model.predictor.kind, threshold=threshold, top_k=top_k)
     if model.has_task_head:
-        return _TaskSignatures(model, in_int8, threshold)
+        return _TaskSignatures(model, in_int8, threshold, top_k)
     return _EmbeddingSignatures(model, in_int8, prefix, search_prompts)
 
 
@@ -162,9 +164,9 @@ class Signatures(abc.ABC):
 class _TaskSignatures(Signatures):
     """For a model with a task head, whose kind decides what the answer is."""
 
-    def __init__(self, model: LoadedModel, in_int8: bool, threshold: float | None) -> None:
+    def __init__(self, model: LoadedModel, in_int8: bool, threshold: float | None, top_k: int | None) -> None:
         self._kind = model.predictor.kind
-        self._threshold = threshold
+        self._threshold, self._top_k = threshold, top_k
         formatter = model.predictor.formatter
         optional: tuple[str, ...] = ()
         if model.card.takes_any_text_count and formatter.texts == 1:
@@ -177,7 +179,12 @@ class _TaskSignatures(Signatures):
     def _served_outputs(self, rows: Rows) -> Tensors:
         outputs = self._kind.outputs(self._model, rows)
         served = {name: outputs[name] for name in self._kind.served_outputs}
-        return served if self._threshold is None else {**served, **confidence.served(outputs, self._threshold)}
+        if self._threshold is not None:
+            served |= confidence.served_confidence(outputs, self._threshold)
+        if self._top_k is not None:
+            del served["probabilities"]
+            served |= confidence.served_likeliest(outputs, self._top_k, self._loaded.card.labels)
+        return served
 
     def text_variants(self) -> dict[str, Signature]:
         if self._kind.takes_choices:

@@ -182,13 +182,15 @@ class Evaluate(ModelEvaluate, total=False):
 
 class _Answers(Files, Load, total=False):
     model: Required[AnyPath]
+    input: Table | None
+    text: str | None
     batch_size: int | None
     format: Literal["auto", "jsonl", "csv", "tsv"] | None
     overwrite: bool | None
 
 
 class Predict(_Answers, Task, total=False):
-    input: Table | None
+    text_pair: str | None
     split: str | None
     threshold: float | None
     top_k: int | None
@@ -196,13 +198,11 @@ class Predict(_Answers, Task, total=False):
 
 
 class Embed(_Answers, total=False):
-    input: Required[Table]
     pooling: Literal["cls", "mean"] | None
     prompt: str | None
 
 
 class FillMask(_Answers, total=False):
-    input: Required[Table]
     top_k: int | None
 
 
@@ -212,6 +212,7 @@ class ModelExport(Files, Load, _Prompts, total=False):
     prompt: str | None
     quantize: Literal["int8"] | None
     threshold: float | None
+    top_k: int | None
     input: Table | None
 
 

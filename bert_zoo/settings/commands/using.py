@@ -1,8 +1,9 @@
 """The settings of the commands that use a finished model: `evaluate`, `predict`, `export` and others."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
+from bert_zoo.errors import UserError
 from bert_zoo.fileio.memory_table import TableSource
 from bert_zoo.settings import limits
 from bert_zoo.settings.commands.shared import (
@@ -27,6 +28,9 @@ from bert_zoo.settings.schema import REQUIRED, setting
 Signature = Literal["text", "token_ids", "examples", "embedding", "tokenize"]
 
 _PROMPT = "The name of one of the model's prompts, such as query, or a text to put first. Default: its default prompt."
+_MODEL_OR_EXPORT = f"{MODEL} It may also be an export, or one numbered version of it."
+_FROM_A_PIPE = "With -, standard input."
+_TOP_K = "Give only so many of the highest probabilities. Default: all."
 _THRESHOLD = "Mark a row as `abstained` if its confidence is below this. Default: no row is marked."
 
 
@@ -48,7 +52,10 @@ class InferenceSettings(LoadSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(PromptSettings, TaskSettings, InferenceSettings):
-    input: TableSource | None = setting(None, f"The labelled rows to score, in place of --task. {LABELLED}")
+    model: ModelName = setting(REQUIRED, _MODEL_OR_EXPORT)
+    input: TableSource | None = setting(
+        None, f"The labelled rows to score, in place of --task. {LABELLED} {_FROM_A_PIPE}"
+    )
     split: str | None = setting(
         None, "Which file of a task or a BEIR folder to score. Default: the one whose score is reported."
     )
@@ -70,15 +77,20 @@ class EvaluateSettings(PromptSettings, TaskSettings, InferenceSettings):
         above=0,
         most=1,
     )
-    baseline: ModelName | None = setting(None, "Another model to compare with, row by row, such as the one in service.")
+    baseline: ModelName | None = setting(
+        None, "A model or an export to compare with, row by row, such as the one in service."
+    )
     changes: PathName | None = setting(None, "A file for the rows that --baseline answers otherwise, as for --errors.")
     overwrite: bool = setting(False, "Replace the files at --errors, --changes and --report.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class AnswerSettings(FileSettings, InferenceSettings):
-    """Where and how `predict`, `embed` and `fill_mask` write an answer for each row."""
+    """What `predict`, `embed` and `fill_mask` answer, and where and how they write an answer for each row."""
 
+    input: TableSource | None = None
+    # Its type is not `str | None`, as that would take the texts "" and "null" for no text.
+    text: Any = setting(None, "One text to answer, in place of --input.")
     output: PathName | None = setting(
         None,
         "The file to write: .jsonl, .csv or .tsv, with or without .gz; .parquet; .xlsx; or for `embed`, .npy. "
@@ -89,21 +101,41 @@ class AnswerSettings(FileSettings, InferenceSettings):
     )
     overwrite: bool = setting(False, OVERWRITE_FILE)
 
+    def __post_init__(self) -> None:
+        for name in ("text", "text_pair"):
+            if not isinstance(getattr(self, name, None), str | None):
+                raise UserError(f"--{name}: expected one string. For several texts, use --input.")
+        if self.text is not None:
+            for name in ("input", "task", "data_dir", "split", *(field.name for field in fields(FileSettings))):
+                if getattr(self, name, None) is not None:
+                    raise UserError(f"--{name} does not go with --text, which is the one row to answer.")
+        elif getattr(self, "text_pair", None) is not None:
+            raise UserError("--text_pair goes with --text.")
+        elif self.input is None and getattr(self, "task", None) is None:
+            or_task = ", or --task with --data_dir" if hasattr(self, "task") else ""
+            raise UserError(f"Give either --input or --text{or_task}.")
+
+    @property
+    def typed_texts(self) -> tuple[str, ...]:
+        """The row that `--text` and `--text_pair` make up. It is empty if a table is to be answered."""
+        return tuple(text for text in (self.text, getattr(self, "text_pair", None)) if text is not None)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PredictSettings(TaskSettings, AnswerSettings):
-    input: TableSource | None = setting(None, f"The rows to answer, in place of --task. {UNLABELLED}")
+    model: ModelName = setting(REQUIRED, _MODEL_OR_EXPORT)
+    input: TableSource | None = setting(None, f"The rows to answer, in place of --task. {UNLABELLED} {_FROM_A_PIPE}")
+    text_pair: Any = setting(None, "With --text: the second text of the pair, or the passage for a question.")
     split: str | None = setting(None, "Which of the task's files to answer. Default: test.")
     threshold: float | None = setting(None, _THRESHOLD, least=0, most=1)
-    top_k: int | None = setting(
-        None, "Give only so many of the highest probabilities. Default: all.", least=1, most=10**9
-    )
+    top_k: int | None = setting(None, _TOP_K, least=1, most=10**9)
     explain: bool = setting(False, "Add a weight for each word, which is positive if the word speaks for the answer.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class EmbedSettings(AnswerSettings):
-    input: TableSource = setting(REQUIRED, f"The rows to embed. {UNLABELLED}")
+    model: ModelName = setting(REQUIRED, _MODEL_OR_EXPORT)
+    input: TableSource | None = setting(None, f"The rows to embed. {UNLABELLED} {_FROM_A_PIPE}")
     pooling: Literal["cls", "mean"] | None = setting(
         None,
         "Take the last layer's first token, or its mean over all tokens. "
@@ -114,7 +146,9 @@ class EmbedSettings(AnswerSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class FillMaskSettings(AnswerSettings):
-    input: TableSource = setting(REQUIRED, f"The texts, with {{mask}} wherever a token is missing. {UNLABELLED}")
+    input: TableSource | None = setting(
+        None, f"The texts, with {{mask}} wherever a token is missing. {UNLABELLED} {_FROM_A_PIPE}"
+    )
     top_k: int = setting(5, "How many tokens to give for each mask.", least=1, most=1000)
 
 
@@ -130,6 +164,7 @@ class ExportSettings(PromptSettings, FileSettings, LoadSettings):
         None, "int8 makes the export about a quarter of the size, and faster on a CPU. Default: no rounding."
     )
     threshold: float | None = setting(None, _THRESHOLD, least=0, most=1)
+    top_k: int | None = setting(None, _TOP_K, least=1, most=10**9)
     input: TableSource | None = setting(
         None, f"With --quantize: rows on which to count the answers that rounding changes. {UNLABELLED}"
     )

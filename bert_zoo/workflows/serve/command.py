@@ -8,10 +8,11 @@ from pathlib import Path
 from bert_zoo import console
 from bert_zoo.console import log
 from bert_zoo.fileio.paths import locate
+from bert_zoo.inference import export_folder
 from bert_zoo.model import Model
 from bert_zoo.settings.commands import ServeSettings
 from bert_zoo.training import signals
-from bert_zoo.workflows.serve import listener, rest_api, servable
+from bert_zoo.workflows.serve import listener, rest_api
 from bert_zoo.workflows.serve.servable import Servable
 
 _SECONDS_BETWEEN_LOOKS = 0.1
@@ -38,7 +39,7 @@ def run(settings: ServeSettings) -> None:
 def _open(settings: ServeSettings) -> Servable:
     """Loads the export that `--model` names, or else exports that model and loads the result."""
     source = locate(settings.model)
-    folder = None if settings.model.startswith("hf://") else servable.newest_version(source)
+    folder = None if settings.model.startswith("hf://") else export_folder.newest_version(source)
     name = settings.name or _default_name(source, is_version=folder == source)
     if folder is not None:
         return Servable(folder, name)
@@ -58,6 +59,6 @@ def _open(settings: ServeSettings) -> Servable:
 def _default_name(source: Path, is_version: bool) -> str:
     """The folder's name. A numbered version, such as serving/mine/1, is named after the folder that holds it."""
     folder = Path(os.path.abspath(str(source)))  # so that `.` has a name
-    if is_version and servable.version_number(folder) is not None:
+    if is_version and export_folder.version_number(folder) is not None:
         folder = folder.parent
     return folder.name or "model"

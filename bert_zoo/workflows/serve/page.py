@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 from aiohttp import web
 
-from bert_zoo.serving import saved_model
+from bert_zoo.inference import export_folder
 from bert_zoo.workflows.serve.servable import Servable
 
 # The browser runs the page's own script and style, and loads nothing but the answers of this server.
@@ -21,7 +21,7 @@ _POLICY = (
 
 def response(model: Servable, predict_path: str) -> web.Response:
     """page.html, with what its script needs to know about `model`."""
-    keys = sorted(model.signatures, key=lambda key: (key != saved_model.DEFAULT, key))
+    keys = sorted(model.signatures, key=lambda key: (key != export_folder.DEFAULT, key))
     facts = {
         "name": model.name,
         "version": model.version,

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from bert_zoo.errors import shorten
-from bert_zoo.workflows.serve.servable import Arrays
+from bert_zoo.inference.export_session import Arrays
 
 Specs = Mapping[str, Any]  # a signature's inputs: each `TensorInfo`, by name
 

@@ -15,10 +15,11 @@ from google.protobuf import json_format
 
 from bert_zoo.console import log
 from bert_zoo.errors import shorten
-from bert_zoo.serving import saved_model
-from bert_zoo.workflows.serve import page, predict_json, servable
+from bert_zoo.inference import export_folder
+from bert_zoo.inference.export_session import Arrays, first_cause
+from bert_zoo.workflows.serve import page, predict_json
 from bert_zoo.workflows.serve.predict_json import BadRequest
-from bert_zoo.workflows.serve.servable import Arrays, Servable
+from bert_zoo.workflows.serve.servable import Servable
 
 MOST_BYTES = 4 * 2**20
 MOST_ROWS = 1024
@@ -126,7 +127,7 @@ class _Api:
         self._check_servable(path)
         if path["action"] != "predict":
             raise BadRequest(f"The export has no signature for :{path['action']}. Use :predict.")
-        key = request.get("signature_name") or saved_model.DEFAULT
+        key = request.get("signature_name") or export_folder.DEFAULT
         signature = self._model.signatures.get(key)
         if signature is None:
             raise BadRequest(f'Serving signature name: "{shorten(key)}" not found in signature def')
@@ -180,7 +181,7 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     except Refusal as error:
         status, message = error.status, str(error)
     except tf.errors.OpError as error:
-        status, message = _STATUS_BY_CODE.get(error.error_code, 500), shorten(servable.first_cause(error))
+        status, message = _STATUS_BY_CODE.get(error.error_code, 500), shorten(first_cause(error))
     except web.HTTPRequestEntityTooLarge:
         status, message = 413, f"The request is larger than {MOST_BYTES // 2**20} MiB. Send fewer rows at once."
     except web.HTTPException as error:
