@@ -1,43 +1,48 @@
-"""Answers [export folder, inputs, signature] requests as a server does: in graph mode, with no Keras.
+"""Answers [export folder, inputs, signature] requests as a server does: in C++, with no Python TensorFlow.
 
 Where `inputs` is a list of requests, they are answered together, as under the server's --enable_batching.
+In place of a signature, `warm_up` replays the export's own requests, and `loader` says what has loaded it.
 """
 
 import base64
 import functools
-import importlib.util
 import itertools
 import json
+import struct
 import sys
 from pathlib import Path
 
+import c_loader
 import numpy as np
-
-TEXT_OPS = Path(importlib.util.find_spec("tensorflow_text").origin).parent / "python" / "ops"
-for banned in ("bert_zoo", "sflm_tf", "keras", "tf_keras", "keras_hub", "keras_nlp", "tensorflow_text"):
-    sys.modules[banned] = None
-
-import tensorflow as tf  # noqa: E402
-from tensorflow_serving.apis import prediction_log_pb2  # noqa: E402
+from tensorflow_serving.apis import prediction_log_pb2
 
 if "--no-text-ops" not in sys.argv:
-    for library in ("_normalize_ops.so", "_wordpiece_tokenizer.so", "_sentencepiece_tokenizer.so"):
-        tf.load_op_library(str(TEXT_OPS / library))
+    c_loader.load_text_ops("_normalize_ops.so", "_wordpiece_tokenizer.so", "_sentencepiece_tokenizer.so")
+
+load = functools.cache(c_loader.SavedModel)
 
 
-@functools.cache
-def load(folder):
-    runtime = tf.compat.v1.Session(graph=tf.Graph())
-    with runtime.graph.as_default():
-        return runtime, tf.compat.v1.saved_model.load(runtime, ["serve"], folder).signature_def
+def records(path):
+    """Each record of a TFRecord file stands between its length and a checksum of that, and its own checksum."""
+    with open(path, "rb") as file:
+        while header := file.read(12):
+            (length,) = struct.unpack("<Q4x", header)
+            yield file.read(length + 4)[:length]
+
+
+def as_array(tensor):
+    dtype, shape = c_loader.NUMPY_TYPES[tensor.dtype], [dim.size for dim in tensor.tensor_shape.dim]
+    if tensor.tensor_content:
+        return np.frombuffer(tensor.tensor_content, dtype).reshape(shape)
+    return np.array([*tensor.string_val, *tensor.int_val], dtype).reshape(shape)
 
 
 def warm_up(folder):
     """The answer to each of the export's warm-up requests, by signature."""
     answers = {}
-    for record in tf.data.TFRecordDataset(f"{folder}/assets.extra/tf_serving_warmup_requests").as_numpy_iterator():
+    for record in records(f"{folder}/assets.extra/tf_serving_warmup_requests"):
         request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
-        inputs = {key: tf.make_ndarray(value) for key, value in request.inputs.items()}
+        inputs = {key: as_array(value) for key, value in request.inputs.items()}
         answers[request.model_spec.signature_name] = batched(folder, [inputs], request.model_spec.signature_name)
     return answers
 
@@ -62,30 +67,30 @@ def batched(folder, requests, name):
 
 
 def pads(folder):
-    return "pad_variable_length_inputs: true" in Path(folder, "assets.extra/batching.config").read_text()
+    return "pad_variable_length_inputs: true" in Path(folder, "assets.extra/batching_params.pbtxt").read_text()
 
 
 def as_inputs(folder, request, name):
     """Ids can be asked for by text."""
-    _, signatures = load(folder)
-    if "token_ids" in signatures[name].inputs and "text" in request:
+    if "token_ids" in load(folder).signatures[name].inputs and "text" in request:
         return {key: value for key, value in answer(folder, request, "tokenize").items() if key != "owner"}
     return request
 
 
 def answer(folder, inputs, name="serving_default"):
     try:
-        runtime, signatures = load(folder)
-    except tf.errors.NotFoundError as error:
-        return {"error": error.message}
+        model = load(folder)
+    except c_loader.Failure as error:
+        return {"error": str(error)}
+    if name == "loader":
+        return {"version": c_loader.version(), "modules": [name for name, module in sys.modules.items() if module]}
     if name == "warm_up":
         return warm_up(folder)
     if isinstance(inputs, list):
         return batched(folder, inputs, name)
     inputs = as_inputs(folder, inputs, name)
     # As in the "inputs" form of a REST request, a key that the signature lacks is dropped.
-    feeds = {tensor.name: inputs[key] for key, tensor in signatures[name].inputs.items() if key in inputs}
-    outputs = runtime.run({key: tensor.name for key, tensor in signatures[name].outputs.items()}, feeds)
+    outputs = model.run(name, {key: inputs[key] for key in model.signatures[name].inputs if key in inputs})
     return {key: value.tolist() for key, value in outputs.items()}
 
 

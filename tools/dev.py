@@ -3,6 +3,7 @@
 python3 tools/dev.py quickstart     any bert-zoo command, with its flags
 python3 tools/dev.py test [ARGS]    ruff, mypy and pytest; with ARGS, only pytest
 python3 tools/dev.py install NAME   add an extra, such as parity (PyTorch)
+python3 tools/dev.py install-garden set up `.venv-garden`, whose TensorFlow 2.20 then loads the tests' exports
 python3 tools/dev.py garden         the Model Garden's tests and a few others, in `.venv-garden` on TensorFlow 2.20
 python3 tools/dev.py speed FLAGS    tools/speed, with the Model Garden in `.venv-garden` and PyTorch in `.venv-pytorch`
 """
@@ -69,6 +70,8 @@ def main(command: str, *arguments: str) -> None:
     older = Environment(ROOT / ".venv-garden", "constraints-garden.txt")
     if command == "install":
         newest.install(*arguments)
+    elif command == "install-garden":
+        older.install("garden", "test")
     elif command == "test":
         newest.install("test")
         if not arguments:
