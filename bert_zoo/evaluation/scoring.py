@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bert_zoo.errors import UserError
-from bert_zoo.evaluation import abstaining, baseline, mistakes, report_page, search_scoring
+from bert_zoo.evaluation import abstaining, baseline, corpus_scoring, mistakes, report_page, search_scoring
 from bert_zoo.fileio import files, output_formats
 from bert_zoo.inference import confidence, export_folder, opening
 from bert_zoo.inference.given_rows import GivenRows
@@ -22,8 +22,10 @@ _NEED_ONE_CLASS = ("errors", "report", "out_of_scope", "threshold", "wanted_accu
 def evaluate(model: UsableModel, settings: EvaluateSettings) -> dict[str, Any]:
     """The scores on the rows or the task that `settings` names."""
     check_endings(settings)
-    if search_scoring.is_asked_for(model, settings):
+    if not settings.masked_lm and search_scoring.is_asked_for(model, settings):
         return search_scoring.evaluate(model, settings)
+    if corpus_scoring.is_asked_for(model, settings):
+        return corpus_scoring.evaluate(model, settings)
     kind = model.predictor.kind
     if settings.per_class and not kind.has_classes:
         raise UserError(f"--per_class: {model.source} has no classes.")

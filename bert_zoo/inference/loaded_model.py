@@ -81,10 +81,10 @@ class LoadedModel(UsableModel):
                 "it does not say what its classifier takes and gives. "
                 "Run `bert-zoo convert --to=zoo` on it first, with `--labels` and `--pair` if they apply."
             )
-        return (
-            "it has no trained task head, so it has no labels to give. "
-            "Run `bert-zoo finetune` on it first, or use `embed`."
-        )
+        cause = "it has no trained task head, so it has no labels to give. Run `bert-zoo finetune` on it first"
+        if self.stored.has("masked_lm"):
+            return f"{cause}, or use `embed`, `fill_mask` or `evaluate --masked_lm`."
+        return f"{cause}, or use `embed`."
 
     def predictor_for(self, text_count: int, source: str | None) -> Predictor:
         usual = self.predictor

@@ -163,6 +163,7 @@ class ModelEvaluate(Task, Load, _Prompts, total=False):
     split: str | None
     retrieval: bool | None
     ranking: bool | None
+    masked_lm: bool | None
     corpus: Table | None
     per_class: bool | None
     errors: AnyPath | None

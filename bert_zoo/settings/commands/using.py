@@ -61,6 +61,9 @@ class EvaluateSettings(PromptSettings, TaskSettings, InferenceSettings):
     )
     retrieval: bool = setting(False, "Score an embedding model by how it finds each query's passages among all.")
     ranking: bool = setting(False, "Score a reranker or an embedding model by how it orders each query's own passages.")
+    masked_lm: bool = setting(
+        False, "Score a pre-trained model on the masked tokens of --input, a corpus. For plain text, that is implied."
+    )
     corpus: TableSource | None = setting(None, "With --retrieval: the passages to search. Default: those of --input.")
     per_class: bool = setting(False, "Add each class's precision, recall and F1, and the confusion matrix.")
     errors: PathName | None = setting(
