@@ -172,6 +172,8 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "pretraining_tnews": _pretraining_tnews,
     "pretraining_race": _pretraining_race,
     "two_files": _two_files,
+    "interfaces": speed.interfaces,
+    "loading": speed.loading,
     "serving": speed.serving,
     "speed": speed.headlines,
 }

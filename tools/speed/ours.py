@@ -6,6 +6,7 @@ import importlib
 import pickle
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -97,19 +98,35 @@ pretrain = functools.partial(_training, "bert_zoo", "pretrain")
 
 def serve(job: Job) -> Ready:
     """The export, in a process with none of our settings, as in a stock server."""
-    import tensorflow as tf
-    import tensorflow_text  # noqa: F401  (registers its ops)
-
-    loaded, requests = tf.saved_model.load(job["export"]), worker.requests(job)
-
-    def answer(texts: list[str]) -> Any:
-        return loaded.signatures["serving_default"](text=tf.constant(texts))["probabilities"].numpy()
+    answer, about_loading = _loaded_export(job["export"])
+    requests = worker.requests(job)
 
     def notes() -> dict[str, Any]:
         size = sum(path.stat().st_size for path in Path(job["export"]).rglob("*") if path.is_file())
-        return {"size_mb": round(size / 1e6)} | worker.accuracy(job, answer)
+        return {"size_mb": round(size / 1e6)} | about_loading | worker.accuracy(job, answer)
 
     return Ready(lambda index: answer(requests[index]), notes)
+
+
+@functools.cache
+def _loaded_export(folder: str) -> tuple[Callable[[list[str]], np.ndarray], dict[str, float]]:
+    """A function from texts to probabilities, and what it took to load the export and to give a first answer."""
+    import tensorflow as tf
+    import tensorflow_text  # noqa: F401  (registers its ops)
+
+    cpu_before, started = worker.cpu_seconds(), time.perf_counter()
+    loaded = tf.saved_model.load(folder)
+    signature = "single" if "single" in loaded.signatures else "serving_default"  # a published model takes pairs too
+
+    def answer(texts: list[str]) -> np.ndarray:
+        return loaded.signatures[signature](text=tf.constant(texts))["probabilities"].numpy()
+
+    answer(["a first request"])
+    return answer, {
+        "load_seconds": round(time.perf_counter() - started, 2),
+        "load_cpu_seconds": round(worker.cpu_seconds() - cpu_before, 2),
+        "load_peak_mb": worker.peak_mb(),
+    }
 
 
 def data(job: Job) -> Ready:

@@ -10,11 +10,12 @@ import statistics
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 from tools.speed.worker import Job
 
 _THIS_CHECKOUT = Path(__file__).resolve().parents[2]
+_SECONDS_TO_END = 30
 
 
 def first_gpu() -> str:
@@ -39,6 +40,11 @@ def machine() -> dict[str, Any]:
         "instructions": [name for name in wanted if name in about.get("flags", "").split()],
         "tensorflow": importlib.metadata.version("tensorflow"),
     }
+
+
+def has_vnni() -> bool:
+    """Whether the CPU has the instructions without which sums of 8-bit products can overflow."""
+    return any("vnni" in name for name in machine()["instructions"])
 
 
 class Contender(NamedTuple):
@@ -78,17 +84,31 @@ class _Worker:
             text=True,
         )
 
+    def begin(self, job: Job) -> None:
+        """Gives it another job, once it has finished the last."""
+        print(json.dumps(job), file=self.process.stdin, flush=True)
+
     def time_round(self) -> float:
         """Has it do all of the job's steps once, and returns the seconds that they took."""
         print(file=self.process.stdin, flush=True)
         return self._read_answer()
 
-    def finish(self) -> dict[str, Any]:
-        """Ends the process, and returns its notes, such as its peak memory."""
-        self.process.stdin.close()
-        notes = self._read_answer()
-        self.process.wait()
-        return notes
+    def finish(self, is_kept: bool) -> dict[str, Any]:
+        """Ends the job, and the process too unless it is kept. Returns its notes, such as its peak memory."""
+        if is_kept:
+            print("end", file=self.process.stdin, flush=True)
+        else:
+            self.process.stdin.close()
+        return self._read_answer()
+
+    def close(self) -> None:
+        """Lets the process end by itself, so that it stops whatever it has started."""
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+        try:
+            self.process.wait(_SECONDS_TO_END)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
 
     def _read_answer(self) -> Any:
         line = self.process.stdout.readline()
@@ -97,25 +117,44 @@ class _Worker:
         return json.loads(line)
 
 
-def run(contenders: Sequence[Contender], rounds: int, log: IO[str]) -> dict[str, dict[str, Any]]:
-    """Times the contenders. A first round, which traces and compiles, is not counted.
+class Races:
+    """Runs one race after another, in a `with` block.
 
     Args:
-        contenders: Who takes part. They start in this order.
-        rounds: How many timed rounds each does.
         log: The file for the processes' standard error.
-
-    Returns:
-        By name: the `seconds` of a step in each round, the `compile_seconds`, and the contender's notes.
+        keeps_processes: Whether a contender's process lives on for the next race of a contender of that name, so that
+            it imports its library only once. Its peak memory is then that of all its races so far.
     """
-    with contextlib.ExitStack() as stack:
+
+    def __init__(self, log: IO[str], keeps_processes: bool = True) -> None:
+        self._log = log
+        self._keeps_processes = keeps_processes
+        self._workers: dict[tuple[str, str], _Worker] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for worker in self._workers.values():
+            worker.close()
+
+    def run(self, contenders: Sequence[Contender], rounds: int, warm_up: bool = True) -> dict[str, dict[str, Any]]:
+        """Times the contenders.
+
+        Args:
+            contenders: Who takes part. They start in this order.
+            rounds: How many timed rounds each does.
+            warm_up: Whether each first does a round that is not counted, in which it traces and compiles.
+
+        Returns:
+            By name: the `seconds` and the `cpu_seconds` of a step in each round, the `compile_seconds`, and the
+            contender's notes.
+        """
         workers = {}
         first_round = {}
         for contender in contenders:
-            worker = _Worker(contender, log)
-            stack.callback(worker.process.kill)
-            workers[contender.name] = worker
-            first_round[contender.name] = worker.time_round()
+            workers[contender.name] = self._worker_for(contender)
+            first_round[contender.name] = workers[contender.name].time_round() if warm_up else 0
 
         timed_rounds: dict[str, list[float]] = {name: [] for name in workers}
         order = list(workers)
@@ -128,9 +167,25 @@ def run(contenders: Sequence[Contender], rounds: int, log: IO[str]) -> dict[str,
         for contender in contenders:
             seconds = timed_rounds[contender.name]
             compile_seconds = max(0, first_round[contender.name] - statistics.median(seconds))
+            notes = workers[contender.name].finish(self._keeps_processes)
             results[contender.name] = {
                 "seconds": [round(total / contender.job["steps"], 6) for total in seconds],
+                "cpu_seconds": notes.pop("cpu_seconds", [])[-rounds:],  # an earlier checkout may give none
                 "compile_seconds": round(compile_seconds, 1),
-                **workers[contender.name].finish(),
+                **notes,
             }
         return results
+
+    def _worker_for(self, contender: Contender) -> _Worker:
+        key = (contender.name, contender.module)
+        if key in self._workers:
+            self._workers[key].begin(contender.job)
+        else:
+            self._workers[key] = _Worker(contender, self._log)
+        return self._workers[key]
+
+
+def run(contenders: Sequence[Contender], rounds: int, log: IO[str]) -> dict[str, dict[str, Any]]:
+    """One race in new processes, as `Races.run` describes."""
+    with Races(log, keeps_processes=False) as races:
+        return races.run(contenders, rounds)

@@ -25,7 +25,13 @@ _SPEED_TITLES = {
     "data_loaded": "the same, once TensorFlow is loaded",
 }
 _TIME_TITLES = {"rnn_in": "RNN-IN pre-training step", "predict": "`predict` on one row, whole command"}
-_SERVING_PEER = "ONNX Runtime, int8"
+_WORK_TITLES = {
+    "fill_mask": "`fill_mask`",
+    "retrieval": "`evaluate --retrieval`",
+    "explain": "`predict --explain`",
+    "serve": "`serve`, over HTTP",
+}
+_SERVING_PEERS = ("ONNX Runtime, int8", "OpenVINO, int8")
 
 
 def headlines(*runs: Results) -> list[list[str]]:
@@ -63,15 +69,53 @@ def contenders(*runs: Results) -> list[list[str]]:
 
 
 def serving(results: Results) -> list[list[str]]:
-    """A table, header first, of one run of `tools.speed.serving`. A speed is set against ONNX Runtime's int8."""
+    """A table, header first, of one run of `tools.speed.serving`. A speed is set against the faster peer in int8."""
     table = [["Served by", "MB", "Accuracy", "1 row, ms", "Speed", "32 rows, ms", "Speed"]]
     for name, scored in results["rows"]["32"].items():
         line = [name, str(scored["size_mb"]), f"{100 * scored['accuracy']:.1f}"]
         for row in results["rows"].values():
+            peer = _fastest({name: row[name] for name in _SERVING_PEERS if name in row}, row["ours"])
             line.append(f"{1000 * statistics.median(row[name]['seconds']):.1f}")
-            line.append("" if name == _SERVING_PEER else _ratio_text(row[_SERVING_PEER], row[name]))
+            line.append("" if name == peer else _ratio_text(row[peer], row[name]))
         table.append(line)
     return table
+
+
+def loading(results: Results) -> list[list[str]]:
+    """A table, header first, of what int8 costs in the same run. Labels are set against our float32 export's."""
+    table = [["Served by", "Labels changed", "Seconds to the first answer", "Peak MB by then"]]
+    for name, scored in results["rows"]["32"].items():
+        start = [f"{scored['load_seconds']:.1f}", f"{scored['load_peak_mb']:,}"] if "load_seconds" in scored else None
+        table.append([name, "" if name == "ours" else f"{scored['changed']:.1%}", *(start or ["", ""])])
+    return table
+
+
+def interfaces(results: Results) -> list[list[str]]:
+    """A table, header first, of one run of `tools.speed.interfaces`."""
+    table = [["Work", "Input", "Command", "Python", "Export"]]
+    for work, by_input in results["rows"].items():
+        title = _WORK_TITLES.get(work, work)
+        for input, row in by_input.items():
+            cells = (against_fastest(row[name]) if name in row else "" for name in ("command", "python", "export"))
+            table.append([title, input, *cells])
+            title = ""
+    return table
+
+
+def against_fastest(cell: Mapping[str, Timings]) -> str:
+    """Our time for a request, and how many times as fast as the fastest peer that is, if their answers are ours."""
+    ours, peers = cell["ours"], {name: timings for name, timings in cell.items() if name != "ours"}
+    seconds = statistics.median(ours["seconds"])
+    time = f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.0f} ms"
+    if not peers:
+        return time
+    if not all(timings["same_answers"] for timings in peers.values()):
+        return f"{time}, but the answers differ"
+    return f"{time}, {statistics.median(_ratios(peers[_fastest(peers, ours)], ours)):.2f}×"
+
+
+def _fastest(peers: Mapping[str, Timings], ours: Timings) -> str:
+    return min(peers, key=lambda name: statistics.median(_ratios(peers[name], ours)))
 
 
 def _headline(key: str, row: Mapping[str, Timings]) -> list[str]:
@@ -81,7 +125,7 @@ def _headline(key: str, row: Mapping[str, Timings]) -> list[str]:
         leanest = min(peers, key=lambda name: peers[name]["peak_mb"])
         ratio = ours["peak_mb"] / peers[leanest]["peak_mb"]
         return ["SFLM step, RoBERTa-base", leanest, f"{ratio:.2f}× the memory"]
-    fastest = min(peers, key=lambda name: statistics.median(_ratios(peers[name], ours)))
+    fastest = _fastest(peers, ours)
     if key in _TIME_TITLES:
         return [_TIME_TITLES[key], fastest, f"{_ratio_text(ours, peers[fastest])} the time"]
     return [_SPEED_TITLES[key], fastest, f"{_ratio_text(peers[fastest], ours)} as fast"]
