@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from absl import app, flags
+from absl import app, flags, logging
 
 from bert_zoo import console
 from bert_zoo.errors import UserError, suggest
@@ -21,13 +21,12 @@ from tools.speed import race, tables
 from tools.speed.interfaces import contenders, works
 
 FORMAT_VERSION = 1
-_MOST_ROUNDS_OF_A_COMMAND = 2  # one in each order
 
 _DATA = flags.DEFINE_string("data", None, "Holds own/, questions/ and search/.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "A JSON file for every round's time.", required=True)
 _ROWS = flags.DEFINE_list("rows", list(works.WORKS), "The works to time.")
 _INTERFACES = flags.DEFINE_list("interfaces", list(works.INTERFACES), "The interfaces to time.")
-_ROUNDS = flags.DEFINE_integer("rounds", 3, "Timed rounds. A command gets at most two.", lower_bound=1)
+_ROUNDS = flags.DEFINE_integer("rounds", 3, "Timed rounds. A command is run only once.", lower_bound=1)
 
 
 def chosen_cells() -> Iterator[tuple[str, str, str]]:
@@ -59,7 +58,7 @@ def time_cell(races: race.Races, work: str, input: str, interface: str, scratch:
     requests = works.requests(works.WORKS[work], input, Path(str(_DATA.value)))
     entrants = contenders.of(work, interface, requests, scratch)
     if interface == "command":
-        found = races.run(entrants, min(_ROUNDS.value, _MOST_ROUNDS_OF_A_COMMAND), warm_up=False)
+        found = races.run(entrants, rounds=1, warm_up=False)
     else:
         found = races.run(entrants, _ROUNDS.value)
     ours = found.pop(entrants[0].name)
@@ -86,6 +85,7 @@ def run(scratch: Path) -> None:
 
 
 def main(_: list[str]) -> None:
+    logging.set_verbosity(logging.WARNING)  # or each request to the hub is shown
     try:
         with tempfile.TemporaryDirectory() as scratch:
             run(Path(scratch))
