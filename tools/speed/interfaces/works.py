@@ -5,7 +5,7 @@ import functools
 import json
 import random
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tools.speed.interfaces import jobs
 from tools.speed.interfaces.jobs import Rows
@@ -108,7 +108,7 @@ def model_folders(kind: str, scratch: Path) -> tuple[str, str]:
     if kind == "prompt":
         import sflm_tf
 
-        prompt = {"template": jobs.TEMPLATE, "label_words": jobs.LABEL_WORDS}
+        prompt: dict[str, Any] = {"template": jobs.TEMPLATE, "label_words": jobs.LABEL_WORDS}
         sflm_tf.train(model=published, steps=0, max_length=jobs.MAX_LENGTH, output=folder, **prompt)
         return folder, published
     if kind in ("tagger", "span", "choice"):
