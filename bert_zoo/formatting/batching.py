@@ -36,6 +36,12 @@ def pad_in_order_of_length(rows: Rows) -> dict[str, tf.Tensor]:
     return pad(take(rows, tf.argsort(rows["token_ids"].row_lengths(), stable=True)))
 
 
+def ragged(lists: Sequence[Sequence[int]]) -> tf.RaggedTensor:
+    """Lists of numbers as int32 [B, (numbers)]. `tf.ragged.constant` takes minutes over a large file."""
+    values = np.array([value for row in lists for value in row], np.int32)
+    return tf.RaggedTensor.from_row_splits(values, np.cumsum([0, *map(len, lists)]), validate=False)
+
+
 def take(rows: Rows, index: tf.Tensor) -> Rows:
     """The rows whose numbers are in `index`."""
     return {key: tf.gather(value, index) for key, value in rows.items()}

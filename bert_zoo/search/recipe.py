@@ -1,10 +1,9 @@
 """What differs between training an embedding model and training a reranker."""
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from bert_zoo.devices import feeding
@@ -76,12 +75,6 @@ class Recipe(abc.ABC):
     @abc.abstractmethod
     def evaluator(self, model: Any, dev: Judged) -> Callable[[], dict[str, float]]:
         """Tokenizes the dev rows once, and returns a function that scores the model as it then is."""
-
-
-def ragged(lists: Sequence[Sequence[int]]) -> tf.RaggedTensor:
-    """As `tf.ragged.constant`, which takes minutes over a large file."""
-    values = np.array([value for row in lists for value in row], np.int32)
-    return tf.RaggedTensor.from_row_lengths(values, [len(row) for row in lists])
 
 
 def draw(pools: tf.RaggedTensor, count: int, seed: tf.Tensor) -> tf.Tensor:

@@ -20,7 +20,7 @@ from bert_zoo.kinds.regression import Regression
 from bert_zoo.metrics import ranking
 from bert_zoo.models.reranker import Reranker
 from bert_zoo.search import negatives
-from bert_zoo.search.recipe import NONE, Lessons, Recipe, draw, ragged
+from bert_zoo.search.recipe import NONE, Lessons, Recipe, draw
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.store import prompts
 from bert_zoo.training import lengths
@@ -114,7 +114,7 @@ class _Batcher:
                     units.append((number, numbers[name], lesser_count))
         self.units = len(units)
         self._units = tf.constant(np.array(units, np.int32))
-        self._rising = ragged(rising_lists)  # each query's passages, the least relevant first
+        self._rising = batching.ragged(rising_lists)  # each query's passages, the least relevant first
         self._formatter, self._negative_count = formatter, negative_count
         self._queries = self._tokenized([prefix + query.texts[0] for query in train.examples])
         self._passages = self._tokenized(list(train.passages.values()))

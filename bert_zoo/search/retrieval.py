@@ -24,7 +24,7 @@ from bert_zoo.metrics import ranking
 from bert_zoo.models.bi_encoder import BiEncoder
 from bert_zoo.models.embedder import VectorHead
 from bert_zoo.search import negatives
-from bert_zoo.search.recipe import NONE, Lessons, Recipe, draw, ragged
+from bert_zoo.search.recipe import NONE, Lessons, Recipe, draw
 from bert_zoo.settings import defaults
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.store import prompts
@@ -153,9 +153,9 @@ class _Batcher:
             for start in range(0, len(its_queries), self.queries_a_unit):
                 units.append([passage, *its_queries[start : start + self.queries_a_unit]])
         self.units = len(units)
-        self._units = ragged(units).to_tensor(NONE, shape=[None, 1 + self.queries_a_unit])
-        self._answers = ragged([[numbers[name] for name in query.relevant] for query in train.examples])
-        self._negatives = ragged(
+        self._units = batching.ragged(units).to_tensor(NONE, shape=[None, 1 + self.queries_a_unit])
+        self._answers = batching.ragged([[numbers[name] for name in query.relevant] for query in train.examples])
+        self._negatives = batching.ragged(
             [[numbers[name] for name, grade in query.grades.items() if grade <= 0] for query in train.examples]
         )
         self._negative_count = negative_count
