@@ -9,8 +9,11 @@ from typing import Any
 from unittest import mock
 
 import bert_zoo
+from bert_zoo import tf_startup
 from bert_zoo.fileio import files
-from bert_zoo.training import steps
+
+with tf_startup.importing_quietly():  # as the public functions do
+    from bert_zoo.training import steps
 
 
 def filings(folder: Path, model_name: str, seed: int | None, **changes: Any) -> dict[str, Any]:
