@@ -101,7 +101,7 @@ def load(
     """
     given = {"model": model, "precision": precision, "max_length": max_length, "lower_case": lower_case}
     settings = _schema.resolve(_commands.LoadSettings, given | {"long_text": long_text})
-    with _tf_startup.importing_quietly():
+    with _tf_startup.importing():
         from bert_zoo.workflows import use_model
 
     loaded = use_model.load(settings)
@@ -118,7 +118,7 @@ def build_encoder(encoder: str | os.PathLike[str], **changes: Any) -> "Backbone"
         changes: Changes to its sizes and options, such as `num_hidden_layers=2`. docs/encoders.md lists them.
     """
     config = _encoder.resolve(os.fspath(encoder), changes)
-    with _tf_startup.importing_quietly():
+    with _tf_startup.importing():
         from bert_zoo.encoders.backbone import Backbone
 
     return Backbone(config)
@@ -129,5 +129,5 @@ if not TYPE_CHECKING:  # a type checker would take every misspelled name for one
     def __getattr__(name: str) -> Any:
         if name not in _CLASS_MODULES:
             raise AttributeError(f"module 'bert_zoo' has no attribute '{name}'")
-        with _tf_startup.importing_quietly():
+        with _tf_startup.importing():
             return getattr(importlib.import_module(_CLASS_MODULES[name]), name)

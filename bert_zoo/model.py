@@ -15,6 +15,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.evaluation import scoring
 from bert_zoo.formatting import batching
 from bert_zoo.inference import opening, python_input
+from bert_zoo.inference.mask_filling import MaskFilling
 from bert_zoo.inference.preprocessor import Preprocessor
 from bert_zoo.inference.usable_model import UsableModel
 from bert_zoo.kinds.base import Expected, Unlabelled
@@ -25,6 +26,7 @@ from bert_zoo.settings.commands import (
     EmbedSettings,
     EvaluateSettings,
     ExportSettings,
+    FillMaskSettings,
     LoadSettings,
     LongText,
     Precision,
@@ -176,6 +178,27 @@ class Model:
         if not examples:
             return np.zeros((0, embedder.width), np.float32)
         return np.array(list(embedder.embed(examples, len(examples[0].texts), checked["batch_size"], None, prefix)))
+
+    @names_keywords
+    def fill_mask(self, texts: Iterable[str], *, top_k: int = 5, batch_size: int = 64) -> list[dict[str, Any]]:
+        """Asks a pre-trained model what belongs at each `{mask}` of each text.
+
+        Args:
+            texts: strings, each with at least one `{mask}`.
+            top_k: how many tokens to give for each mask.
+            batch_size: rows in one call of the model.
+
+        Returns:
+            For each text, its `candidates`: for each mask, a list of `token` and `probability`.
+        """
+        limits = schema.check(FillMaskSettings, {"top_k": top_k, "batch_size": batch_size}, None)
+        filling, examples = self._mask_filling, python_input.examples(texts, None, Expected(text_count=1))
+        clozes = [filling.cloze(example.texts[0], f"texts[{index}]") for index, example in enumerate(examples)]
+        return list(filling.answers(clozes, **limits))
+
+    @functools.cached_property
+    def _mask_filling(self) -> MaskFilling:
+        return MaskFilling(opening.with_weights(self._loaded, "`fill_mask`"), self._options["precision"])
 
     @names_keywords
     def evaluate(self, input: Table | None = None, **keywords: Unpack[keyword_types.ModelEvaluate]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Process-wide settings that a command makes, and a library must leave to the program that imports it.
 
-The exceptions are `full_float32`, which the library makes for the length of a call, and `importing_quietly`.
+The exceptions are `full_float32`, which the library makes for the length of a call, and `importing`.
 """
 
 import contextlib
@@ -34,7 +34,7 @@ def starting() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def importing_quietly() -> Iterator[None]:
+def importing() -> Iterator[None]:
     """If this block is the first to import TensorFlow, it gets a command's matrix kernels, and its notes are hidden."""
     with contextlib.nullcontext() if "tensorflow" in sys.modules else _quiet(), _fast_matrix_multiply():
         yield

@@ -39,7 +39,7 @@ class Functions:
             given = {**given, "output": folder.name}
         settings = command.check(given)
         command.check_paths(settings)
-        with tf_startup.importing_quietly():
+        with tf_startup.importing():
             workflow = command.load()
         # TensorFlow may have been loaded only now, so its precision is set again.
         with tf_startup.full_float32, command.with_input(settings) as settings:

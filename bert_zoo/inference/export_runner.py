@@ -10,8 +10,6 @@ from bert_zoo.inference import runner
 from bert_zoo.inference.export_session import Arrays, ExportSession
 from bert_zoo.tables.column_names import TEXT_NAMES
 
-_LONGEST_FOR_FULL_BATCHES = 512  # tokens
-
 
 class ExportRunner:
     """What `Runner` is to a model that is built here. It has no tokenizer, so it batches rows by their characters.
@@ -44,15 +42,14 @@ class ExportRunner:
 
     def stream(self, examples: Iterable[Any], batch_size: int) -> Iterator[tuple[list[Any], Arrays]]:
         """Yields the examples a chunk at a time, each beside its results, so memory does not grow with their number."""
-        for chunk in runner._chunks(examples):
+        for chunk in runner.chunks(examples):
             yield chunk, self(chunk, batch_size)
 
     def _batches(self, examples: Sequence[Any], batch_size: int) -> Iterator[np.ndarray]:
-        """Row numbers, longest first. Attention's memory grows with the square of the length, so it sets the size."""
+        """Row numbers in batches, longest first. A text has no more tokens than characters, or hardly."""
         lengths = np.array([sum(map(len, example.texts)) for example in examples])
         left = np.argsort(-lengths, kind="stable")
         while left.size:
-            most_tokens = max(min(int(lengths[left[0]]), self._max_length), _LONGEST_FOR_FULL_BATCHES)
-            size = max(1, batch_size * _LONGEST_FOR_FULL_BATCHES**2 // most_tokens**2)
+            size = runner.rows_in_batch(batch_size, min(int(lengths[left[0]]), self._max_length))
             yield left[:size]
             left = left[size:]

@@ -51,7 +51,7 @@ class Runner:
         At the end it reports how many rows of `source` were cut.
         """
         truncation = batching.TruncationStats(formatter)
-        for chunk in _chunks(examples):
+        for chunk in chunks(examples):
             rows = formatter.traced(batching.text_columns(chunk))
             truncation.add(rows)
             yield chunk, self(rows, batch_size)
@@ -64,12 +64,16 @@ def _as_array(result: tf.Tensor | tf.RaggedTensor) -> np.ndarray:
     return np.fromiter(np.split(result.values.numpy(), result.row_splits.numpy()[1:-1]), object)
 
 
+def rows_in_batch(batch_size: int, longest: int) -> int:
+    """Attention's memory grows with the square of the length, so rows of `longest` tokens may get a smaller batch."""
+    return max(1, batch_size * _LONGEST_FOR_FULL_BATCHES**2 // max(longest, _LONGEST_FOR_FULL_BATCHES) ** 2)
+
+
 def _batches(rows: Rows, batch_size: int) -> Iterator[np.ndarray]:
-    """Row numbers in batches. Attention's memory grows with the square of the length, so long rows get smaller ones."""
+    """Row numbers, in batches of similar length."""
     lengths = batching.token_counts(rows)
     for batch in batching.by_length(rows, batch_size):
-        longest = max(int(lengths[batch].max()), _LONGEST_FOR_FULL_BATCHES)
-        size = max(1, batch_size * _LONGEST_FOR_FULL_BATCHES**2 // longest**2)
+        size = rows_in_batch(batch_size, int(lengths[batch].max()))
         for start in range(0, len(batch), size):
             yield batch[start : start + size]
 
@@ -87,7 +91,8 @@ def _spec(value: tf.Tensor | tf.RaggedTensor) -> tf.TypeSpec:
     return tf.TensorSpec([None, *value.shape[1:]], value.dtype)
 
 
-def _chunks(examples: Iterable[Any]) -> Iterator[list[Any]]:
+def chunks(examples: Iterable[Any]) -> Iterator[list[Any]]:
+    """The examples in order, as many at a time as may be held in memory."""
     chunk: list[Any] = []
     characters = 0
     for example in examples:

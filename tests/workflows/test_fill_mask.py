@@ -12,6 +12,7 @@ def test_it_gives_the_candidates_of_the_transformers_pipeline(transformers, tmp_
     folder = tiny_checkpoints.save(tmp_path, family, num_hidden_layers=1)
     peer = transformers.pipeline("fill-mask", str(folder), top_k=3)
     answers = bert_zoo.fill_mask(model=folder, input=[{"text": text} for text in TEXTS], top_k=3, batch_size=2)
+    assert bert_zoo.load(folder).fill_mask(TEXTS, top_k=3, batch_size=2) == answers
     for text, answer in zip(TEXTS, answers, strict=True):
         # This tokenizer, unlike RoBERTa's own, would not take the space before a mask into it.
         expected = peer(text.replace(" {mask}", "{mask}").replace("{mask}", peer.tokenizer.mask_token))
@@ -41,3 +42,8 @@ def test_a_text_that_cannot_be_filled_is_refused_by_line(pretrained, cli, tmp_pa
 
 def test_a_classifier_is_refused(classifier, cli, sample):
     cli("fill_mask", model=classifier, input=sample / "dev.csv").refused("no masked-LM head")
+
+
+def test_a_model_names_the_text_that_it_cannot_fill(pretrained):
+    with pytest.raises(bert_zoo.UserError, match=r"texts\[1\]: the text has no"):
+        bert_zoo.load(pretrained).fill_mask(["the {mask} .", "the cat ."])

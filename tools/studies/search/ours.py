@@ -12,7 +12,7 @@ import bert_zoo
 from bert_zoo import tf_startup
 from bert_zoo.fileio import files
 
-with tf_startup.importing_quietly():  # as the public functions do
+with tf_startup.importing():  # as the public functions do
     from bert_zoo.training import steps
 
 
