@@ -84,7 +84,7 @@ def sum_over_replicas(values: Any) -> Any:
 
 
 def has_int8_convolution() -> bool:
-    """Whether this TensorFlow was built with oneDNN, as those for Linux and Windows are."""
+    """Whether this TensorFlow was built with oneDNN, as that for x86 Linux is and that for macOS is not."""
     return op_def_registry.get(INT8_CONVOLUTION) is not None
 
 

@@ -3,7 +3,7 @@
 Each column of a kernel has its own scale, and so has each token's vector as it enters a layer. No scale is shared
 between tokens, so the other rows of a batch have no say in how a row is rounded.
 
-The fast integer product is a kernel of oneDNN, and some servers have oneDNN switched off or left out. Those multiply
+The fast integer product is a kernel of oneDNN, and some servers have oneDNN switched off. Those multiply
 the same whole numbers in float32.
 """
 
@@ -49,8 +49,8 @@ class Int8Dense:
         self._scales = scales[0] / _LARGEST
         self._bias = bias
         offsets = -_ZERO_POINT * integers.sum(axis=0, dtype=np.float32)
-        # A server looks inside a function that is never inlined only when it first runs, so one that lacks the op
-        # still loads the model. Each layer needs a function of its own, since the op keeps its rearranged kernel.
+        # A server looks for the kernels of a function that is never inlined only when it first runs, so one that
+        # lacks them still loads the model. Each layer needs its own function, as the op keeps its rearranged weights.
         self._onednn_sums = tf.function(
             lambda unsigned, kernel: _onednn_product(unsigned, kernel, offsets),
             input_signature=[tf.TensorSpec([None, len(integers)], tf.uint8), tf.TensorSpec(integers.shape, tf.int8)],
