@@ -12,7 +12,7 @@ import tensorflow as tf
 from bert_zoo.encoders import variant
 from bert_zoo.errors import UserError
 from bert_zoo.layers import capacity
-from bert_zoo.layers.base import named_layers, named_weights
+from bert_zoo.layers.base import left_blank, named_layers, named_weights
 from bert_zoo.layers.dropout import Dropout
 from bert_zoo.layers.embeddings import Embeddings, WordVectors
 from bert_zoo.layers.packing import Packing, Queries
@@ -49,6 +49,7 @@ class Backbone(keras.Model):
         name: Its name as a Keras layer. By default, backbones are named `encoder`, `encoder_1` and so on.
         dtype: A Keras dtype policy, such as "mixed_bfloat16". By default it is the global one.
         trainable: Whether its weights are trained.
+        will_be_loaded: Whether the caller goes on to set every weight of its embeddings and blocks. They are not drawn.
     """
 
     # Its part of the tensor names in model folders and checkpoints, whatever its Keras name is.
@@ -60,14 +61,17 @@ class Backbone(keras.Model):
         name: str | None = None,
         dtype: str | keras.DTypePolicy | None = None,
         trainable: bool = True,
+        *,
+        will_be_loaded: bool = False,
     ) -> None:
         super().__init__(name=name or _default_name(), dtype=dtype)
         self.config = config
         self.seeds = keras.random.SeedGenerator()
         with _global_dtype_policy(self.dtype_policy):
             self.variant = variant.create(config)
-            self.embeddings = Embeddings(config, self.variant.absolute_positions)
-            self.blocks = [self.variant.block(index) for index in range(config.num_hidden_layers)]
+            with left_blank(will_be_loaded):
+                self.embeddings = Embeddings(config, self.variant.absolute_positions)
+                self.blocks = [self.variant.block(index) for index in range(config.num_hidden_layers)]
             self.pooler = self.variant.pooler() if config.use_pooler else None
         self.trainable = trainable
         self.built = True

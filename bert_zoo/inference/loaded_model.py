@@ -45,7 +45,7 @@ class LoadedModel(UsableModel):
         self._predictors: dict[int, Predictor] = {}  # by the number of texts; the card's own comes first
         kind = kinds.of(self.card) if kinds.has_task_head(self.card) else None
         with strategy.precision(precision):
-            self.backbone = Backbone(self.card.encoder)
+            self.backbone = Backbone(self.card.encoder, will_be_loaded=True)
         self.backbone.check_length(self.max_length, "--max_length")
         if kind is None:
             self.stored.load_into(self.backbone, "encoder/", self.stored.lacks_pooler)

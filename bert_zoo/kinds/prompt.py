@@ -21,7 +21,7 @@ _EMBEDDER_PADDING = -1
 
 def sentence_embedder(stored: StoredModel) -> SentenceEmbedder:
     """Loads the model by which a similarity filter tells how alike texts are."""
-    backbone = Backbone(stored.card.encoder)
+    backbone = Backbone(stored.card.encoder, will_be_loaded=True)
     stored.load_into(backbone, "encoder/", stored.lacks_pooler)
     return SentenceEmbedder(backbone, stored.card.tokenizer, stored.card.plain_template(pair=False))
 

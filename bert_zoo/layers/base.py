@@ -1,7 +1,9 @@
 """BERT's dense layer, norm and activations, and the fixed names under which weights are stored."""
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import keras
 import tensorflow as tf
@@ -11,6 +13,8 @@ from bert_zoo.settings.encoder import EncoderConfig
 
 # A layer whose name starts with this is saved in checkpoints, but not in the model folder.
 TRAINING_STATE = "training_state"
+
+_is_blank = contextvars.ContextVar("is_blank", default=False)
 
 ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "gelu": custom_gradients.gelu,
@@ -37,7 +41,19 @@ class ConfiguredLayer(keras.layers.Layer):
 
 def initializer(config: EncoderConfig, scale: float = 1.0) -> keras.Initializer:
     """BERT's truncated normal. Call this for each weight: a Keras initializer that is reused repeats its draws."""
-    return keras.initializers.TruncatedNormal(stddev=config.initializer_range * scale)
+    normal = keras.initializers.TruncatedNormal(stddev=config.initializer_range * scale)
+    # That has taken a seed either way, so the weights that are drawn later do not depend on `left_blank`.
+    return keras.initializers.Zeros() if _is_blank.get() else normal
+
+
+@contextlib.contextmanager
+def left_blank(is_blank: bool) -> Iterator[None]:
+    """If `is_blank`, `initializer` gives zeros in this block. Drawing BERT-base's weights takes seconds."""
+    token = _is_blank.set(is_blank)
+    try:
+        yield
+    finally:
+        _is_blank.reset(token)
 
 
 def dense(

@@ -97,11 +97,10 @@ class StartingPoint:
             strategy: The strategy under which the model will be trained.
         """
         gc.collect()  # frees any earlier model that is garbage, before this one needs the room
-        source_shapes = self._source_shapes()
+        stored, source_shapes = self.stored, self._source_shapes()
         keras.utils.set_random_seed(settings.seed)
         with strategy.scope(), strategies.precision(settings.precision):
-            model = make(Backbone(self.card.encoder))
-        stored = self.stored
+            model = make(Backbone(self.card.encoder, will_be_loaded=stored is not None and source_shapes is None))
         if stored is None:
             return model
         weights = named_weights(model)
@@ -122,7 +121,7 @@ class StartingPoint:
         """The shapes of the stored encoder's tensors, if its architecture is not the one being trained."""
         if self.stored is None or self.stored.card.encoder == self.card.encoder:
             return None
-        weights = named_weights(Backbone(self.stored.card.encoder))
+        weights = named_weights(Backbone(self.stored.card.encoder, will_be_loaded=True))
         return {f"encoder/{name}": weight.shape for name, weight in weights.items()}
 
 

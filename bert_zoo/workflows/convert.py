@@ -37,7 +37,7 @@ def run(settings: ConvertSettings) -> Path:
     if settings.to != "zoo":
         stored = temperature.in_weights(_without_what_has_no_place(stored, settings.to))
         _FOREIGN_FORMATS[settings.to].check(stored)
-    backbone = Backbone(stored.card.encoder)
+    backbone = Backbone(stored.card.encoder, will_be_loaded=True)
     stored.load_into(backbone, "encoder/", stored.lacks_pooler, quiet=True)  # refuses a tensor that does not fit
     stored = _without_unknown_tensors(stored, backbone)
     with output.staged() as folder:

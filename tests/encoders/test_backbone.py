@@ -101,3 +101,16 @@ def test_only_absolute_positions_limit_the_length():
         assert backbone(small.batch([50], width=50))["sequence_output"].shape == (1, 50, 16)
     with pytest.raises(bert_zoo.UserError, match="limit of 32"):
         small.backbone("textcnn").check_length(33, "here")
+
+
+def test_one_that_will_be_loaded_draws_only_its_pooler_and_that_as_usual():
+    def weights(will_be_loaded):
+        keras.utils.set_random_seed(0)
+        return named_weights(Backbone(small.config("origin"), will_be_loaded=will_be_loaded))
+
+    drawn, blank = weights(False), weights(True)
+    for name in ("embeddings/words", "block_0/expand/kernel"):
+        assert drawn[name].numpy().any()
+        assert not blank[name].numpy().any()
+    assert blank["pooler/kernel"].numpy().any()
+    np.testing.assert_array_equal(blank["pooler/kernel"], drawn["pooler/kernel"])
