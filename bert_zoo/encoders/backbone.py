@@ -184,6 +184,8 @@ class Backbone(keras.Model):
         all_tokens = Queries(packing)
         last_queries = all_tokens if positions is None else Queries(packing, positions, wanted)
 
+        if not self.blocks:
+            return [_BlockOutput(self.variant.final_norm(last_queries.take(states)), last_queries.packing)]
         outputs = [states]
         for index, block in enumerate(self.blocks):
             queries = last_queries if index == len(self.blocks) - 1 else all_tokens

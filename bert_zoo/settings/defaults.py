@@ -27,6 +27,7 @@ _STEPS_TO_ADAPT = 200
 _MOST_EPOCHS_TO_ADAPT = 2
 _MOST_EPOCHS_TO_SEARCH = 10
 _SEARCH_TOKENS = 12_288  # in a micro-batch: 32 queries and 32 passages of 256 tokens fit
+_WORD_VECTOR_RATE = 3e-3
 _ADAM_RATE = 1e-4
 _MUON_RATE_AT_WIDTH_1 = 0.064
 _NARROWEST_FOR_BFLOAT16_ON_A_CPU = 384  # in a narrower encoder, the casts cost more than the products save
@@ -44,6 +45,8 @@ class Models(NamedTuple):
 
 
 STUDENT_LAYERS = 6
+TINY_STUDENT = "hf://google/bert_uncased_L-2_H-128_A-2"  # it reads only English
+TINY_STUDENT_PARAMETERS = 4_400_000
 _MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ENGLISH = Models(
     "English",
@@ -131,6 +134,13 @@ def finetuning_rate(is_task: bool, width: int, layers: int, steps: float) -> Def
     if width < _GOOGLE_WIDTH and layers >= _FEWEST_LAYERS_TO_COLLAPSE and steps < _ENOUGH_STEPS:
         return Default(GOOGLE_RATE, "a deep model can collapse at a higher one in a short run")
     return Default(GOOGLE_RATE * _GOOGLE_WIDTH / width, f"that suits a width of {width}")
+
+
+def distilling_rate(width: int, layers: int, steps: float) -> Default:
+    """That of fine-tuning. Word vectors alone must move further, and have no blocks for a high rate to spoil."""
+    if not layers:
+        return Default(_WORD_VECTOR_RATE, "the student has only word vectors")
+    return finetuning_rate(False, width, layers, steps)
 
 
 def negatives(is_ranking: bool, file_has_some: bool) -> Default:

@@ -37,7 +37,7 @@ class EncoderConfig:
     variant: str = "origin"
     vocab_size: int = setting(21128, least=1)
     hidden_size: int = setting(768, least=1)
-    num_hidden_layers: int = setting(12, least=1)
+    num_hidden_layers: int = setting(12, least=0)
     num_attention_heads: int = setting(12, least=1)
     intermediate_size: int = setting(3072, least=1)
     hidden_act: Activation = "gelu"
@@ -155,6 +155,8 @@ def parse(values: Mapping[str, Any], source: str) -> EncoderConfig:
             f"{source}: hidden_size ({encoder.hidden_size}) must be a multiple of "
             f"num_attention_heads ({encoder.num_attention_heads}). Set both."
         )
+    if not encoder.num_hidden_layers and variant != "origin":
+        raise UserError(f"{source}: num_hidden_layers must be at least 1 for the {variant} encoder.")
     return encoder
 
 
@@ -241,6 +243,11 @@ def resolve(
     if "variant" in changes:
         raise UserError("--set: choose the variant with --encoder.")
     result = parse(chosen.to_dict() | changes, "--set")
+    if not result.num_hidden_layers and result.classifier_pooling == "cls":
+        raise UserError(
+            "With num_hidden_layers=0, the first token knows nothing of its text. "
+            "Give at least 1, or add classifier_pooling=mean to --set."
+        )
     if model is None:
         return result
     _check_widths_are_kept(result, model)

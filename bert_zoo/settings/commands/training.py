@@ -213,7 +213,8 @@ class DistillSettings(FileSettings, TrainingSettings):
     input: TableSource = free(REQUIRED, f"Texts like those that the student will answer. {UNLABELLED}")
     student: ModelName | None = changeable(
         None,
-        "The model that the student starts from, or an encoder by name or YAML file. "
+        "The model that the student starts from, an encoder by name or YAML file, or fastest, which is the quickest "
+        "student that still learns the task. "
         "Default: one for the texts' language, with about a third of the teacher's parameters or fewer.",
     )
     set: dict[str, Any] | None = changeable(None, "Changes to the student's encoder, like num_hidden_layers=3.")
@@ -221,7 +222,9 @@ class DistillSettings(FileSettings, TrainingSettings):
         None, "The most tokens in an example. Default: the teacher's.", least=3, most=limits.MAX_LENGTH
     )
     learning_rate: float = setting(
-        None, f"{PEAK_RATE} Default: 5e-5 for a hidden size of 768, and more for less.", **limits.LEARNING_RATE
+        None,
+        f"{PEAK_RATE} Default: 5e-5 for a hidden size of 768, and more for a narrower student or one of no layers.",
+        **limits.LEARNING_RATE,
     )
     epochs: float | None = changeable(
         None,
@@ -233,3 +236,4 @@ class DistillSettings(FileSettings, TrainingSettings):
         None, "Steps over which the learning rate rises. Default: a tenth of all.", least=0, most=limits.MAX_STEPS
     )
     default_student: dict[str, Any] | None = decision(None)  # its `model` and its `layers`
+    fastest_student: dict[str, Any] | None = decision(None)  # the same, and the `fragments` that are cut from a text

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from bert_zoo.console import log
 from bert_zoo.devices import strategy as strategies
 from bert_zoo.devices.cluster import Cluster
 from bert_zoo.errors import UserError
@@ -25,7 +26,7 @@ from bert_zoo.tables import table
 from bert_zoo.training import acceleration, loop
 from bert_zoo.training import run as training_run
 from bert_zoo.training.starting_point import StartingPoint
-from bert_zoo.workflows.distill import report, student, subjects, teacher_outputs
+from bert_zoo.workflows.distill import fragments, report, student, subjects, teacher_outputs
 from bert_zoo.workflows.distill.subjects import Subject
 
 _COMMAND = "distill"
@@ -47,14 +48,15 @@ def run(settings: DistillSettings) -> Model:
     if Cluster(strategy).has_several_workers:
         raise UserError("`distill` runs on one machine, but TF_CONFIG names several. Use --strategy=mirrored.")
     settings = record.resume(settings, _COMMAND)
-    input_paths = [settings.model, settings.student, *table.source_paths(settings.input)]
+    student_path = None if settings.student == student.FASTEST else settings.student
+    input_paths = [settings.model, student_path, *table.source_paths(settings.input)]
     answering_precision = "auto" if settings.was_chosen("precision") else settings.precision
     teacher = LoadedModel(settings.model, answering_precision, settings.max_length)
     subject = subjects.of(teacher, settings)
     texts = _read(settings, subject)
-    if not settings.student:
-        first_texts = [example.texts[0] for example in texts.train]
-        settings = settings.with_defaults(default_student=student.default(teacher.stored, first_texts))
+    settings = _with_student(settings, subject, texts)
+    if settings.fastest_student:
+        texts = _with_fragments(texts, subject, settings.fastest_student["fragments"], settings.seed)
     start = _start(settings, subject, texts)
     settings = acceleration.resolve(_with_schedule(settings, start, len(texts.train)), start, strategy)
     fingerprints = {
@@ -95,13 +97,38 @@ def _read(settings: DistillSettings, subject: Subject) -> _Texts:
     return _Texts(str(source.name), distinct[held_out:], unseen)
 
 
+def _with_student(settings: DistillSettings, subject: Subject, texts: _Texts) -> DistillSettings:
+    """Chooses the student, unless `--student` names one or the run that is resumed has chosen."""
+    teacher, first_texts = subject.teacher.stored, [example.texts[0] for example in texts.train]
+    fastest = None
+    if settings.student == student.FASTEST:
+        needs_context = subject.needs_context(len(texts.train[0].texts))
+        fastest = settings.fastest_student or student.fastest(teacher, first_texts, needs_context)
+    elif not settings.student:
+        settings = settings.with_defaults(default_student=student.default(teacher, first_texts))
+    return dataclasses.replace(settings, fastest_student=fastest)
+
+
+def _with_fragments(texts: _Texts, subject: Subject, count: int, seed: int) -> _Texts:
+    """Adds up to `count` fragments of each training text, but none that has the tokens of a held-out text."""
+    tokenizer = subject.teacher.card.tokenizer
+    held_out = set(duplicates.by_tokens(tokenizer, texts.held_out))
+    drawn = fragments.of(texts.train, count, seed)
+    keys = duplicates.by_tokens(tokenizer, drawn)
+    kept = [fragment for fragment, key in zip(drawn, keys, strict=True) if key not in held_out]
+    log.info(
+        "Besides %s texts, the student learns from %s fragments of them.", f"{len(texts.train):,}", f"{len(kept):,}"
+    )
+    return texts._replace(train=[*texts.train, *kept])
+
+
 def _with_schedule(settings: DistillSettings, start: StartingPoint, rows: int) -> DistillSettings:
     """Fills in the epochs, the learning rate and the warm-up, as `finetune` does."""
     if not settings.steps:
         settings = settings.with_defaults(epochs=defaults.finetuning_epochs(False, rows, settings.batch_size))
     steps, encoder = _steps(settings, rows), start.card.encoder
     return settings.with_defaults(
-        learning_rate=defaults.finetuning_rate(False, encoder.hidden_size, encoder.num_hidden_layers, steps),
+        learning_rate=defaults.distilling_rate(encoder.hidden_size, encoder.num_hidden_layers, steps),
         warmup_steps=defaults.warmup_steps(steps),
     )
 
@@ -112,9 +139,9 @@ def _steps(settings: DistillSettings, rows: int) -> int:
 
 def _start(settings: DistillSettings, subject: Subject, texts: _Texts) -> StartingPoint:
     """The student, with the teacher's labels and none of its own heads."""
-    start = (student.open_named if settings.student else student.open_default)(settings, subject.teacher.stored)
+    start = student.open_for(settings, subject.teacher.stored)
     stored = start.stored and start.stored.without("classifier").without("tagging").without("sentence")
-    return StartingPoint(subject.card(start, len(texts.train[0].texts)), stored)
+    return dataclasses.replace(start, card=subject.card(start, len(texts.train[0].texts)), stored=stored)
 
 
 def _training(

@@ -13,7 +13,12 @@ from bert_zoo.settings.resumable import Default
 from bert_zoo.store.stored_model import StoredModel
 from bert_zoo.tokenization import language
 from bert_zoo.training.starting_point import StartingPoint, open_start
+from bert_zoo.workflows.distill import word_vectors
 
+FASTEST = "fastest"  # a value of --student
+
+_LAYERS_FOR_CONTEXT = 2  # a classifier's last block is computed at one token only, so the words meet in the first
+_FRAGMENTS_OF_A_TEXT = 3  # together they cost the teacher about as much as the text itself
 _USUAL_SHARE = 1 / 3  # of the teacher's parameters
 _LARGEST_SHARE = 0.4  # for a published model, which learns better than the teacher's own first layers
 
@@ -34,15 +39,41 @@ def default(teacher: StoredModel, texts: Sequence[str]) -> Default:
     return Default({"model": None, "layers": layers})
 
 
-def open_default(settings: DistillSettings, teacher: StoredModel) -> StartingPoint:
-    assert settings.default_student is not None
-    changes = {"num_hidden_layers": settings.default_student["layers"]} | (settings.set or {})
-    source = settings.default_student["model"] or settings.model
+def fastest(teacher: StoredModel, texts: Sequence[str], needs_context: bool) -> dict[str, Any]:
+    """As `default`, for the quickest student that can learn the task, and with the `fragments` to cut from each text.
+
+    Args:
+        teacher: The teacher.
+        texts: What it reads.
+        needs_context: Whether the task sets words against each other, which a mean of word vectors cannot do.
+    """
+    teacher_size = encoder_settings.estimate_parameters(teacher.card.encoder)
+    if not needs_context:
+        model, layers = None, 0
+    elif language.of(texts) == "en" and _LARGEST_SHARE * teacher_size >= defaults.TINY_STUDENT_PARAMETERS:
+        model, layers = defaults.TINY_STUDENT, _LAYERS_FOR_CONTEXT
+    else:
+        usual = default(teacher, texts).value
+        model, layers = usual["model"], min(usual["layers"], _LAYERS_FOR_CONTEXT)
+    return {"model": model, "layers": layers, "fragments": _FRAGMENTS_OF_A_TEXT}
+
+
+def open_for(settings: DistillSettings, teacher: StoredModel) -> StartingPoint:
+    """Opens the student that the settings name, or that has been chosen for them."""
+    if settings.student and not settings.fastest_student:
+        return _open_named(settings, teacher)
+    chosen = settings.fastest_student or settings.default_student
+    assert chosen is not None
+    if not chosen["layers"]:
+        log.info("The student starts from the word vectors of %s.", settings.model)
+        return word_vectors.start(teacher, settings.set or {})
+    changes = {"num_hidden_layers": chosen["layers"]} | (settings.set or {})
+    source = chosen["model"] or settings.model
     log.info("The student starts from the first %s layers of %s.", changes["num_hidden_layers"], source)
     return _open(teacher, model=source, set=changes, output=settings.output)
 
 
-def open_named(settings: DistillSettings, teacher: StoredModel) -> StartingPoint:
+def _open_named(settings: DistillSettings, teacher: StoredModel) -> StartingPoint:
     """Opens `--student`. An encoder gets the teacher's vocabulary, and its weights too unless `--set` has a width."""
     name, changes = str(settings.student), settings.set or {}
     is_encoder = name in config_files.shipped("encoders") or name.endswith((".yaml", ".yml"))

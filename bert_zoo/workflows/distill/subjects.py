@@ -66,6 +66,10 @@ class Subject(abc.ABC):
         expected = self.teacher.expected(settings.text_column, settings.pair_column)
         return self.teacher.predictor.kind.read_unlabelled(settings.input, settings, expected)
 
+    def needs_context(self, text_count: int) -> bool:
+        """Whether the student must set words against each other, as it must to compare the two texts of a pair."""
+        return text_count == 2
+
     def card(self, start: StartingPoint, text_count: int) -> ModelCard:
         """The student's card, with the teacher's labels."""
         taught = self.teacher.card
@@ -126,6 +130,9 @@ class _Entities(Subject):
     @property
     def _types(self) -> tuple[str, ...]:
         return tags.types_of(self.teacher.card.labels)
+
+    def needs_context(self, text_count: int) -> bool:
+        return True
 
     def card(self, start: StartingPoint, text_count: int) -> ModelCard:
         return dataclasses.replace(
