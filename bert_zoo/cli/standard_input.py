@@ -19,7 +19,9 @@ from bert_zoo.tables import column_names
 DASH = "-"
 
 _NAME = "standard input"
-_LONGEST_HEADER = 2**16  # bytes
+_BYTES_TO_LOOK_AT = 2**16
+_LINES_TO_LOOK_AT = 10  # a title may stand above the header
+_TEXT_COLUMNS = {*column_names.TEXTS, *(name for pair in column_names.PAIRS for name in pair)}
 
 
 @contextlib.contextmanager
@@ -58,14 +60,19 @@ def _copy_to(path: Path) -> None:
 def _is_csv(path: Path, settings: Any) -> bool:
     """Other formats show in a file's contents, but only its ending tells CSV from texts that have commas.
 
-    A pipe has none, so it is CSV if a flag speaks of columns, or if its first line is a header that names a text.
+    A pipe has none, so it is CSV if a flag speaks of columns, or if it starts with a header that names a text.
     """
     if settings.text_column is not None or settings.pair_column is not None or settings.header is not None:
         return True
     with path.open("rb") as file:
-        first_line = file.readline(_LONGEST_HEADER).decode("utf-8-sig", "replace").partition("\r")[0]
-    cells = next(csv.reader([first_line.replace(";", ",")]), [])
-    names = {*column_names.TEXTS, *(name for pair in column_names.PAIRS for name in pair)}
-    # In a sentence, a space follows a comma.
-    is_header = not any(cell.startswith(" ") for cell in cells) and not names.isdisjoint(map(str.lower, cells))
-    return is_header and (len(cells) > 1 or cells == ["text"])
+        lines = file.read(_BYTES_TO_LOOK_AT).decode("utf-8-sig", "replace").splitlines()[:_LINES_TO_LOOK_AT]
+    return any(_is_header(line, is_first=number == 0) for number, line in enumerate(lines))
+
+
+def _is_header(line: str, is_first: bool) -> bool:
+    cells = next(csv.reader([line.replace(";", ",")]), [])
+    names = set(map(column_names.plain, cells))
+    if len(cells) < 2:
+        return is_first and names == {"text"}
+    has_no_spaces = not any(cell.startswith(" ") for cell in cells)  # in a sentence, a space follows a comma
+    return not names.isdisjoint(_TEXT_COLUMNS) and ((is_first and has_no_spaces) or names <= column_names.KNOWN)

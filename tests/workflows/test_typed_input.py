@@ -48,10 +48,11 @@ def test_a_pair_is_typed_with_two_flags(words, cli, tmp_path):
     [
         (b"question, or not\nfig, plum\n", {}, ["question, or not", "fig, plum"]),
         (b'\xef\xbb\xbfid,Text\r\n1,"fig, plum"\r\n2,owl\r\n', {}, ["fig, plum", "owl"]),
+        (b"Reviews,\n\nid, text\n1,fig\n2,owl\n", {}, ["fig", "owl"]),
         (b"n,words\n1,fig\n", {"text_column": "words"}, ["fig"]),
         (gzip.compress(b'{"text": "fig"}\n{"text": "owl"}\n'), {}, ["fig", "owl"]),
     ],
-    ids=["lines", "csv", "named_column", "gzipped_json"],
+    ids=["lines", "csv", "titled_csv", "named_column", "gzipped_json"],
 )
 def test_a_pipe_is_read_as_a_file_is(classifier, cli, pipe, tmp_path, data, flags, texts):
     pipe(data)
