@@ -5,16 +5,12 @@ python -m tools.studies.tagging_peer --train=train.conll --test=test.conll --wor
 It needs the extras `parity` and `test`, and an idle machine. Both files are CoNLL's columns, with tabs between them.
 """
 
-import itertools
 import json
 import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
-import seqeval.metrics
-import seqeval.scheme
 import torch
 import transformers
 from absl import app, flags
@@ -22,6 +18,7 @@ from absl import app, flags
 from bert_zoo.fileio import files
 from bert_zoo.runs import output_file
 from tools.speed import race
+from tools.studies import pytorch_tagger
 
 _TRAIN = flags.DEFINE_string("train", None, "The sentences to train on.", required=True)
 _TEST = flags.DEFINE_string("test", None, "The sentences to score.", required=True)
@@ -32,15 +29,6 @@ _STEPS = flags.DEFINE_integer("steps", 420, "Training steps.")
 
 _BATCH_SIZE = 16
 _RATE = 5e-5
-_IGNORED = -100
-
-Sentence = tuple[list[str], list[str]]  # its words and their tags
-
-
-def read(path: object) -> list[Sentence]:
-    groups = itertools.groupby(Path(str(path)).read_text().split("\n"), lambda line: bool(line.strip()))
-    sentences = [[line.split("\t") for line in lines] for has_words, lines in groups if has_words]
-    return [([word for word, _ in pairs], [tag for _, tag in pairs]) for pairs in sentences]
 
 
 def ours() -> dict[str, float]:
@@ -57,55 +45,17 @@ def ours() -> dict[str, float]:
 
 
 def pytorch() -> dict[str, float]:
-    """The usual script of `transformers`: a tag for each word's first piece, and each batch padded to its longest."""
     torch.manual_seed(0)
-    train, test = read(_TRAIN.value), read(_TEST.value)
+    train, test = pytorch_tagger.read(_TRAIN.value), pytorch_tagger.read(_TEST.value)
     names = sorted({tag for _, tags in train for tag in tags})
-    tokenizer = transformers.AutoTokenizer.from_pretrained(_MODEL.value)
+    collate = pytorch_tagger.Collator(transformers.AutoTokenizer.from_pretrained(_MODEL.value), names)
     model = transformers.AutoModelForTokenClassification.from_pretrained(_MODEL.value, num_labels=len(names))
-
-    def collate(sentences: list[Sentence]) -> Any:
-        batch = tokenizer(
-            [words for words, _ in sentences], is_split_into_words=True, padding=True, return_tensors="pt"
-        )
-        batch["labels"] = torch.full_like(batch["input_ids"], _IGNORED)
-        for row, (_, tags) in enumerate(sentences):
-            for word, tag in enumerate(tags):
-                if pieces := batch.word_to_tokens(row, word):
-                    batch["labels"][row, pieces.start] = names.index(tag)
-        return batch
-
-    groups = [
-        {
-            "params": [weight for weight in model.parameters() if (weight.ndim > 1) == decays],
-            "weight_decay": 0.01 * decays,
-        }
-        for decays in (True, False)
-    ]
-    optimizer = torch.optim.AdamW(groups, _RATE, eps=1e-6, fused=True)
-    schedule = transformers.get_linear_schedule_with_warmup(optimizer, _STEPS.value // 10, _STEPS.value)
     loader = torch.utils.data.DataLoader(train, _BATCH_SIZE, shuffle=True, collate_fn=collate, drop_last=True)
-    model.train()
     started = time.perf_counter()
-    for batch in itertools.islice(itertools.chain.from_iterable(itertools.repeat(loader)), _STEPS.value):
-        model(**batch).loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        schedule.step()
-        optimizer.zero_grad()
+    pytorch_tagger.train(model, loader, _STEPS.value, _RATE)
     seconds = time.perf_counter() - started
-
-    model.eval()
-    right, given = [], []
-    for batch in torch.utils.data.DataLoader(sorted(test, key=lambda each: len(each[0])), 32, collate_fn=collate):
-        with torch.no_grad():
-            classes = model(**batch).logits.argmax(-1)
-        for labels, found in zip(batch["labels"], classes, strict=True):
-            right.append([names[number] for number in labels[labels != _IGNORED]])
-            given.append([names[number] for number in found[labels != _IGNORED]])
-    # Our tagger leaves out an entity that does not open with B-, and so does the strict mode.
-    f1 = seqeval.metrics.f1_score(right, given, mode="strict", scheme=seqeval.scheme.IOB2)
-    return {"f1": float(f1), "seconds": round(seconds, 1)}
+    f1 = pytorch_tagger.f1_of_words(lambda batch: model(**batch).logits, test, collate)
+    return {"f1": f1, "seconds": round(seconds, 1)}
 
 
 def main(_: list[str]) -> None:
