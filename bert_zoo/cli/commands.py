@@ -209,13 +209,14 @@ COMMANDS = (
     ),
     Command(
         name="compare",
-        summary="Train several encoders alike, and test whether any is better.",
+        summary="Train several encoders or models alike, and test whether any is better.",
         settings=command_settings.CompareSettings,
         workflow="bert_zoo.workflows.compare.command:run",
         example="--config=small_compare --data=runs/records --train=train.csv --output=runs/comparison",
         usual=(
             "config",
             "encoders",
+            "models",
             "data",
             "model",
             "train",

@@ -34,7 +34,8 @@ def of(given: GivenRows, answers: Iterator[Answer], row_count: int, format: Form
 
     def rows() -> Iterator[list[Any]]:
         for answer, cells in zip(answers, given, strict=True):
-            guard = spreadsheet.guard(cells[given.text_column]) if format.delimiter else ""
+            column = given.last_text_column if "start" in answer else given.text_column
+            guard = spreadsheet.guard(cells[column]) if format.delimiter else ""
             yield [*cells, *_columns(_shifted(answer, len(guard)), format).values()]
 
     first, answers = _peek(answers)
@@ -53,6 +54,8 @@ def _shifted(answer: Answer, by: int) -> Answer:
     def moved(span: Answer) -> Answer:
         return span if span.get("in") == "text_pair" else span | {"start": span["start"] + by, "end": span["end"] + by}
 
+    if "start" in answer:
+        return moved(answer)
     return answer | {key: list(map(moved, answer[key])) for key in ("entities", "explanation") if by and key in answer}
 
 

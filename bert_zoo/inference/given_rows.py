@@ -15,6 +15,7 @@ class GivenRows:
     Attributes:
         names: The columns' names.
         text_column: The column of the first text, into which a tagger's offsets point.
+        last_text_column: The column of the last text, into which a span model's offsets point.
         id_column: The column that is named `id`, in any case; or None.
     """
 
@@ -25,13 +26,13 @@ class GivenRows:
             text_names = dict(zip(file.columns.texts, TEXT_NAMES, strict=False))
             unnamed = [text_names.get(index, f"column_{index}") for index in range(file.columns.width)]
             self.names = list(file.columns.names or unnamed)
-            self.text_column = file.columns.texts[0]
+            self.text_column, self.last_text_column = file.columns.texts[0], file.columns.texts[-1]
         elif source.records:
             self.names = list(source.records[0])
-            self.text_column = self.names.index("text")
+            self.text_column = self.last_text_column = self.names.index("text")
         else:  # a benchmark's own layout, of which only the texts are kept
             self.names = list(TEXT_NAMES[: source.text_count])
-            self.text_column = 0
+            self.text_column, self.last_text_column = 0, source.text_count - 1
         id_columns = [index for index, name in enumerate(self.names) if name.strip().lower() == "id"]
         self.id_column = min(id_columns, key=lambda index: self.names[index] != "id", default=None)
 

@@ -60,7 +60,7 @@ def constants(request: Tensors) -> Tensors:
 
 
 def _mark(dtype: tf.DType) -> tf.Tensor:
-    """A value that no answer has. The only boolean output is `abstained`."""
+    """A value that no answer has. The boolean outputs are `abstained` and `no_answer`."""
     if dtype.is_floating:
         return tf.constant(math.nan, dtype)
     return tf.constant({tf.string: "", tf.bool: True}.get(dtype, -1), dtype)

@@ -151,7 +151,9 @@ class PretrainSettings(StartSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneSettings(PromptSettings, TaskSettings, StartSettings, RowDecisions):
-    train: TableSource | None = free(None, f"The labelled rows to train on, in place of --task. {LABELLED}")
+    train: TableSource | None = free(
+        None, f"The labelled rows to train on, in place of --task. {LABELLED} SQuAD's files are read as they are."
+    )
     dev: TableSource | None = free(None, "Labelled rows to score during training. Default: rows held out of --train.")
     dev_fraction: float | None = setting(
         None,
