@@ -18,15 +18,13 @@ _COMPARED = ("explanation", "probabilities", "embedding", "answer", "score", "nd
 
 def python(job: Job) -> Ready:
     """The public functions, on a model that is loaded once."""
-    import bert_zoo
-
     kind, model = job["kind"], _model(job["model"])
     if kind == "embedder":
         return jobs.ready(job, lambda rows: model.embed([text for (text,) in rows]), lambda vectors: vectors.tolist())
 
     def answer(rows: Rows) -> Any:
         if kind == "fill_mask":
-            return bert_zoo.fill_mask(model=model, input=table(kind, rows))
+            return model.fill_mask([text for (text,) in rows])
         if kind == "retrieval":
             return [model.evaluate(table(kind, rows), retrieval=True)]
         choices = [jobs.CHOICES] * len(rows) if kind == "choice" else None

@@ -49,7 +49,7 @@ WORKS = {
     "span": Work(_MINILM, "question"),
     "choice": Work(_MINILM, "passage"),
     "prompt": Work(_DISTILROBERTA, "review"),
-    "fill_mask": Work(_DISTILROBERTA, "gap", ("command", "python"), single_rows=1),
+    "fill_mask": Work(_DISTILROBERTA, "gap", ("command", "python")),
     "retrieval": Work(_MINILM, "question", ("command", "python"), (MANY,)),
     "explain": Work(_DISTILBERT, "review", ("command", "python"), (ONE,), (ONE,), single_rows=3),
     "serve": Work(_MINILM, "review", ("export",), (ONE, MANY)),
