@@ -24,6 +24,7 @@ from tools.speed import ops
 Job = dict[str, Any]  # `work` names the function and `steps` the length of a round; the rest is for that function
 
 SIZES = {"num_hidden_layers": 3, "hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072}
+_PAUSE_SECONDS, _MOST_PAUSES = 0.05, 40
 
 
 def cpu_seconds() -> float:
@@ -75,6 +76,15 @@ def padded(values: np.ndarray, multiple: int) -> np.ndarray:
     return np.pad(values, [(0, 0), (0, -values.shape[1] % multiple)])
 
 
+def _wait_until_idle(cpu_clock: Callable[[], float]) -> None:
+    """ONNX Runtime's threads go on spinning after their work, and would take a core from the next contender."""
+    for _ in range(_MOST_PAUSES):
+        before = cpu_clock()
+        time.sleep(_PAUSE_SECONDS)
+        if cpu_clock() - before < _PAUSE_SECONDS / 4:
+            return
+
+
 def _do(module: str, job: Job, answers: IO[str]) -> None:
     """Answers each empty line with the seconds of a round, and the end of the job with its notes."""
     ready = getattr(importlib.import_module(f"tools.speed.{module}"), job["work"])(job)
@@ -89,6 +99,7 @@ def _do(module: str, job: Job, answers: IO[str]) -> None:
         one_round()
         seconds = time.perf_counter() - started
         cpu_of_a_step.append(round((ready.cpu_clock() - cpu_before) / job["steps"], 6))
+        _wait_until_idle(ready.cpu_clock)
         print(seconds, file=answers)
     peak_of_children = round(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
     used = {"cpu_seconds": cpu_of_a_step, "peak_mb": peak_of_children if job["work"] == "command" else peak_mb()}
