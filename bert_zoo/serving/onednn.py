@@ -1,6 +1,6 @@
-"""Lets an export take one way on a server that has oneDNN switched on, and another on any other server.
+"""Lets an int8 export take one way on a server that has oneDNN switched on, and another on any other server.
 
-oneDNN is Intel's library of fast kernels. It and TensorFlow's own kernels are each slow at what the other does best.
+oneDNN is Intel's library of fast kernels.
 """
 
 import contextvars

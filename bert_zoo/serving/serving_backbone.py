@@ -27,7 +27,7 @@ _STEADY = tf.float64
 def of(backbone: Backbone, in_int8: bool) -> Backbone:
     """A copy of `backbone` for tracing an export. It shares the weights that it leaves as they are.
 
-    Call it inside `onednn.Detector.run`.
+    In int8, it must be called inside `onednn.Detector.run`.
 
     Args:
         backbone: The trained encoder, which is not changed.
@@ -91,22 +91,17 @@ def _kernel_and_bias(layer: keras.layers.Dense) -> tuple[np.ndarray, np.ndarray 
 class _FloatDense:
     """`states @ kernel + bias`, from [T, I] to [T, N], in the type of `states`.
 
-    The kernel is stored transposed, which oneDNN multiplies faster. TensorFlow's own product is four times slower
-    that way for a few tokens, unless the kernel comes first. It stays a variable: as a constant it is faster still for
-    one row, but a server then needs ten times the memory to load it.
+    The kernel stays a variable: as a constant it is faster for one row, but a server then needs ten times the memory to
+    load it. The bias is negated and subtracted, or a server would fuse it with the product into a slower op.
     """
 
     def __init__(self, kernel: np.ndarray, bias: np.ndarray | None) -> None:
-        self._transposed = tf.Variable(kernel.T, trainable=False)
-        self._bias = None if bias is None else tf.Variable(bias, trainable=False)
+        self._kernel = tf.Variable(kernel, trainable=False)
+        self._negated_bias = None if bias is None else tf.Variable(-bias, trainable=False)
 
     def __call__(self, states: tf.Tensor) -> tf.Tensor:
-        transposed = tf.cast(self._transposed, states.dtype)
-        outputs = onednn.either(
-            lambda: tf.matmul(states, transposed, transpose_b=True),
-            lambda: tf.transpose(tf.matmul(transposed, states, transpose_b=True)),
-        )
-        return outputs if self._bias is None else tf.nn.bias_add(outputs, tf.cast(self._bias, states.dtype))
+        outputs = tf.matmul(states, tf.cast(self._kernel, states.dtype))
+        return outputs if self._negated_bias is None else outputs - tf.cast(self._negated_bias, states.dtype)
 
 
 class _JoinedAttention:

@@ -78,7 +78,7 @@ class Signatures(abc.ABC):
         self.optional = optional
         self._loaded = model
         self._backbone = serving_backbone.of(model.backbone, in_int8)
-        self._onednn = onednn.Detector()
+        self._onednn = onednn.Detector() if in_int8 else None
         self._embedder = serving_backbone.copy_with(model.embedder(), backbone=self._backbone)
         self._embed = self._traced_once(lambda rows: {"embedding": self._embedder.vectors(rows)})
         self._text_names = list(TEXT_NAMES[: formatter.texts])
@@ -120,8 +120,8 @@ class Signatures(abc.ABC):
         """The formatter's rows as the padded batch that the backbone sees."""
 
     def _run_model(self, compute: Callable[[Any], Tensors], inputs: Any) -> Tensors:
-        """`compute(inputs)`, for a function that calls the backbone. It takes the server's fastest way."""
-        return self._onednn.run(compute, inputs)
+        """`compute(inputs)`, for a function that calls the backbone. In int8, it takes the server's fastest way."""
+        return self._onednn.run(compute, inputs) if self._onednn else compute(inputs)
 
     def _traced_once(self, compute: Callable[[Rows], Tensors]) -> Callable[[Rows], Tensors]:
         """`compute` as one function in the graph, which every signature that calls it shares."""

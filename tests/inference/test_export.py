@@ -32,8 +32,7 @@ def test_exports_are_numbered_and_hold_each_weight_once(classifier, cli, tmp_pat
     with_text = bert_zoo.export(model=classifier, output=tmp_path)
     stored = tf.train.list_variables(str(with_text / "variables" / "variables"))
     sizes = [np.prod(shape) for name, shape in stored if name != "_CHECKPOINTABLE_OBJECT_GRAPH"]
-    weights = sum(value.size for value in helpers.weights(classifier).values())
-    assert sum(sizes) == weights + 1  # and the one number by which the graph detects oneDNN
+    assert sum(sizes) == sum(value.size for value in helpers.weights(classifier).values())
     for name in ("batching_params.pbtxt", "batching.config"):
         assert "pad_variable_length_inputs: true" in (with_text / "assets.extra" / name).read_text()
     assert b"Random" not in (with_text / "saved_model.pb").read_bytes()
