@@ -25,6 +25,7 @@ _TAGGER = "hf://dslim/bert-base-NER"
 _CASES: list[dict[str, Any]] = [
     {"teacher": _EMBEDDER, "texts": 3000, "flags": {"epochs": 3}},
     {"teacher": _EMBEDDER, "texts": 3000, "flags": {"student": "fastest"}},
+    {"teacher": _TAGGER, "texts": 1500, "flags": {"epochs": 3, "batch_size": 16}},
     {"teacher": _TAGGER, "texts": 1500, "flags": {"epochs": 3, "batch_size": 16, "learning_rate": 2e-4}},
 ]
 
@@ -41,7 +42,7 @@ def _texts(teacher: str) -> list[str]:
 def measure(teacher: str, texts: int, flags: dict[str, Any]) -> dict[str, Any]:
     """The report of one run of `distill`, without the times, which a busy machine would spoil."""
     rows = [{"text": text} for text in random.Random(0).sample(_texts(teacher), texts)]
-    folder = Path(str(_WORK.value), f"{teacher.rpartition('/')[2]}-{flags.get('student', 'default')}")
+    folder = Path(str(_WORK.value), "-".join([teacher.rpartition("/")[2], *map(str, flags.values())]))
     bert_zoo.distill(model=teacher, input=rows, output=folder, **flags)
     report = files.read_json(folder / "distillation.json")
     sizes = {f"{name}_parameters": report[name]["parameters"] for name in ("teacher", "student")}
