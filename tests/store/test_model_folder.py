@@ -153,7 +153,8 @@ def test_a_fine_tuning_run_with_no_dev_split_goes_on_without_one(tmp_path, cli):
 def test_stored_models_of_the_other_kinds_still_open(name, expected):
     choices = [["cat", "plums"]] if name == "question" else None
     (answer,) = bert_zoo.load(LATER / name).predict(["the"], ["a fig"], choices=choices)
-    assert answer == {key: pytest.approx(value, abs=1e-5) for key, value in expected.items()}
+    as_before = {key: answer[key] for key in expected}  # a span's answer has gained offsets and probabilities
+    assert as_before == {key: pytest.approx(value, abs=1e-5) for key, value in expected.items()}
 
 
 def test_stored_data_of_version_2_and_a_stored_benchmark_still_open(tmp_path, monkeypatch):
