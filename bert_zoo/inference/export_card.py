@@ -8,8 +8,8 @@ from typing import Any
 
 from bert_zoo.errors import UserError
 from bert_zoo.fileio import files
-from bert_zoo.inference.usable_model import Similarity
 from bert_zoo.settings import schema
+from bert_zoo.store.sentence_pipeline import Similarity
 from bert_zoo.store.stored_model import ModelCard
 
 FORMAT_VERSION = 1

@@ -16,15 +16,16 @@ from bert_zoo.inference.export_card import ExportCard
 from bert_zoo.inference.export_predictor import ExportPredictor
 from bert_zoo.inference.export_runner import ExportRunner
 from bert_zoo.inference.export_session import ExportSession
-from bert_zoo.inference.usable_model import Similarity, UsableModel
+from bert_zoo.inference.usable_model import UsableModel
 from bert_zoo.inputs.examples import Example
 from bert_zoo.settings import limits
 from bert_zoo.settings.commands.shared import PromptSettings
-from bert_zoo.store.prompts import SearchPrompts
+from bert_zoo.store.prompts import PASSAGE_NAMES, QUERY_NAMES, SearchPrompts
+from bert_zoo.store.sentence_pipeline import Similarity
 
 _TEXT_KEYS = (export_folder.DEFAULT, "text", "embedding")  # those that `--signatures` can give a signature of texts
 _KEYS_BY_TEXT_COUNT = {1: "single", 2: "pair"}
-_KEYS_BY_PROMPT = {"query": "query", "passage": "passage", "document": "passage", "corpus": "passage"}
+_KEYS_BY_PROMPT = dict.fromkeys(QUERY_NAMES, "query") | dict.fromkeys(PASSAGE_NAMES, "passage")
 _USE_THE_SOURCE = "Use the model that it was made from."
 
 

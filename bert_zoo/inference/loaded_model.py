@@ -10,11 +10,12 @@ from bert_zoo.formatting.prefixed import PrefixedFormatter
 from bert_zoo.formatting.template import Formatter
 from bert_zoo.inference.embedder import Embedder, PipelineEmbedder
 from bert_zoo.inference.predictor import Predictor
-from bert_zoo.inference.usable_model import Similarity, UsableModel
+from bert_zoo.inference.usable_model import UsableModel
 from bert_zoo.kinds.base import Kind
 from bert_zoo.settings.commands import LongText, Precision
 from bert_zoo.settings.commands.shared import PromptSettings
 from bert_zoo.store import loading, prompts
+from bert_zoo.store.sentence_pipeline import Similarity
 
 
 class LoadedModel(UsableModel):

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -15,9 +15,8 @@ from bert_zoo.inputs.examples import Example
 from bert_zoo.kinds.base import Expected
 from bert_zoo.settings.commands.shared import PromptSettings
 from bert_zoo.store.prompts import SearchPrompts
+from bert_zoo.store.sentence_pipeline import Similarity
 from bert_zoo.store.stored_model import ModelCard
-
-Similarity = Literal["cosine", "dot"]
 
 _TEXT_COUNTS = {1: "single texts", 2: "pairs of texts"}
 

@@ -10,8 +10,8 @@ from bert_zoo.settings.commands.shared import PromptSettings
 from bert_zoo.store.sentence_pipeline import NamedPrompts
 from bert_zoo.store.stored_model import ModelCard
 
-_QUERY_NAMES = ("query",)
-_PASSAGE_NAMES = ("document", "passage", "corpus")  # in the order in which sentence-transformers looks for them
+QUERY_NAMES = ("query",)
+PASSAGE_NAMES = ("document", "passage", "corpus")  # in the order in which sentence-transformers looks for them
 
 
 class SearchPrompts(NamedTuple):
@@ -24,8 +24,8 @@ def text_of(card: ModelCard, prompt: str | None, flag: str = "--prompt") -> str 
     if prompt is None:
         return None
     named = card.named_prompts.texts if card.named_prompts else {}
-    if prompt in (*_QUERY_NAMES, *_PASSAGE_NAMES):
-        text = _first_named(card, (prompt, *(_PASSAGE_NAMES if prompt in _PASSAGE_NAMES else ())))
+    if prompt in (*QUERY_NAMES, *PASSAGE_NAMES):
+        text = _first_named(card, (prompt, *(PASSAGE_NAMES if prompt in PASSAGE_NAMES else ())))
         if not text:
             log.info("The model has no prompt named '%s', so nothing is put before the texts.", prompt)
         return _checked(card, text)
@@ -45,8 +45,8 @@ def for_search(card: ModelCard, settings: PromptSettings) -> SearchPrompts:
         return _checked(card, _first_named(card, names)) if text is None else text
 
     return SearchPrompts(
-        of_side(settings.query_prompt, "--query_prompt", _QUERY_NAMES),
-        of_side(settings.passage_prompt, "--passage_prompt", _PASSAGE_NAMES),
+        of_side(settings.query_prompt, "--query_prompt", QUERY_NAMES),
+        of_side(settings.passage_prompt, "--passage_prompt", PASSAGE_NAMES),
     )
 
 
@@ -61,7 +61,7 @@ def with_search_prompts(card: ModelCard, prompts: SearchPrompts) -> ModelCard:
     named = card.named_prompts or NamedPrompts(texts={})
     if not (any(prompts) or named.texts):
         return card
-    passage_names = ["document", *(name for name in _PASSAGE_NAMES if name in named.texts)]
+    passage_names = ["document", *(name for name in PASSAGE_NAMES if name in named.texts)]
     texts = named.texts | {"query": prompts.query} | dict.fromkeys(passage_names, prompts.passage)
     named = dataclasses.replace(named, texts=texts)
     assert card.sentence is not None

@@ -11,6 +11,8 @@ Activation = Literal["linear", "tanh", "relu", "gelu_exact", "sigmoid"]
 
 _TOO_WIDE = 2**16
 
+Similarity = Literal["cosine", "dot"]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DenseLayer:
@@ -66,7 +68,7 @@ class SentencePipeline:
     pooling: tuple[Pooling, ...] = ("mean",)
     dense: tuple[DenseLayer, ...] = ()
     normalize: bool = False
-    similarity: Literal["cosine", "dot"] = "cosine"
+    similarity: Similarity = "cosine"
 
     def width(self, hidden_size: int) -> int:
         """The length of a text's vector."""

@@ -17,6 +17,8 @@ from tools.speed.worker import Job
 _THIS_CHECKOUT = Path(__file__).resolve().parents[2]
 _SECONDS_TO_END = 30
 
+ONEDNN_ON = {"TF_ENABLE_ONEDNN_OPTS": "1"}  # for an export, as in the Docker command that `export` prints
+
 
 def first_gpu() -> str:
     """The first GPU that may be used, as CUDA_VISIBLE_DEVICES names it. It is empty if there is none."""

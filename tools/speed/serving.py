@@ -42,7 +42,7 @@ def make_contenders(work: Path, calibration: list[str]) -> list[Contender]:
 
     def exported(name: str, source: str, **options: Any) -> Contender:
         version = bert_zoo.export(model=source, output=work / name, signatures=["text"], **options)
-        return Contender(name, sys.executable, "ours", {"export": str(version)}, {"TF_ENABLE_ONEDNN_OPTS": "1"})
+        return Contender(name, sys.executable, "ours", {"export": str(version)}, race.ONEDNN_ON)
 
     checkpoint = str(bert_zoo.convert(model=model, to="hf", output=work / "checkpoint"))
     return [

@@ -115,7 +115,7 @@ def time(case: str) -> dict[str, Any]:
         def exported(name: str, **options: Any) -> Contender:
             version = student.export(Path(scratch, name), signatures=["text"], **options)
             paths = {"export": str(version), "dev": str(dev)}
-            return Contender(name, sys.executable, "ours", job | paths, {"TF_ENABLE_ONEDNN_OPTS": "1"})
+            return Contender(name, sys.executable, "ours", job | paths, race.ONEDNN_ON)
 
         peer = Contender(_PEER, sys.executable, "onnx_runtime", job | {"checkpoint": str(checkpoint), "int8": True})
         timings = race.run([peer, exported("student"), exported("student, int8", quantize="int8")], _ROUNDS.value, log)

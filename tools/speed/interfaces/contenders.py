@@ -11,7 +11,7 @@ import bert_zoo
 from bert_zoo.fileio import files
 from tools.speed.interfaces import ours, works
 from tools.speed.interfaces.jobs import Rows
-from tools.speed.race import Contender
+from tools.speed.race import ONEDNN_ON, Contender
 from tools.speed.worker import Job
 
 _TOLERANCE = 1e-3
@@ -28,7 +28,6 @@ _PYTHON_PEERS = {  # any other work has only `transformers`
     "explain": [],
 }
 _FUNCTIONS = {"transformers": "pytorch", "sentence-transformers": "sentence_transformers"}
-_ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "1"}  # as in the Docker command that `export` prints
 
 
 def of(work: str, interface: str, requests: list[Rows], scratch: Path) -> list[Contender]:
@@ -57,7 +56,7 @@ def of(work: str, interface: str, requests: list[Rows], scratch: Path) -> list[C
         their_server = _their_line({key: their_job[key] for key in ("kind", "model", "graph")})
         lines = {"our server": line, "ONNX Runtime behind aiohttp": their_server}
         return [_contender(name, "ours", job, work="client", line=line) for name, line in lines.items()]
-    our_export = _contender("our export", "ours", job, work="export", export=export)._replace(environment=_ONEDNN)
+    our_export = _contender("our export", "ours", job, work="export", export=export)._replace(environment=ONEDNN_ON)
     return [our_export, _contender("ONNX Runtime", "peers", their_job, work="onnx_runtime")]
 
 
