@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from bert_zoo.layers import compat
 from bert_zoo.layers.custom_gradients import WithGradient, call_with_gradient, once_ready
 
 # Random numbers are most of dropout's cost, so one draw of 16 bits decides a run of eight values.
@@ -13,6 +14,7 @@ _RUN_LENGTH = 8
 _POSSIBLE_DRAWS = 2**16
 # Outside these rates, 16 bits cannot give every place in a run its rate to within 1%.
 _LOWEST_RATE, _HIGHEST_RATE = 0.02, 0.98
+_HASH_MULTIPLIERS = (0x7FEB352D, 0x846CA68B)  # of Wellons's `lowbias32`
 
 
 class Dropout:
@@ -33,10 +35,10 @@ class Dropout:
         if self._seed is None or rate == 0:
             return values
         self._uses += 1
+        if compat.under_xla():
+            return _drop_by_hash(values, rate, self._seed, self._uses)
         seed = tf.random.fold_in(self._seed, self._uses)
-        # Dropping in runs gathers from a table, which a TPU does slowly.
-        on_tpu = isinstance(tf.distribute.get_strategy(), tf.distribute.TPUStrategy)
-        if on_tpu or not _LOWEST_RATE <= rate <= _HIGHEST_RATE:
+        if not _LOWEST_RATE <= rate <= _HIGHEST_RATE:
             return tf.nn.experimental.stateless_dropout(values, rate, seed)
         return _drop_in_runs(values, self._table(rate, values.dtype), seed)
 
@@ -46,6 +48,30 @@ class Dropout:
             patterns, pattern_of_draw = run_patterns(rate)
             self._tables[rate, dtype] = tf.gather(tf.constant(patterns / (1 - rate), dtype), pattern_of_draw)
         return self._tables[rate, dtype]
+
+
+def _drop_by_hash(values: tf.Tensor, rate: float, seed: tf.Tensor, use: int) -> tf.Tensor:
+    """Drops a value if the hash of its position is low. `use` counts the masks that have been drawn from `seed` [2].
+
+    XLA merges this arithmetic into the kernel that reads the values, so the mask costs no pass over memory.
+    """
+    first_key, second_key = tf.unstack(tf.bitcast(seed, tf.uint32))
+    positions = _hash(first_key + use, second_key)  # where this mask's numbering starts
+    # One range over all values would be stored in the program as a constant, so each axis has its own.
+    sizes = tf.shape(values)
+    for axis in range(values.shape.rank):
+        offsets = tf.range(sizes[axis]) * tf.reduce_prod(sizes[axis + 1 :])
+        positions = positions[..., None] + tf.bitcast(offsets, tf.uint32)
+    is_kept = _hash(positions, _hash(second_key + use, first_key)) >= tf.constant(int(rate * 2**32), tf.uint32)
+    return values * (tf.cast(is_kept, values.dtype) * (1 / (1 - rate)))
+
+
+def _hash(numbers: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+    """Scrambles uint32 numbers one to one, in a way that depends on the `key`."""
+    first, second = (tf.constant(multiplier, tf.uint32) for multiplier in _HASH_MULTIPLIERS)
+    numbers = (numbers ^ tf.bitwise.right_shift(numbers, 16)) * first
+    numbers = (numbers ^ tf.bitwise.right_shift(numbers, 15) ^ key) * second
+    return numbers ^ tf.bitwise.right_shift(numbers, 16)
 
 
 def _drop_in_runs(values: tf.Tensor, table: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

@@ -157,3 +157,26 @@ def test_each_use_draws_a_new_mask_of_any_shape(rate):
     assert np.unique(first).tolist() == pytest.approx([0, 1 / (1 - rate)])
     assert (first == 0).mean() == pytest.approx(rate, abs=4 * np.sqrt(rate / first.size))
     assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.02
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.1, 0.5])
+def test_compiled_dropout_drops_at_the_rate_and_independently_of_neighbours_uses_and_steps(rate):
+    generator = keras.random.SeedGenerator(0)
+
+    @tf.function(jit_compile=True)
+    def two_uses(values):
+        drop = Dropout(generator)
+        return drop(values, rate), drop(values, rate)
+
+    first, second, next_step, _ = (each.numpy() for _ in range(2) for each in two_uses(tf.ones([48, 64, 128])))
+    assert np.unique(first).tolist() == pytest.approx([0, 1 / (1 - rate)])
+    assert (first == 0).mean() == pytest.approx(rate, abs=4 * np.sqrt(rate / first.size))
+    neighbours = [np.roll(first, shift, axis) for axis in range(3) for shift in (1, 2, 16)]
+    correlations = np.corrcoef([each.ravel() for each in (first, second, next_step, *neighbours)])[0, 1:]
+    assert np.abs(correlations).max() < 4 / np.sqrt(first.size)
+
+
+def test_compiled_dropout_puts_no_table_into_the_program():
+    generator = keras.random.SeedGenerator(0)
+    dropped = tf.function(lambda values: Dropout(generator)(values, 0.1), jit_compile=True)
+    assert len(dropped.experimental_get_compiler_ir(tf.zeros([512, 768]))(stage="hlo_serialized")) < 100_000
