@@ -82,7 +82,7 @@ def settings_added_later(command: str, settings: Values) -> Values:
         "finetune": one_rate | {"stop_early": False},
         "distill": one_rate,
         "relabel": {"optimizer": "adam"},
-        "compare": {"finetune_optimizer": "adam"},
+        "compare": {"finetune_optimizer": "adam", "search_confirms": False},
     }
     return by_command.get(command, {})
 

@@ -44,7 +44,7 @@ def runs(monkeypatch):
 def test_each_encoder_gets_the_same_short_search_and_then_its_own_rates(flags, runs, cli):
     flags |= {"encoders": "origin,dense", "rate_factors": "2,0.5,1"}
     found = bert_zoo.compare(**flags)
-    *tries, origin, dense = runs
+    *tries, _, _, origin, dense = runs  # Dense's factor is also tried in full, beside 1
     assert [(name, steps) for _, name, steps in tries] == 3 * [("origin", 10)] + 3 * [("dense", 10)]
     assert {trial.settings.epochs for trial, _, _ in tries} == {0.5}
     for (trial, _, steps), rates in [(origin, (0.02, 0.002)), (dense, (0.01, 0.001))]:
@@ -60,6 +60,43 @@ def test_each_encoder_gets_the_same_short_search_and_then_its_own_rates(flags, r
     runs.clear()
     assert "origin 1; dense 0.5" in cli("compare", **flags | {"seeds": "3,4"}).out
     assert [trial.settings.learning_rate for trial, _, _ in runs] == [0.02, 0.01]  # and so no second search
+
+
+@pytest.mark.parametrize(
+    ("full_score", "spread", "factor"), [(0.6, 0, 1), (None, 0, 1), (0.71, 0.01, 1), (0.71, 0.001, 2)]
+)
+def test_a_factor_that_wins_the_short_runs_must_clearly_win_in_full_too(flags, monkeypatch, full_score, spread, factor):
+    full_trials = []
+
+    def run(trial, _entrant, _seed, steps, _models):
+        is_doubled = trial.settings.learning_rate == 0.04
+        score, noise = (0.3 if is_doubled else 0.2), 0
+        if steps == 40:
+            full_trials.append(trial)
+            score, noise = (full_score, spread) if is_doubled else (0.7, 0)
+        if score is None:
+            raise Diverged
+        return {
+            "score": score,
+            "left_out": [score + noise, score - noise] * 10,
+            "pretraining": None,
+            "finetuning": None,
+        }
+
+    monkeypatch.setattr(Trial, "run", run)
+    origin = bert_zoo.compare(**flags, rate_factors="1,2")["encoders"]["origin"]
+    assert origin["rate_factor"] == factor
+    assert [each["full_score"] for each in origin["rate_search"]] == [0.7, full_score]
+    tried, _, compared = full_trials
+    assert tried.settings.epochs == compared.settings.epochs
+    assert {row.texts for row in tried.dev.examples} <= {row.texts for row in compared.train.examples}
+
+
+def test_a_search_that_was_begun_with_short_runs_alone_goes_on_so(flags, runs):
+    bert_zoo.compare(**flags, rate_factors="0.5,1", share="2/2")
+    helpers.store_as_version_1(flags["output"], without=["search_confirms"])
+    bert_zoo.compare(**flags | {"encoders": "origin,dense"}, rate_factors="0.5,1", share="3/3")
+    assert [steps for _, name, steps in runs if name == "dense"] == [10, 10]
 
 
 @pytest.mark.parametrize(("warmup_steps", "expected"), [(None, 4), (3, 3), (8, 5)])
@@ -94,7 +131,7 @@ def test_rates_are_searched_unless_one_is_given_or_the_folder_was_begun_without(
 
     monkeypatch.setitem(SCORES, "origin", SCORES["origin"] | {5e-5: 0.5, 1e-4: 0.6, 2e-4: 0.7})
     no_rates = {"learning_rate": None, "finetune_learning_rate": None}
-    assert rates("default", **no_rates) == [5e-5, 1e-4, 2e-4, 2e-4]
+    assert rates("default", **no_rates) == [5e-5, 1e-4, 2e-4, 2e-4, 1e-4, 2e-4]
     assert rates("typed") == [0.02]
     assert rates("asked", search_rates=True) == [0.01, 0.02, 0.04, 0.02]
     assert rates("earlier", **no_rates, search_rates=False) == [1e-4]

@@ -146,6 +146,7 @@ class CompareSettings(TaskSettings, TrainingSettings, RowDecisions):
     )
     keep_models: bool = free(False, "Keep each run's models after they have been scored.")
     search_keeps_warmup: bool = decision(True)  # see `Trial.shortened`
+    search_confirms: bool = decision(True)  # see `RateSearch`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -40,7 +40,7 @@ def measure(training: Training, requests: Sequence[Example], max_length: int) ->
     steps = _time_steps(training)
     return {
         "parameters": count_parameters(training.card.encoder),
-        "flops_per_step": _flops_per_step(training),
+        "flops_per_step": flops_per_step(training),
         "seconds_per_step": statistics.median(step.seconds for step in steps),
         "tokens_per_second": statistics.median(tokens / seconds for seconds, tokens in steps),
         "latency_ms": 1000 * _latency(training, requests, max_length),
@@ -57,7 +57,8 @@ def _time_steps(training: Training) -> list[_Timing]:
     return _best_times(lambda _: take_steps(1, False)["tokens"], _TIMED_STEPS)
 
 
-def _flops_per_step(training: Training) -> int:
+def flops_per_step(training: Training) -> int:
+    """The matrix products of a training step, from the run's first batches."""
     batch_size = training.settings.batch_size
     counts = []
     for batch in training.plan.batches(0, WorkerSlice()).take(_COUNTED_BATCHES):

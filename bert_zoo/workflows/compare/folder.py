@@ -19,9 +19,10 @@ def cell_name(encoder: str, seed: int) -> str:
     return study.safe_name(f"{encoder}-{seed}")
 
 
-def search_folder(encoder: str, rate_factor: float) -> str:
-    """Where a short run of the search for rates trains its models."""
-    return f"{study.MODELS}/{study.safe_name(f'{encoder}-times-{rate_factor}')}"
+def search_folder(encoder: str, rate_factor: float, in_full: bool = False) -> str:
+    """Where a run of the search for rates trains its models. It is a short one, unless it is `in_full`."""
+    name = f"{encoder}-{'in-full-' if in_full else ''}times-{rate_factor}"
+    return f"{study.MODELS}/{study.safe_name(name)}"
 
 
 def read_encoders(folder: Path) -> dict[str, Result]:
