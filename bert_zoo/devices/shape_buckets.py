@@ -68,7 +68,7 @@ def in_smallest(buckets: Sequence[Bucket], function: Callable[[Any], Any], batch
     *tight_buckets, _ = buckets
     if not tight_buckets:
         return function(batch)
-    branches = [functools.partial(_in_bucket, bucket, function, batch) for bucket in tight_buckets]
+    branches = [functools.partial(in_bucket, bucket, function, batch) for bucket in tight_buckets]
     return tf.switch_case(first_that_holds(buckets, batch), [*branches, lambda: function(batch)])
 
 
@@ -89,7 +89,8 @@ def capacities(bucket: Bucket, batch: Any) -> tuple[int, int]:
     return _rounded_up(rows * bucket.tokens), _rounded_up(rows_with_targets * bucket.targets)
 
 
-def _in_bucket(bucket: Bucket, function: Callable[[Any], Any], batch: Any) -> Any:
+def in_bucket(bucket: Bucket, function: Callable[[Any], Any], batch: Any) -> Any:
+    """`function(batch)`, computed at the shapes of a bucket that holds the micro-batch."""
     with capacity.reserved(*capacities(bucket, batch)):
         return function(feeding.each_view(lambda view: feeding.cut_to(bucket.length, view), batch))
 

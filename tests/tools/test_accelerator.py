@@ -1,0 +1,72 @@
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import bert_zoo
+from tests import helpers
+from tools.accelerator import bundle as bundles
+from tools.accelerator import feeds, recording
+from tools.accelerator.bundle import Bundle
+from tools.accelerator.studies import Run
+
+
+def test_a_weight_comes_back_exact_if_small_in_float16_if_large_and_drawn_anew_if_random(tmp_path):
+    bundle, random = Bundle(tmp_path), np.random.default_rng(0)
+    small, large = random.normal(size=(4, 4)).astype(np.float32), random.normal(size=(300, 300)).astype(np.float32)
+
+    def round_trip(values, draws):
+        return bundle.weight(json.loads(json.dumps(bundle.put_weight(values, draws))))
+
+    np.testing.assert_array_equal(round_trip(small, {}), small)
+    np.testing.assert_array_equal(round_trip(large.T, {}), large.T.astype(np.float16))
+    drawn = round_trip(large, {bundles.digest(large): {"stddev": 0.02}})
+    assert np.abs(drawn).max() <= 0.04
+    assert drawn.std() == pytest.approx(0.02 * 0.8796, rel=0.01)  # that of a normal which is cut at two deviations
+
+
+def test_a_feed_gives_its_batches_back_and_stores_each_row_once(tmp_path):
+    bundle = Bundle(tmp_path)
+    numbers = np.random.default_rng(0).integers(5, size=(20, 3))
+    view = {"token_ids": np.arange(20, dtype=np.int32).reshape(5, 4)[numbers], "labels": numbers % 2 == 0}
+    feed = feeds.put(bundle, {"weak": view})
+    given = list(feeds.batches(bundle, feed))
+    for key, values in view.items():
+        np.testing.assert_array_equal([batch[f"weak/{key}"] for batch in given], values)
+    assert len(bundle.arrays(feed["weak"]["rows"])["labels"]) == 5
+
+
+@pytest.mark.skipif(not os.environ.get("BERT_ZOO_TEST_JAX"), reason="BERT_ZOO_TEST_JAX is not set")
+def test_jax_repeats_the_losses_and_the_answers_of_the_commands(real, sample, tmp_path, monkeypatch):
+    shared = {"steps": 12, "batch_size": 8, "learning_rate": 1e-2, "precision": "float32", "seed": 3}
+    start = {"encoder": "origin", "set": helpers.TINY | helpers.NO_DROPOUT}
+    task = {"task": "glue/wnli", "data_dir": real / "data/glue/WNLI"}
+    tuning = shared | task | {"max_length": 32, "optimizer": "adamw"}
+    runs = [
+        Run("first", "pretrain", shared | start | {"data": sample / "records"}),
+        Run("second", "finetune", tuning | start | {"vocab": sample / "vocab.txt"}, starts_from="first"),
+    ]
+    bundle = Bundle(tmp_path)
+    bundle.write_job("job", recording.record(bundle, runs))
+    replay = ["-m", "tools.accelerator.replay", f"--bundle={tmp_path}", f"--answers={tmp_path}", "job"]
+    subprocess.run([os.environ["BERT_ZOO_TEST_JAX"], *replay], cwd=helpers.ROOT, check=True)
+    first, second = json.loads((tmp_path / "job.json").read_text())
+
+    uniform = tf.random.stateless_uniform  # XLA draws other numbers from one key, so the masks must come from it too
+
+    def drawn_by_xla(shape, key):
+        return tf.function(lambda key: uniform(shape, key), jit_compile=True, autograph=False)(key)
+
+    monkeypatch.setattr(
+        tf.random, "stateless_uniform", lambda shape, key: (drawn_by_xla if len(shape) == 3 else uniform)(shape, key)
+    )
+    bert_zoo.pretrain(**runs[0].flags, log_steps=1, output=tmp_path / "first")
+    model = bert_zoo.finetune(**tuning, model=tmp_path / "first", log_steps=1, output=tmp_path / "second")
+    for replayed in (first, second):
+        losses = [line["loss"] for line in helpers.metrics(tmp_path / replayed["name"])]
+        np.testing.assert_allclose(replayed["losses"], losses, atol=1e-4)
+    (targets,) = bundle.read_job("job")["runs"][1]["targets"].values()
+    assert np.mean(np.equal(second["answers"][: len(targets)], targets)) == model.evaluate(**task)["accuracy"]

@@ -1,0 +1,105 @@
+"""Carries out recorded jobs by JAX, on its first device. It needs no TensorFlow, and it resumes.
+
+    python -m tools.accelerator.replay --bundle=runs/bundle --answers=runs/answers glue.cola glue.rte
+
+Compiling takes longer than most runs do, so give each core a process with jobs of its own.
+"""
+
+import concurrent.futures
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from absl import app, flags
+from jax.extend import backend
+
+from tools.accelerator import feeds
+from tools.accelerator.bundle import Arrays, Bundle, write_whole
+
+State = dict[str, jax.Array]
+
+_POINTS_OF_A_CURVE = 20
+
+jax.config.update("jax_enable_x64", True)  # the step's counter and its seeds have 64 bits
+
+
+class Program:
+    """A function that `lowering.lower` has stored, compiled for the first device."""
+
+    def __init__(self, bundle: Bundle, described: Mapping[str, Any]) -> None:
+        self._described = described
+        device = jax.devices()[0]
+        options = backend.get_compile_options(num_replicas=1, num_partitions=1)
+        self._executable = device.client.compile_and_load(bundle.text(described["text"]), [device], options)
+
+    def __call__(self, inputs: Arrays, state: State) -> jax.Array:
+        """The function's result. The variables that it changes are replaced in `state`."""
+        described = self._described
+        arguments = jax.device_put([inputs[name] for name in described["inputs"]])
+        result, *changed = self._executable.execute([*arguments, *(state[name] for name in described["variables"])])
+        state.update(zip(described["changed"], changed, strict=True))
+        return result
+
+
+def first_state(bundle: Bundle, run: Mapping[str, Any]) -> State:
+    return {name: jax.device_put(bundle.weight(described)) for name, described in run["weights"].items()}
+
+
+def step_inputs(bundle: Bundle, run: Mapping[str, Any]) -> Iterator[Arrays]:
+    rates = bundle.arrays(run["rates"])["rates"]
+    for step, (batch, rate) in enumerate(zip(feeds.batches(bundle, run["batches"]), rates, strict=True)):
+        yield batch | {"rate": np.asarray(rate), "key": np.array([run["seed"], step], np.int64)}
+
+
+def carry_out(bundle: Bundle, job: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """For each run, its `name`, its `losses` as means over equal stretches of steps, and its `answers`."""
+    compilers = concurrent.futures.ThreadPoolExecutor(2)
+    programs = [
+        {purpose: compilers.submit(Program, bundle, described) for purpose, described in pair.items()}
+        for pair in job["programs"]
+    ]
+    starts = {run["starts_from"] for run in job["runs"]}
+    encoders: dict[str | None, Arrays] = {None: {}}
+    for run in job["runs"]:
+        state = first_state(bundle, run) | jax.device_put(encoders[run["starts_from"]])
+        train, answer = (programs[run["program"]][purpose].result() for purpose in ("train", "answer"))
+        started = time.perf_counter()
+        losses = np.array(jax.device_get([train(inputs, state) for inputs in step_inputs(bundle, run)]))
+        seconds = time.perf_counter() - started
+        answers = jax.device_get([answer(batch, state) for batch in feeds.batches(bundle, run["scored"])])
+        if run["name"] in starts:
+            encoders[run["name"]] = {name: np.array(state[name]) for name in state if name.startswith("encoder/")}
+        stretches = np.array_split(losses, min(len(losses), _POINTS_OF_A_CURVE))
+        yield {
+            "name": run["name"],
+            "device": jax.devices()[0].device_kind,
+            "steps": len(losses),
+            "seconds": round(seconds, 1),
+            "losses": [float(stretch.mean()) for stretch in stretches],
+            "answers": np.concatenate(answers).tolist(),
+        }
+
+
+def main(arguments: Sequence[str]) -> None:
+    bundle = Bundle(Path(flags.FLAGS.bundle))
+    for name in arguments[1:]:
+        path = Path(flags.FLAGS.answers) / f"{name}.json"
+        done = json.loads(path.read_text()) if path.exists() else []
+        job = bundle.read_job(name)
+        if len(done) == len(job["runs"]):
+            continue
+        done = []
+        for result in carry_out(bundle, job):
+            done.append(result)
+            write_whole(path, json.dumps(done).encode())
+            print(result["name"], f"{result['seconds']} s", f"loss {result['losses'][-1]:.3f}", flush=True)
+
+
+if __name__ == "__main__":
+    flags.DEFINE_string("bundle", None, "The folder that `record` wrote.", required=True)
+    flags.DEFINE_string("answers", None, "The folder for each job's answers.", required=True)
+    app.run(main)

@@ -1,0 +1,166 @@
+"""The runs of each study. A job is some runs that one process carries out in order."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bert_zoo.inputs import tasks
+from bert_zoo.workflows.benchmark import suites
+
+Flags = dict[str, Any]
+
+
+class Run(NamedTuple):
+    """One training command.
+
+    Attributes:
+        name: Its parts, between dots, are the study, what is compared, and last the seed.
+        command: `finetune`, `pretrain` or `sflm`.
+        flags: The keywords of that command's Python function.
+        starts_from: The name of an earlier run of the job, whose trained encoder replaces this one's first weights.
+        counts_flops: Whether to count the arithmetic of a step, for which the CPU has to take one.
+    """
+
+    name: str
+    command: str
+    flags: Flags
+    starts_from: str | None = None
+    counts_flops: bool = False
+
+
+Jobs = dict[str, list[Run]]
+
+ENCODERS = ("origin", "bort", "convbert", "dense", "ngram", "relative", "rnn", "rnn_in", "textcnn", "modern")
+CONTROL = "none"  # Origin with no pre-training
+PARTLY_HELD = (
+    "glue/qnli",
+    "glue/qqp",
+    "glue/mnli",
+    "clue/iflytek",
+)  # so no published score fits, and a peer is trained
+FEW_SHOT_TASKS = ("sst2", "sst5", "mr", "cr", "mpqa", "subj", "mnli", "snli", "qnli", "rte", "mrpc")
+FEW_SHOT_METHODS = ("ft", "lmbff", "sflm")
+
+_SEEDS = (0, 1, 2)
+_SPLITS = (13, 21, 42)
+_TO_BEGIN_AS_BERT: dict[str, Flags] = {"relative": {"use_absolute_positions": True}, "dense": {"dense_mode": "concat"}}
+_CASED, _CHINESE = "hf://google-bert/bert-base-cased", "hf://google-bert/bert-base-chinese"
+_ROBERTA = "hf://FacebookAI/roberta-base"
+
+
+def jobs(data: Path, records: Path) -> Jobs:
+    return (
+        _benchmarks(data)
+        | _from_bert(data, records)
+        | _from_scratch(data, records)
+        | _race(records)
+        | _few_shot(data)
+        | _speed(data, records)
+    )
+
+
+def _task(name: str, *folders: Path) -> Flags:
+    """The flags of a task, whose folder is in one of the `folders`."""
+    folder_name = tasks.load(name).folder
+    return {"task": name, "data_dir": next(each / folder_name for each in folders if (each / folder_name).is_dir())}
+
+
+def _benchmarks(data: Path) -> Jobs:
+    """BERT-base with the recipes of `benchmark`."""
+    three_seeds = ("glue/cola", "glue/stsb", "glue/mrpc", "glue/rte", "glue/wnli", "clue/ocnli", "clue/cluewsc")
+    one_seed = ("glue/sst2", "clue/afqmc", "clue/tnews", *PARTLY_HELD)
+    found: Jobs = {}
+    for task in (*three_seeds, *one_seed):
+        suite, job = task.split("/")[0], task.replace("/", ".")
+        recipes = suites.load(suite)
+        flags = _task(task, data / suite) | recipes.settings | recipes.tasks[task].settings
+        flags["model"] = _CASED if suite == "glue" else _CHINESE
+        seeds = _SEEDS if task in three_seeds else _SEEDS[:1]
+        found[job] = [Run(f"{job}.{seed}", "finetune", flags | {"seed": seed}) for seed in seeds]
+    return found
+
+
+def _two_stages(name: str, seed: int, pretraining: Flags, finetuning: Flags) -> list[Run]:
+    first = Run(f"{name}.pretraining.{seed}", "pretrain", pretraining | {"seed": seed}, counts_flops=seed == 0)
+    return [first, Run(f"{name}.tnews.{seed}", "finetune", finetuning | {"seed": seed}, starts_from=first.name)]
+
+
+def _from_bert(data: Path, records: Path) -> Jobs:
+    """The encoder paper's size, from the first layers of `bert-base-chinese`, with some further pre-training."""
+    found: Jobs = {}
+    for encoder in ENCODERS:
+        start = {"model": _CHINESE, "encoder": encoder, "set": _TO_BEGIN_AS_BERT.get(encoder, {}), "batch_size": 64}
+        pretraining = start | {"data": records / "berts_vocabulary", "steps": 1000, "learning_rate": 1e-4}
+        finetuning = start | _task("clue/tnews", data / "clue") | {"epochs": 2, "max_length": 64, "learning_rate": 5e-5}
+        job = f"from_bert.{encoder}"
+        seeds = _SEEDS if encoder in ("origin", "rnn", "rnn_in") else _SEEDS[:1]
+        found[job] = [run for seed in seeds for run in _two_stages(job, seed, pretraining, finetuning)]
+    return found
+
+
+def _size(encoder: str, layers: int = 3) -> Flags:
+    """A third of the paper's widths."""
+    if encoder in ("bort", "dense"):
+        return {"num_hidden_layers": layers + 1, "hidden_size": 336, "num_attention_heads": 6, "intermediate_size": 256}
+    inner = 680 if encoder == "modern" else 1024  # its three maps have about as many weights as Origin's two
+    return {"num_hidden_layers": layers, "hidden_size": 256, "num_attention_heads": 4, "intermediate_size": inner}
+
+
+def _from_scratch(data: Path, records: Path) -> Jobs:
+    found: Jobs = {}
+    for encoder in ENCODERS:
+        start = {"encoder": encoder, "set": _size(encoder)}
+        pretraining = start | {"data": records / "own_vocabulary", "config": "efficient_pretrain"}
+        pretraining |= {"steps": 3000, "batch_size": 128}
+        finetuning = start | _task("clue/tnews", data / "clue") | {"vocab": records / "vocab.txt", "optimizer": "adamw"}
+        finetuning |= {"epochs": 2, "batch_size": 128, "max_length": 64, "learning_rate": 3e-4}
+        job = f"from_scratch.{encoder}"
+        found[job] = [run for seed in _SEEDS for run in _two_stages(job, seed, pretraining, finetuning)]
+        if encoder == "origin":
+            found |= _control(finetuning)
+    return found
+
+
+def _control(finetuning: Flags) -> Jobs:
+    """Other rates are tried too, to show whether the shared one holds it back."""
+    job = f"from_scratch.{CONTROL}"
+    runs = [Run(f"{job}.tnews.{seed}", "finetune", finetuning | {"seed": seed}) for seed in _SEEDS]
+    for name, factor in (("half", 0.5), ("twice", 2)):
+        flags = finetuning | {"learning_rate": factor * finetuning["learning_rate"]}
+        runs.append(Run(f"{job}.tnews_at_{name}.0", "finetune", flags))
+    return {job: runs}
+
+
+def _race(records: Path) -> Jobs:
+    """How many steps `efficient_pretrain` needs to reach the held-out loss of Google's recipe."""
+    shared = {"data": records / "pairs", "set": _size("origin", layers=2), "batch_size": 32}
+    googles = [shared | {"encoder": "origin", "steps": 8000, "learning_rate": rate} for rate in (5e-4, 1e-3, 2e-3)]
+    efficient = [shared | {"config": "efficient_pretrain", "steps": steps} for steps in (500, 1000, 2000, 4000)]
+    return {
+        "race.google": [Run(f"race.google.{number}.0", "pretrain", each) for number, each in enumerate(googles)],
+        "race.efficient": [Run(f"race.efficient.{each['steps']}.0", "pretrain", each) for each in efficient],
+    }
+
+
+def _few_shot(data: Path) -> Jobs:
+    """The SFLM paper's Table 1. The last step is scored, so no dev row is used. The paper's pools are balanced."""
+    found: Jobs = {}
+    for task in FEW_SHOT_TASKS:
+        for method in FEW_SHOT_METHODS:
+            flags = _task(f"fewshot/{task}", data / "lm-bff", data / "glue") | {"model": _ROBERTA, "method": method}
+            if method == "sflm":
+                flags["estimate_prior"] = False
+            job = f"few_shot.{task}.{method}"
+            found[job] = [Run(f"{job}.{seed}", "sflm", flags | {"seed": seed}) for seed in _SPLITS]
+    return found
+
+
+def _speed(data: Path, records: Path) -> Jobs:
+    """BERT-base with new weights, since those make no difference to the time."""
+    size = {"encoder": "origin", "set": {"num_hidden_layers": 12}, "batch_size": 32, "steps": 100}
+    english = size | {"vocab": _CASED}
+    runs = {
+        "sst2": ("finetune", english | _task("glue/sst2", data / "glue")),
+        "qnli": ("finetune", english | _task("glue/qnli", data / "glue")),
+        "pretrain": ("pretrain", size | {"data": records / "pairs", "batch_size": 128}),
+    }
+    return {f"speed.{name}": [Run(f"speed.{name}.0", *run)] for name, run in runs.items()}
