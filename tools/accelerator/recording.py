@@ -22,17 +22,20 @@ from bert_zoo.inputs import tasks
 from bert_zoo.training import pretraining_scores
 from bert_zoo.training import run as training_run
 from bert_zoo.training.optimizer import Schedule
+from bert_zoo.workflows import finetune
 from bert_zoo.workflows.compare import costs
 from tools.accelerator import bundle as bundles
 from tools.accelerator import feeds, lowering
 from tools.accelerator.bundle import Arrays, Bundle, Weight
 from tools.accelerator.studies import Run
 from tools.speed.ours import prepared_run
+from tools.studies.recipe import changes
 
 Views = dict[str, Arrays]  # each array is [steps, rows, ...]
 
 _COMMANDS = {"finetune": ("bert_zoo", "finetune"), "pretrain": ("bert_zoo", "pretrain"), "sflm": ("sflm_tf", "train")}
-_NOT_IN_THE_PROGRAM = ("seed", "learning_rate", "steps", "epochs")  # runs that differ only in these share a program
+# Runs that differ only in these share a program. The learning rate is none of them, as a head's share of it is fixed.
+_NOT_IN_THE_PROGRAM = ("seed", "steps", "epochs", "warmup_steps", "averaging")
 _SCORED_TOGETHER = 128  # rows
 _HELD_OUT_BATCHES = 20
 _LENGTH_MULTIPLE = 8
@@ -61,8 +64,11 @@ class _Built:
         no_scores_at_step_0 = mock.patch.object(pretraining_scores, "Gain", return_value=mock.Mock(first={}))
         with tempfile.TemporaryDirectory() as output, _noting_draws(self.draws), no_scores_at_step_0:
             flags = {"xla": True, "output": output} | run.flags
-            precision = flags.pop("precision", "bfloat16")
+            precision, layer_decay = flags.pop("precision", "bfloat16"), flags.pop("layer_decay", None)
+            flags.pop("averaging", None)  # `replay` does that
             self.training = prepared_run(*_COMMANDS[run.command], {"flags": flags, "precision": precision})
+        if layer_decay:
+            self.training = changes.with_layer_decay(self.training, layer_decay)
         self._schedule = _GivenRate()
         self.model = self.training.model
         self.model.compile(self.training.optimizer(self._schedule))
@@ -150,6 +156,7 @@ def _describe(bundle: Bundle, built: _Built, run: Run, scored: Arrays) -> dict[s
     return {
         "name": run.name,
         "starts_from": run.starts_from,
+        "averaging": run.flags.get("averaging"),
         "seed": settings.seed,
         "settings": {name: getattr(settings, name) for name in ("batch_size", "learning_rate")},
         "encoder": built.training.card.encoder.to_dict(),
@@ -182,7 +189,7 @@ def _programs(bundle: Bundle, built: _Built, buckets: Sequence[Bucket], scored: 
 
 
 def _rows_to_score(built: _Built, run: Run) -> tuple[Arrays, dict[str, Any]]:
-    """Batches [batches, rows, ...] of held-out text, or of a task's rows with their `targets` and `metrics`."""
+    """Batches [batches, rows, ...] of held-out text, or of dev rows with their `targets` and `metrics`."""
     settings, card = built.training.settings, built.training.card
     if run.command == "pretrain":
         records = our_records.open_ours(settings.data)
@@ -193,8 +200,12 @@ def _rows_to_score(built: _Built, run: Run) -> tuple[Arrays, dict[str, Any]]:
         filled = held_out.map(lambda batch: feeding.worker_rows(batch, feeding.WorkerSlice(multiple=_SCORED_TOGETHER)))
         return _stacked(filled, records.max_length, records.most_targets(rate))[feeds.ONLY_VIEW], {}
 
-    task, kind = tasks.load(settings.task), kinds.of(card)
-    splits = {split: kind.read_task(task, settings.data_dir, split) for split in (task.report, *task.also_report)}
+    kind = kinds.of(card)
+    if settings.task:
+        task = tasks.load(settings.task)
+        splits = {split: kind.read_task(task, settings.data_dir, split) for split in (task.report, *task.also_report)}
+    else:
+        splits = {"dev": finetune.read(settings).dev}
     examples = [example for rows in splits.values() for example in rows.examples]
     padded = batching.pad(batching.encode(kind.formatter(card.max_length), examples, None))
     view = {key: padded[key] for key in (*batching.INPUTS, "slots") if key in padded}
@@ -202,7 +213,7 @@ def _rows_to_score(built: _Built, run: Run) -> tuple[Arrays, dict[str, Any]]:
     numbers = np.resize(np.arange(len(examples)), (batch_count, _SCORED_TOGETHER))  # the last is filled from the first
     view = feeding.padded_to(min(card.max_length, _length(view["padding_mask"].numpy())), 0, view)
     targets = {split: np.asarray(rows.targets).tolist() for split, rows in splits.items()}
-    return {key: values.numpy()[numbers] for key, values in view.items()}, {"targets": targets, "metrics": task.metrics}
+    return {key: values.numpy()[numbers] for key, values in view.items()}, {"targets": targets, "metrics": card.metrics}
 
 
 def _stacked(dataset: tf.data.Dataset, length: int, predictions: int) -> Views:

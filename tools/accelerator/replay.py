@@ -55,6 +55,23 @@ def step_inputs(bundle: Bundle, run: Mapping[str, Any]) -> Iterator[Arrays]:
         yield batch | {"rate": np.asarray(rate), "key": np.array([run["seed"], step], np.int64)}
 
 
+@jax.jit
+def _moved(averages: State, weights: State, share: float) -> State:
+    return jax.tree.map(lambda average, weight: average + share * (weight - average), averages, weights)
+
+
+def _take_steps(train: Program, state: State, all_inputs: Iterator[Arrays], horizon: float | None) -> np.ndarray:
+    """Each step's loss. With a `horizon`, the weights end as their moving average over that share of the steps."""
+    losses = []
+    averages = {name: values.copy() for name, values in state.items() if horizon and not name.startswith("state/")}
+    for step, inputs in enumerate(all_inputs, start=1):
+        losses.append(train(inputs, state))
+        if horizon:
+            averages = _moved(averages, {name: state[name] for name in averages}, min(1.0, 1 / (horizon * step)))
+    state.update(averages)
+    return np.array(jax.device_get(losses))
+
+
 def carry_out(bundle: Bundle, job: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """For each run, its `name`, its `losses` as means over equal stretches of steps, and its `answers`."""
     compilers = concurrent.futures.ThreadPoolExecutor(2)
@@ -68,7 +85,7 @@ def carry_out(bundle: Bundle, job: Mapping[str, Any]) -> Iterator[dict[str, Any]
         state = first_state(bundle, run) | jax.device_put(encoders[run["starts_from"]])
         train, answer = (programs[run["program"]][purpose].result() for purpose in ("train", "answer"))
         started = time.perf_counter()
-        losses = np.array(jax.device_get([train(inputs, state) for inputs in step_inputs(bundle, run)]))
+        losses = _take_steps(train, state, step_inputs(bundle, run), run.get("averaging"))
         seconds = time.perf_counter() - started
         answers = jax.device_get([answer(batch, state) for batch in feeds.batches(bundle, run["scored"])])
         if run["name"] in starts:

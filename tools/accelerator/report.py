@@ -1,6 +1,6 @@
 """Scores the answers that `replay` wrote, and writes a file for each study.
 
-    python -m tools.accelerator.report --bundle=runs/bundle --answers=runs/answers --output=docs/results
+python -m tools.accelerator.report --bundle=runs/bundle --answers=runs/answers --output=docs/results
 """
 
 import collections

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from bert_zoo.inputs import tasks
 from bert_zoo.workflows.benchmark import suites
+from tools.studies.recipe import sets
 
 Flags = dict[str, Any]
 
@@ -15,7 +16,8 @@ class Run(NamedTuple):
     Attributes:
         name: Its parts, between dots, are the study, what is compared, and last the seed.
         command: `finetune`, `pretrain` or `sflm`.
-        flags: The keywords of that command's Python function.
+        flags: The keywords of that command's Python function, and any `layer_decay` or `averaging` of
+            `tools.studies.recipe.changes`.
         starts_from: The name of an earlier run of the job, whose trained encoder replaces this one's first weights.
         counts_flops: Whether to count the arithmetic of a step, for which the CPU has to take one.
     """
@@ -31,31 +33,35 @@ Jobs = dict[str, list[Run]]
 
 ENCODERS = ("origin", "bort", "convbert", "dense", "ngram", "relative", "rnn", "rnn_in", "textcnn", "modern")
 CONTROL = "none"  # Origin with no pre-training
-PARTLY_HELD = (
-    "glue/qnli",
-    "glue/qqp",
-    "glue/mnli",
-    "clue/iflytek",
-)  # so no published score fits, and a peer is trained
+# Only part of their training rows is at hand, so no published score fits, and a peer is trained on the same rows.
+PARTLY_HELD = ("glue/qnli", "glue/qqp", "glue/mnli", "clue/iflytek", "clue/csl")
 FEW_SHOT_TASKS = ("sst2", "sst5", "mr", "cr", "mpqa", "subj", "mnli", "snli", "qnli", "rte", "mrpc")
-FEW_SHOT_METHODS = ("ft", "lmbff", "sflm")
+FEW_SHOT_METHODS: dict[str, Flags] = {
+    "ft": {"method": "ft"},
+    "lmbff": {"method": "lmbff"},
+    "sflm": {"method": "sflm", "estimate_prior": False},
+    "thorough": {"method": "sflm", "estimate_prior": False, "config": "thorough"},
+}
+RECIPE_CHANGES: dict[str, Flags] = {
+    "none": {},
+    "adam": {"optimizer": "adam", "learning_rate": 1e-4},
+    "twice_the_rate": {"learning_rate": 2e-4},
+    "no_warmup": {"warmup_steps": 0},
+    "layer_decay": {"layer_decay": 0.8, "learning_rate": 2e-4},
+    "averaging": {"averaging": 0.1},
+}
 
 _SEEDS = (0, 1, 2)
 _SPLITS = (13, 21, 42)
 _TO_BEGIN_AS_BERT: dict[str, Flags] = {"relative": {"use_absolute_positions": True}, "dense": {"dense_mode": "concat"}}
 _CASED, _CHINESE = "hf://google-bert/bert-base-cased", "hf://google-bert/bert-base-chinese"
-_ROBERTA = "hf://FacebookAI/roberta-base"
+_ROBERTA, _MINILM = "hf://FacebookAI/roberta-base", "hf://sentence-transformers/all-MiniLM-L6-v2"
 
 
 def jobs(data: Path, records: Path) -> Jobs:
-    return (
-        _benchmarks(data)
-        | _from_bert(data, records)
-        | _from_scratch(data, records)
-        | _race(records)
-        | _few_shot(data)
-        | _speed(data, records)
-    )
+    """Every job by name. `records` holds the records for pre-training, and takes the files that a study writes."""
+    studies = (_benchmarks, _from_bert, _from_scratch, _race, _few_shot, _recipe, _speed)
+    return {name: runs for study in studies for name, runs in study(data, records).items()}
 
 
 def _task(name: str, *folders: Path) -> Flags:
@@ -64,7 +70,7 @@ def _task(name: str, *folders: Path) -> Flags:
     return {"task": name, "data_dir": next(each / folder_name for each in folders if (each / folder_name).is_dir())}
 
 
-def _benchmarks(data: Path) -> Jobs:
+def _benchmarks(data: Path, _: Path) -> Jobs:
     """BERT-base with the recipes of `benchmark`."""
     three_seeds = ("glue/cola", "glue/stsb", "glue/mrpc", "glue/rte", "glue/wnli", "clue/ocnli", "clue/cluewsc")
     one_seed = ("glue/sst2", "clue/afqmc", "clue/tnews", *PARTLY_HELD)
@@ -130,7 +136,7 @@ def _control(finetuning: Flags) -> Jobs:
     return {job: runs}
 
 
-def _race(records: Path) -> Jobs:
+def _race(_: Path, records: Path) -> Jobs:
     """How many steps `efficient_pretrain` needs to reach the held-out loss of Google's recipe."""
     shared = {"data": records / "pairs", "set": _size("origin", layers=2), "batch_size": 32}
     googles = [shared | {"encoder": "origin", "steps": 8000, "learning_rate": rate} for rate in (5e-4, 1e-3, 2e-3)]
@@ -141,16 +147,31 @@ def _race(records: Path) -> Jobs:
     }
 
 
-def _few_shot(data: Path) -> Jobs:
+def _few_shot(data: Path, _: Path) -> Jobs:
     """The SFLM paper's Table 1. The last step is scored, so no dev row is used. The paper's pools are balanced."""
     found: Jobs = {}
     for task in FEW_SHOT_TASKS:
-        for method in FEW_SHOT_METHODS:
-            flags = _task(f"fewshot/{task}", data / "lm-bff", data / "glue") | {"model": _ROBERTA, "method": method}
-            if method == "sflm":
-                flags["estimate_prior"] = False
+        for method, of_method in FEW_SHOT_METHODS.items():
+            flags = _task(f"fewshot/{task}", data / "lm-bff", data / "glue") | {"model": _ROBERTA} | of_method
             job = f"few_shot.{task}.{method}"
             found[job] = [Run(f"{job}.{seed}", "sflm", flags | {"seed": seed}) for seed in _SPLITS]
+    return found
+
+
+def _recipe(data: Path, records: Path) -> Jobs:
+    """One change at a time to the recipe for users' files, on the tuning rows of `tools.studies.recipe`."""
+    found: Jobs = {}
+    for case in ("trec", "sst2", "banking77"):
+        folder = records / case
+        if not folder.is_dir():
+            folder.mkdir(parents=True)
+            sets.SETS[case](data, folder)
+        flags = {"model": _MINILM, "train": folder / "train.csv", "dev": folder / "tuning.csv", "keep": "last"}
+        found[f"recipe.{case}"] = [
+            Run(f"recipe.{case}.{name}.{seed}", "finetune", flags | {"epochs": 5, "seed": seed} | change)
+            for seed in range(5)
+            for name, change in RECIPE_CHANGES.items()
+        ]
     return found
 
 
