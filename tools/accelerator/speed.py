@@ -78,16 +78,20 @@ def main(arguments: Sequence[str]) -> None:
     entries = [(name, contender) for name in arguments[1:] for contender in _CONTENDERS]
     processes = [ProcessPoolExecutor(1, spawning) for _ in entries]
     preparing = [process.submit(_prepare, bundle, *entry) for process, entry in zip(processes, entries, strict=True)]
-    rows = [
-        {"job": name, "contender": contender, **prepared.result(), "round_seconds": []}
-        for (name, contender), prepared in zip(entries, preparing, strict=True)
-    ]
+    rows = {}
+    for (name, contender), process, prepared in zip(entries, processes, preparing, strict=True):
+        if prepared.exception():  # the others' times are still worth having
+            print(f"{contender} failed on {name}: {prepared.exception()}")
+        else:
+            rows[process] = {"job": name, "contender": contender, **prepared.result(), "round_seconds": []}
     for _ in range(_ROUNDS):
-        for row, process in zip(rows, processes, strict=True):
+        for process, row in rows.items():
             row["round_seconds"].append(process.submit(_time_a_round).result())
     versions = {name: importlib.metadata.version(name) for name in ("jax", "torch", "transformers")}
-    write_whole(Path(flags.FLAGS.output), json.dumps({"versions": versions, "rows": rows}, indent=1).encode())
-    print(*rows, sep="\n")
+    write_whole(
+        Path(flags.FLAGS.output), json.dumps({"versions": versions, "rows": [*rows.values()]}, indent=1).encode()
+    )
+    print(*rows.values(), sep="\n")
 
 
 if __name__ == "__main__":
