@@ -15,7 +15,7 @@ Texts = tuple[str, ...]  # a row's one text, or its two
 
 
 class PseudoLabelled(NamedTuple):
-    """A row of the pool, with the class that an earlier round of PET gave it."""
+    """A row of the pool, with the class that an earlier model gave it."""
 
     texts: Texts
     label: int

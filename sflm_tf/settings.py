@@ -122,6 +122,7 @@ class RunSettings(TrainingSettings, RowDecisions):
         "one_slot",
         "How label words of different lengths are scored: all their pieces at one mask, or each piece at its own.",
     )
+    evens_classes: bool = decision(True)  # whether `combined` repeats the rows of the pool's rarer classes
 
 
 @dataclass(frozen=True, kw_only=True)

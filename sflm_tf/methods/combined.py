@@ -4,6 +4,7 @@ The two make different mistakes, so together they are more often right than eith
 is kept, so serving costs one encoder.
 """
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 
@@ -71,8 +72,22 @@ class Combined(LmBff):
         training_run.free_memory()
 
         taught = [PseudoLabelled(row.texts, label) for row, label in zip(pool, classes.tolist(), strict=True)]
+        if settings.evens_classes and priors is None:
+            taught += _repeats_to_even_out(data, taught)
         taught_data = dataclasses.replace(data, pool=(), pseudo_labelled=taught)
         self.job_class(settings, taught_data, start, strategy).train(output, partner=discriminant.fit(problem).left_out)
+
+
+def _repeats_to_even_out(data: Data, taught: Sequence[PseudoLabelled]) -> list[PseudoLabelled]:
+    """Whole copies of each rarer class's rows, as many as leave it no larger than the commonest class.
+
+    Without them, the new prompt would learn to give every unclear text to the class that fills the pool.
+    """
+    labelled = (PseudoLabelled(row.texts, label) for row, label in zip(data.labelled_rows, data.classes(), strict=True))
+    rows = [*labelled, *taught]
+    sizes = collections.Counter(row.label for row in rows)
+    largest = max(sizes.values())
+    return [row for row in rows for _ in range(largest // sizes[row.label] - 1)]
 
 
 def _open_sentence_encoder(settings: TrainSettings, data: Data) -> StartingPoint:

@@ -107,3 +107,28 @@ def test_tuning_the_encoder_helps_with_many_real_intents(real, hub, tmp_path):
     tuned = sflm_tf.train(**flags, output=tmp_path / "tuned")
     validation = banking_rows(real, "valid")
     assert tuned.evaluate(validation)["accuracy"] > frozen.evaluate(validation)["accuracy"]
+
+
+@pytest.mark.parametrize(("changes", "cats_seen"), [({}, 7 * 12), ({"prior": "fruit:9,动物:1"}, 12)])
+def test_the_new_prompt_sees_a_rare_class_about_as_often_unless_the_shares_are_given(
+    flags, classifier, monkeypatch, changes, cats_seen
+):
+    taught = []
+
+    def stop_before_training(_settings, data, *_):
+        taught.extend([*data.classes(), *(row.label for row in data.pseudo_labelled)])
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(combined, "_first_prompt_logits", lambda *_: None)
+    monkeypatch.setattr(combined.discriminant, "joint_pool_classes", lambda *_: np.repeat([0, 1], [90, 10]))
+    monkeypatch.setattr(combined.Combined, "job_class", staticmethod(stop_before_training))
+    labelled = [
+        {"text": f"{word} " * count, "label": label}
+        for word, label in (("fig", "fruit"), ("cat", "动物"))
+        for count in (1, 2)
+    ]
+    del flags["threshold"]
+    flags |= {"train": labelled, "unlabeled": [{"text": "fig " * (1 + row)} for row in range(100)]}
+    with pytest.raises(ZeroDivisionError):
+        sflm_tf.train(**flags | changes, method="combined", sentence_model=classifier)
+    assert np.bincount(taught).tolist() == [92, cats_seen]
