@@ -9,7 +9,7 @@ import tensorflow as tf
 import bert_zoo
 from tests import helpers
 from tools.accelerator import bundle as bundles
-from tools.accelerator import feeds, recording
+from tools.accelerator import feeds, recording, report
 from tools.accelerator.bundle import Bundle
 from tools.accelerator.studies import Run
 
@@ -68,5 +68,14 @@ def test_jax_repeats_the_losses_and_the_answers_of_the_commands(real, sample, tm
     for replayed in (first, second):
         losses = [line["loss"] for line in helpers.metrics(tmp_path / replayed["name"])]
         np.testing.assert_allclose(replayed["losses"], losses, atol=1e-4)
-    (targets,) = bundle.read_job("job")["runs"][1]["targets"].values()
-    assert np.mean(np.equal(second["answers"][: len(targets)], targets)) == model.evaluate(**task)["accuracy"]
+    scores = report.scores(bundle.read_job("job")["runs"][1], second["answers"])
+    assert scores["dev"]["accuracy"] == pytest.approx(model.evaluate(**task)["accuracy"], abs=1e-4)
+
+
+def test_answers_are_scored_split_by_split_and_their_filler_is_not():
+    run = {"targets": {"dev": [0, 1, 1], "other": [1, 0]}, "metrics": ["f1"]}
+    scores = report.scores(run, [0, 1, 0, 1, 0, 1, 1, 1])
+    assert {split: (each["accuracy"], each["f1"]) for split, each in scores.items()} == {
+        "dev": (0.6667, 0.6667),
+        "other": (1, 1),
+    }

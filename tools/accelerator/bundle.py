@@ -90,7 +90,7 @@ class Bundle:
             return (_truncated_normal(shape, described["seed"]) * described["stddev"]).astype(dtype)
         if "maxval" in described:
             random = np.random.default_rng(described["seed"])
-            return random.uniform(described["minval"], described["maxval"], shape).astype(dtype)
+            return np.asarray(random.uniform(described["minval"], described["maxval"], shape), dtype)
         return np.zeros(shape, dtype)
 
     def _put(self, name: str, contents: Callable[[], bytes]) -> None:

@@ -2,7 +2,7 @@
 
     python -m tools.accelerator.record --data=data --records=runs/records --bundle=runs/bundle --jobs='glue.*'
 
-`--jobs` is a pattern for the names in `studies.py`. The page docs/results-gpu.md says how `--records` is made.
+`--jobs` is a pattern for the names in `studies.py`. The page docs/accelerator.md says how `--records` is made.
 """
 
 import fnmatch

@@ -63,7 +63,7 @@ class _Built:
         self.draws: dict[str, Weight] = {}
         no_scores_at_step_0 = mock.patch.object(pretraining_scores, "Gain", return_value=mock.Mock(first={}))
         with tempfile.TemporaryDirectory() as output, _noting_draws(self.draws), no_scores_at_step_0:
-            flags = {"xla": True, "output": output} | run.flags
+            flags: dict[str, Any] = {"xla": True, "output": output} | run.flags
             precision, layer_decay = flags.pop("precision", "bfloat16"), flags.pop("layer_decay", None)
             flags.pop("averaging", None)  # `replay` does that
             self.training = prepared_run(*_COMMANDS[run.command], {"flags": flags, "precision": precision})
@@ -128,7 +128,8 @@ def record(bundle: Bundle, runs: Sequence[Run], usual_buckets: bool = False) -> 
         fixed = {name: value for name, value in run.flags.items() if name not in _NOT_IN_THE_PROGRAM}
         sharing.setdefault(repr((run.command, fixed)), []).append(run)
 
-    programs, described = [], {}
+    programs: list[dict[str, Any]] = []
+    described = {}
     for runs_of_program in sharing.values():
         sizes = []
         for run in runs_of_program:
@@ -181,7 +182,8 @@ def _programs(bundle: Bundle, built: _Built, buckets: Sequence[Bucket], scored: 
         outputs = built.model(batch)
         return outputs[:, 0] if outputs.shape[1] == 1 else tf.argmax(outputs, axis=1)
 
-    step_inputs = _first(built.batches) | {"rate": np.zeros((), np.float32), "key": np.zeros(2, np.int64)}
+    of_step: Arrays = {"rate": np.zeros((), np.float32), "key": np.zeros(2, np.int64)}
+    step_inputs = _first(built.batches) | of_step
     return {
         "train": lowering.lower(bundle, functools.partial(built.take_step, buckets), step_inputs, variables),
         "answer": lowering.lower(bundle, answer, _first({feeds.ONLY_VIEW: scored}), variables),
@@ -201,6 +203,7 @@ def _rows_to_score(built: _Built, run: Run) -> tuple[Arrays, dict[str, Any]]:
         return _stacked(filled, records.max_length, records.most_targets(rate))[feeds.ONLY_VIEW], {}
 
     kind = kinds.of(card)
+    splits: dict[str, Any]
     if settings.task:
         task = tasks.load(settings.task)
         splits = {split: kind.read_task(task, settings.data_dir, split) for split in (task.report, *task.also_report)}

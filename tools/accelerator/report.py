@@ -4,6 +4,7 @@ python -m tools.accelerator.report --bundle=runs/bundle --answers=runs/answers -
 """
 
 import collections
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ def _finished(bundle: Bundle, answers: Path) -> Iterator[tuple[Record, Record]]:
     """Each run that has answers: what was recorded, and what came of it."""
     for path in sorted(answers.glob("*.json")):
         recorded = {run["name"]: run for run in bundle.read_job(path.stem)["runs"]}
-        yield from ((recorded[result["name"]], result) for result in files.read_json(path))
+        yield from ((recorded[result["name"]], result) for result in json.loads(path.read_text()))
 
 
 def _listed(run: Record, result: Record) -> Record:
@@ -56,6 +57,16 @@ def _listed(run: Record, result: Record) -> Record:
     losses = {"losses": [round(loss, 3) for loss in result["losses"]]} if "losses" in result else {}
     about = {"study": study, "case": ".".join(case), "seed": run["seed"], "steps": result["steps"], **run["settings"]}
     return about | {"scores": scores(run, result["answers"])} | losses
+
+
+def _accuracies(run: Record, answers: Sequence[int]) -> Record:
+    """The `score`, and the scores with each group of rows `left_out`."""
+    (targets,) = run["targets"].values()
+    is_right = np.equal(answers[: len(targets)], targets)
+    return {
+        "score": is_right.mean(),
+        "left_out": significance.left_out(lambda rows: is_right[rows].mean(), len(targets)),
+    }
 
 
 def _comparison(finished: Sequence[tuple[Record, Record]]) -> Record:
@@ -68,10 +79,7 @@ def _comparison(finished: Sequence[tuple[Record, Record]]) -> Record:
         if run.get("flops_per_step"):
             encoders[encoder]["flops_per_step"] = run["flops_per_step"]
         if stage == "tnews":
-            (targets,) = run["targets"].values()
-            is_right = np.equal(result["answers"][: len(targets)], targets)
-            left_out = significance.left_out(lambda rows, is_right=is_right: is_right[rows].mean(), len(targets))
-            runs.append({"encoder": encoder, "seed": run["seed"], "score": is_right.mean(), "left_out": left_out})
+            runs.append({"encoder": encoder, "seed": run["seed"], **_accuracies(run, result["answers"])})
     return summary.summarise({name: costs for name, costs in encoders.items() if costs}, runs, "origin")
 
 
