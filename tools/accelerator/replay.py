@@ -2,7 +2,7 @@
 
     python -m tools.accelerator.replay --bundle=runs/bundle --answers=runs/answers glue.cola glue.rte
 
-Compiling takes longer than most runs do, so give each core a process with jobs of its own.
+Compiling takes longer than most runs do, so start several processes, each with jobs of its own.
 """
 
 import concurrent.futures

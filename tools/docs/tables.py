@@ -163,6 +163,20 @@ def _precision(results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _replayed(*studies: dict[str, Any]) -> list[list[str]]:
+    """The first score of each run that has labelled rows, on its first split."""
+    rows = [["Run", "Steps", "Score", "Mean", "Each seed"]]
+    for results in studies:
+        for case, runs in _by_case(results).items():
+            scores = [next(iter(run["scores"].values())) for run in runs]
+            metric = next(iter(scores[0]))
+            if metric != "masked_lm_loss":
+                percents = [100 * each[metric] for each in scores]
+                each_seed = ", ".join(f"{percent:.1f}" for percent in percents)
+                rows.append([f"`{case}`", f"{runs[0]['steps']:,}", f"`{metric}`", f"{mean(percents):.1f}", each_seed])
+    return rows
+
+
 def _percent(runs: list[dict[str, Any]]) -> float:
     return 100 * mean(run["score"] for run in runs)
 
@@ -206,6 +220,7 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "pretraining_race": _pretraining_race,
     "recipe_changes": _recipe_changes,
     "recipe_peer": _recipe_peer,
+    "replayed": _replayed,
     "two_files": _two_files,
     "interfaces": speed.interfaces,
     "loading": speed.loading,
