@@ -11,7 +11,7 @@ from bert_zoo.layers.base import stored_weights
 from tools.accelerator.bundle import Arrays, Bundle
 
 _LOCATION = re.compile(r" loc\((?:#\w+|\"[^\"]*\"|fused\[.*?\])\)|^#loc.*\n", re.MULTILINE)
-# TensorFlow leaves these ops in a dialect that JAX cannot hand to a GPU. Each has a portable equal.
+# TensorFlow leaves these ops in a dialect that is no part of StableHLO. Each has a portable equal.
 _PORTABLE = {
     r"mhlo\.copy (%[\w#]+)(?: \{.*\})? :": r"stablehlo.convert \1 :",
     r"mhlo\.erf (%[\w#]+) : (.*)": r"chlo.erf \1 : \2 -> \2",

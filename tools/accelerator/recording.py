@@ -19,7 +19,7 @@ from bert_zoo.devices import feeding, shape_buckets
 from bert_zoo.devices.shape_buckets import Bucket
 from bert_zoo.formatting import batching, masking
 from bert_zoo.inputs import tasks
-from bert_zoo.training import pretraining_scores
+from bert_zoo.training import loop, pretraining_scores
 from bert_zoo.training import run as training_run
 from bert_zoo.training.optimizer import Schedule
 from bert_zoo.workflows import finetune
@@ -141,12 +141,7 @@ def record(bundle: Bundle, runs: Sequence[Run], usual_buckets: bool = False) -> 
         buckets = [Bucket(*map(max, zip(*sizes, strict=True)))]
         if usual_buckets:
             training = built.training
-            buckets = shape_buckets.choose(
-                training.plan.batches(training.plan.steps - 1, feeding.WorkerSlice()),
-                1,
-                training.plan.length,
-                training.plan.predictions,
-            )
+            buckets = loop.Loop(built.model, training.strategy, training.settings, None).choose_buckets(training.plan)
         programs.append(_programs(bundle, built, buckets, scored))
     return {"programs": programs, "runs": [described[run.name] for run in runs]}
 

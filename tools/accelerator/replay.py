@@ -1,7 +1,8 @@
-"""Carries out recorded jobs by JAX, on its first device. It needs no TensorFlow, and it resumes.
+"""Carries out recorded jobs by JAX, on its first device. It needs no TensorFlow.
 
     python -m tools.accelerator.replay --bundle=runs/bundle --answers=runs/answers glue.cola glue.rte
 
+A finished job is skipped, and an unfinished one starts again.
 Compiling takes longer than most runs do, so start several processes, each with jobs of its own.
 """
 

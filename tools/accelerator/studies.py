@@ -66,8 +66,8 @@ def jobs(data: Path, records: Path) -> Jobs:
 
 def _task(name: str, *folders: Path) -> Flags:
     """The flags of a task, whose folder is in one of the `folders`."""
-    folder_name = tasks.load(name).folder
-    return {"task": name, "data_dir": next(each / folder_name for each in folders if (each / folder_name).is_dir())}
+    found = (tasks.folder_in(str(above), name, tasks.load(name)) for above in folders)
+    return {"task": name, "data_dir": next(folder for folder in found if folder)}
 
 
 def _benchmarks(data: Path, _: Path) -> Jobs:
