@@ -86,7 +86,11 @@ class Predictor(Answerer):
             return card
         logits = self.outputs(dev.examples, None)["logits"]
         temperature = round((card.temperature or 1) / calibration.best_factor(logits, np.asarray(dev.targets)), 4)
-        log.info("A temperature of %.2f makes the confidence fit the %d dev rows.", temperature, len(logits))
-        self.kind = kinds.of(dataclasses.replace(card, temperature=temperature))
+        log.info("A temperature of %.2f makes the confidence fit %d unseen rows.", temperature, len(logits))
+        return self.with_temperature(temperature)
+
+    def with_temperature(self, temperature: float | None) -> ModelCard:
+        """Answers with this temperature from now on, and gives the card that has it."""
+        self.kind = kinds.of(dataclasses.replace(self.kind.card, temperature=temperature))
         self._runners.clear()
         return self.kind.card

@@ -56,7 +56,7 @@ class DevSplitter:
         if len(dev.examples) >= self.rules.fewest_to_choose:
             return True
         log.info(
-            "The %d dev rows give only a rough score. It takes %d to pick a step or to fit a temperature.",
+            "The %d dev rows give only a rough score. It takes %d to pick a step.",
             len(dev.examples),
             self.rules.fewest_to_choose,
         )

@@ -260,8 +260,10 @@ class Loop:
         return stops_early or is_last_step
 
 
-def train_in_memory(model: keras.Model, title: str, batches: tf.data.Dataset, steps: int) -> None:
-    """Trains a compiled model on one device, with whole batches and no folder. It suits a model that only helps."""
-    plan = TrainingPlan(title=title, steps=steps, batches=lambda *position: batches, length=0)
-    settings = TrainingSettings(output="", accumulation=1, xla=False, steps_per_call=1)
+def train_in_memory(
+    model: keras.Model, title: str, batches: feeding.Batches, steps: int, accumulation: int = 1
+) -> None:
+    """Trains a compiled model on one device, with no folder. It suits a model that only helps."""
+    plan = TrainingPlan(title=title, steps=steps, batches=batches, length=0)
+    settings = TrainingSettings(output="", accumulation=accumulation, xla=False, steps_per_call=1)
     Loop(model, tf.distribute.get_strategy(), settings, folder=None).run(plan)

@@ -12,12 +12,10 @@ import tensorflow as tf
 
 from bert_zoo import console, kinds
 from bert_zoo.console import log
-from bert_zoo.devices import feeding
 from bert_zoo.devices import strategy as strategies
-from bert_zoo.encoders.backbone import Backbone
 from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio.paths import locate
-from bert_zoo.formatting import batching, template
+from bert_zoo.formatting import template
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import question_files, tasks
 from bert_zoo.inputs.labelled import Labelled
@@ -27,7 +25,6 @@ from bert_zoo.kinds.classification import Classification
 from bert_zoo.kinds.span import Span
 from bert_zoo.metrics import classification
 from bert_zoo.model import Model
-from bert_zoo.models.base import HeadedModel
 from bert_zoo.runs import record, upgrade
 from bert_zoo.search import training as search_training
 from bert_zoo.settings import defaults
@@ -36,7 +33,7 @@ from bert_zoo.settings.resumable import Default
 from bert_zoo.store import model_folder, prompts
 from bert_zoo.tokenization import tokenizer_files, vocabulary, wordpiece
 from bert_zoo.tokenization.tokenizer import Tokenizer
-from bert_zoo.training import acceleration, finetuning_optimizer, lengths, loop, selection
+from bert_zoo.training import acceleration, finetuning_optimizer, lengths, loop, selection, task_model, twin
 from bert_zoo.training import run as training_run
 from bert_zoo.training.dev_rows import DevSplitter
 from bert_zoo.training.starting_point import StartingPoint, open_start
@@ -77,7 +74,7 @@ def _train_for_search(settings: FinetuneSettings, strategy: tf.distribute.Strate
 def _train_a_head(settings: FinetuneSettings, strategy: tf.distribute.Strategy) -> None:
     inputs = read(settings)
     _point_to_few_shot(settings, inputs)
-    training = build(settings, strategy, inputs, must_check=True)
+    training = build(settings, strategy, inputs, is_for_user=True)
     training_run.fit(training, training.claim(COMMAND))
 
 
@@ -142,7 +139,7 @@ def train_stage(settings: FinetuneSettings, strategy: tf.distribute.Strategy, in
 
 
 def build(
-    settings: FinetuneSettings, strategy: tf.distribute.Strategy, inputs: Inputs, must_check: bool = False
+    settings: FinetuneSettings, strategy: tf.distribute.Strategy, inputs: Inputs, is_for_user: bool = False
 ) -> training_run.Training:
     """Fills in the defaults, and builds the model and its batches.
 
@@ -150,7 +147,8 @@ def build(
         settings: The command's settings.
         strategy: The devices to train on.
         inputs: The rows. If there are no dev rows, some are held out.
-        must_check: Whether a run with no dev rows ends by checking on its training rows that it has learned.
+        is_for_user: Whether the model is what the user has asked for, and not a part of another command. With too few
+            dev rows, it then gets a temperature from a twin, and with none a check that it has learned its rows.
     """
     task, train, dev = inputs
     start = open_start(settings, lambda: _own_tokenizer(_all_texts(train), train.path, settings))
@@ -175,27 +173,12 @@ def build(
         stop_early=defaults.stop_early(settings.keep, settings.optimizer, has_usual_epochs)
     )
 
-    formatter = kind.formatter(card.max_length)
-
-    def add_head(backbone: Backbone) -> HeadedModel:
-        if settings.standardises_scores:
-            return kind.build_for_training(backbone, formatter, train)
-        return kind.build(backbone, formatter)
-
-    model = start.build(add_head, settings, strategy)
-    model.backbone.check_length(card.max_length, "--max_length")
-    if start.has_trained(kind.head):
-        kind.adapt_trained_head(model, formatter, train)
-    rows = kind.training_rows(formatter, train, settings.class_weights)
-    if settings.accumulation > 1 and start.row_lengths.any():
-        rows = rows._replace(pad=batching.pad_in_order_of_length)
-        model.call_on_micro_batch = feeding.call_without_spare_padding
+    predictor, rows = task_model.build(settings, start, strategy, train)
     steps = settings.steps or defaults.steps_for(rows.size, settings.epochs, settings.batch_size)
     settings = settings.with_defaults(warmup_steps=defaults.warmup_steps(steps))
     eval_steps = settings.eval_steps or math.ceil(rows.size / settings.batch_size)
     select = selection.of_run(settings, steps, eval_steps)
     metrics = (*card.metrics, select.metric) if select else card.metrics
-    predictor = Predictor(kind, model, formatter)
     evaluate = predictor.evaluator(dev, metrics) if dev else None
     plan = loop.TrainingPlan(
         title="Fine-tuning",
@@ -207,10 +190,17 @@ def build(
         select=select,
     )
 
+    calibrate = functools.partial(predictor.calibrate, dev) if dev_chooses else None
+    repeats_rows = steps * settings.batch_size >= 2 * rows.size  # only then can it learn them by heart
+    if is_for_user and not task and not dev_chooses and repeats_rows and _may_train_a_twin(settings, kind):
+        calibrate = functools.partial(
+            twin.calibrate, predictor, dataclasses.replace(settings, steps=steps), start, train, dev
+        )
+
     def report(folder: Path) -> None:
         if evaluate and dev:
             _report(evaluate, dev, is_held_out, folder)
-        elif must_check and kind.has_classes:
+        elif is_for_user and kind.has_classes:
             _check_on_training_rows(predictor, train)
 
     rows_fingerprints = {
@@ -218,19 +208,25 @@ def build(
         "dev_sha256": inputs.dev.fingerprint() if inputs.dev else None,
     }
     return training_run.Training(
-        model,
+        predictor.model,
         card,
         settings,
         strategy,
         plan,
         settings.warmup_steps or 0,
-        optimizer=finetuning_optimizer.maker(settings, model),
-        calibrate=functools.partial(predictor.calibrate, dev) if dev_chooses and settings.calibrate else None,
+        optimizer=finetuning_optimizer.maker(settings, predictor.model),
+        calibrate=calibrate if settings.calibrate else None,
         report=report,
         report_files=[model_folder.SCORES] if dev else [],
         fingerprints=start.fingerprints | rows_fingerprints,
         inputs=_input_paths(settings, task),
     )
+
+
+def _may_train_a_twin(settings: FinetuneSettings, kind: Kind) -> bool:
+    """Whoever has typed --dev_fraction=0 wants no rows held out, of a file that may be large."""
+    has_declined = settings.dev_fraction == 0 and not settings.was_chosen("dev_fraction")
+    return kind.has_confidence and not has_declined
 
 
 def _with_head(start: StartingPoint, settings: FinetuneSettings, inputs: Inputs) -> StartingPoint:

@@ -49,7 +49,7 @@ def tune(backbone: Backbone, rows: Rows, problem: discriminant.Problem, steps: i
     with strategies.precision(settings.precision):
         model = _ContrastiveModel(backbone)
     model.compile(ADAM(Schedule(_LEARNING_RATE, warmup=steps // 10, total=steps)))
-    loop.train_in_memory(model, "Tuning the encoder", batches, steps)
+    loop.train_in_memory(model, "Tuning the encoder", lambda *position: batches, steps)
 
 
 def draw_batches(vectors: np.ndarray, classes: np.ndarray, seed: int) -> Iterator[np.ndarray]:

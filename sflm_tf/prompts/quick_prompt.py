@@ -51,5 +51,5 @@ def train(title: str, settings: TrainSettings, data: Data, start: StartingPoint,
     labelled_only = dataclasses.replace(data, pool=(), pseudo_labelled=())
     batches = Batches(settings, labelled_only, formatter, model.demonstrations, steps).dataset(0)
     model.compile(ADAM(Schedule(settings.learning_rate, warmup=0, total=steps)))
-    loop.train_in_memory(model, title, batches, steps)
+    loop.train_in_memory(model, title, lambda *position: batches, steps)
     return Runner(lambda rows: model.logits(rows, draws=1))

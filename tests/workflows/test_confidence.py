@@ -2,6 +2,7 @@
 
 import csv
 import html.parser
+import itertools
 import json
 
 import numpy as np
@@ -13,6 +14,9 @@ import tensorflow as tf
 import bert_zoo
 import sflm_tf
 from bert_zoo.metrics import calibration
+from bert_zoo.settings import schema
+from bert_zoo.settings.commands import FinetuneSettings
+from bert_zoo.workflows import finetune
 from tests import helpers
 
 TEXTS = ["fig plum", "cat", "owl dog fig", "lime", "pear fox", "猫"]
@@ -68,6 +72,41 @@ def test_dev_rows_fit_a_temperature_that_changes_no_weight(pretrained, sample, t
     assert scores["loss"] < plain.evaluate(sample / "more_dev.csv")["loss"]
     stored = json.loads((tmp_path / "fitted" / "dev_scores.json").read_text())
     assert stored["calibration_error"] == pytest.approx(scores["calibration_error"], abs=1e-5)
+
+
+def coin_tosses(count):
+    words = ["apple", "pear", "plum", "fig", "lime", "cat", "dog", "fox", "owl"]
+    texts = np.random.default_rng(0).permutation([" ".join(each) for each in itertools.combinations(words, 3)])
+    return [{"text": str(text), "label": ("heads", "tails")[number % 2]} for number, text in enumerate(texts[:count])]
+
+
+def test_a_model_that_knows_a_few_rows_by_heart_is_not_sure_of_other_rows(pretrained, tmp_path):
+    rows = coin_tosses(84)
+    flags = {"model": pretrained, "train": rows[:48], "steps": 400, "learning_rate": 0.005}
+    plain = bert_zoo.finetune(**flags, calibrate=False, output=tmp_path / "plain")
+    fitted = bert_zoo.finetune(**flags, output=tmp_path / "fitted")
+    helpers.assert_same_weights(tmp_path / "plain", tmp_path / "fitted")
+    unseen = [row["text"] for row in rows[48:]]
+    before, after = (np.mean([row["confidence"] for row in each.predict(unseen)]) for each in (plain, fitted))
+    assert before > 0.85
+    assert after < 0.7
+
+
+@pytest.mark.parametrize(
+    ("flags", "has_twin"),
+    [({}, True), ({"dev_fraction": 0}, False), ({"steps": 1}, False), ({"calibrate": False}, False)],
+)
+def test_a_twin_is_trained_only_if_rows_are_repeated_and_no_flag_declines(pretrained, flags, has_twin):
+    settings = schema.resolve(FinetuneSettings, {"model": pretrained, "train": coin_tosses(40), "output": "x"} | flags)
+    training = finetune.build(settings, tf.distribute.get_strategy(), finetune.read(settings), is_for_user=True)
+    assert bool(training.calibrate) == has_twin
+
+
+def test_classes_of_one_row_get_a_warning_and_no_temperature(pretrained, tmp_path, capsys):
+    rows = coin_tosses(4) + [row | {"label": row["text"]} for row in coin_tosses(14)[4:]]
+    bert_zoo.finetune(model=pretrained, train=rows, steps=2, output=tmp_path)
+    assert "no temperature can be fitted" in capsys.readouterr().err
+    assert card(tmp_path).get("temperature") is None
 
 
 @pytest.mark.slow

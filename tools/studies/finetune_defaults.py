@@ -5,6 +5,7 @@
 `--data` has the layout of the tests' data/.
 """
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -40,10 +41,18 @@ def _three_a_class(data: Path) -> tuple[list[Row], list[Row]]:
     return few + [row for row in train if row.label == few[0].label and row not in few][:4], test
 
 
+def _small_file(case: str, rows_a_class: int, data: Path) -> tuple[list[Row], list[Row]]:
+    """Too few rows to spare 30 as dev."""
+    source = cases.CASES[case](data, 13)
+    return cases.draw(source.pool, [], seed=0, shots=rows_a_class).train, source.test
+
+
 _CASES: dict[str, Callable[[Path], tuple[list[Row], list[Row]]]] = {
     "banking77": _banking77,
     "clinc150": _clinc150,
     "three_a_class": _three_a_class,
+    "small_sst2": functools.partial(_small_file, "sst2", 100),
+    "small_ag_news": functools.partial(_small_file, "ag_news", 15),
     "imdb": _imdb,
 }
 

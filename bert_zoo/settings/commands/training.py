@@ -199,7 +199,7 @@ class FinetuneSettings(PromptSettings, TaskSettings, StartSettings, RowDecisions
         None, "Loss weights for the classes: balanced, or a list like rare:5,common:1. Default: equal."
     )
     long_text: LongText = setting("start", LONG_TEXT)
-    calibrate: bool = setting(True, "Fit a temperature on the dev rows, so that confidence matches accuracy.")
+    calibrate: bool = setting(True, "Fit a temperature on unseen rows, so that confidence matches accuracy.")
     multi_label: bool = setting(False, MULTI_LABEL)
     regression: bool = setting(False, REGRESSION)
     tagging: bool = setting(
