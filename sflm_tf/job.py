@@ -40,7 +40,7 @@ def claim(settings: TrainSettings, data: Data, start: StartingPoint, **fingerpri
         "label words or demonstrations_sha256": files.digest_json(card.prompt and dataclasses.asdict(card.prompt)),
         "similarity_filter_sha256": files.digest(card.embedder.weight_files) if card.embedder else None,
     }
-    models = (settings.model, settings.sentence_model, settings.similarity_filter)
+    models = (settings.model, settings.sentence_model, settings.teacher, settings.similarity_filter)
     rows = (*sheets.sources(settings.train), settings.dev, settings.unlabeled, class_list.path_in(settings.classes))
     return training_run.claim(settings, COMMAND, fingerprints, *models, *rows)
 

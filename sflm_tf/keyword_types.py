@@ -39,6 +39,7 @@ class _Run(Training, total=False):
 class Train(Task, _Run, total=False):
     method: TrainMethod | None
     sentence_model: AnyPath | None
+    teacher: AnyPath | None
     contrastive_steps: int | None
     classes: Sequence[str] | AnyPath | None
     vote: bool | None

@@ -137,6 +137,11 @@ class TrainSettings(TaskSettings, RunSettings):
     sentence_model: ModelName | None = changeable(
         None, "The sentence encoder that helps to label the pool for --method=combined. Default: one for the language."
     )
+    teacher: ModelName | None = changeable(
+        None,
+        "A masked language model that helps to label the pool for --method=combined, and is not served. "
+        "Default: RoBERTa-large, if the texts are English and --model is the usual one.",
+    )
     contrastive_steps: int | None = setting(
         None,
         "For --method=embedding, the steps that tune the encoder; 0 leaves it as it is. "

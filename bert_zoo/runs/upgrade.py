@@ -82,7 +82,7 @@ def settings_added_later(command: str, settings: Values) -> Values:
         "finetune": one_rate | {"stop_early": False},
         "distill": one_rate,
         "relabel": {"optimizer": "adam"},
-        "sflm train": {"evens_classes": False},
+        "sflm train": {"evens_classes": False, "teacher": None},
         "sflm experiment": {"evens_classes": False},
         "compare": {"finetune_optimizer": "adam", "search_confirms": False},
     }

@@ -46,12 +46,13 @@ class Models(NamedTuple):
     pairs: tuple[str, ...]  # the same for cross-encoders
     student: str
     student_parameters: int  # in its first `STUDENT_LAYERS` blocks, with its embeddings
+    teacher: str | None = None  # a larger one than `prompt`, which only labels a pool
 
 
 STUDENT_LAYERS = 6
 TINY_STUDENT = "hf://google/bert_uncased_L-2_H-128_A-2"  # it reads only English
 TINY_STUDENT_PARAMETERS = 4_400_000
-_MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
 ENGLISH = Models(
     "English",
     "hf://FacebookAI/roberta-base",
@@ -59,13 +60,14 @@ ENGLISH = Models(
     ("hf://cross-encoder/nli-deberta-v3-xsmall", "hf://cross-encoder/ms-marco-MiniLM-L6-v2"),
     "hf://sentence-transformers/all-MiniLM-L6-v2",
     22_700_000,
+    "hf://FacebookAI/roberta-large",
 )
 _OTHER = Models(
     "neither English nor Chinese",
     "hf://FacebookAI/xlm-roberta-base",
     (_MULTILINGUAL,),
     ("hf://cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",),
-    _MULTILINGUAL,
+    "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     107_000_000,
 )
 _CHINESE_BERT = "hf://google-bert/bert-base-chinese"

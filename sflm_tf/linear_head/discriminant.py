@@ -153,7 +153,7 @@ def joint_pool_classes(problem: Problem, partner_logits: np.ndarray) -> np.ndarr
 
     known_vectors, known_targets = problem.known_rows()
     vectors = np.concatenate([problem.pool, known_vectors])
-    head = _supervised(problem)
+    head = supervised(problem)
     for _ in range(_ROUNDS):
         pseudo_labels = _normalized(joint_probabilities(head) ** 2)
         head = _discriminant(vectors, np.concatenate([pseudo_labels, known_targets]), problem)
@@ -217,13 +217,14 @@ def _shrinkage(problem: Problem) -> float:
     return max(_LEAST_SHRINKAGE, width / (width + evidence))
 
 
-def _supervised(problem: Problem) -> Head:
+def supervised(problem: Problem) -> Head:
+    """Fits the labelled rows and the names alone."""
     return _discriminant(*problem.known_rows(), problem)
 
 
 def self_trained(problem: Problem) -> Head:
     """Fits the labelled rows, and then in rounds the pool too, under the classes that the round before gave it."""
-    head = _supervised(problem)
+    head = supervised(problem)
     if len(problem.pool) < FEWEST_POOL_ROWS:
         return head
     known_vectors, known_targets = problem.known_rows()
@@ -299,7 +300,7 @@ def _is_clearly_uneven(problem: Problem) -> bool:
     if len(problem.pool) < FEWEST_POOL_ROWS:
         return False
     folds = cross_validation.folds(problem.classes, problem.row_groups, _FOLDS)
-    predictions = [_supervised(problem.without(rows)).logits(problem.pool).argmax(axis=1) for rows in folds]
+    predictions = [supervised(problem.without(rows)).logits(problem.pool).argmax(axis=1) for rows in folds]
     if len(predictions) < 2:
         return False
     priors = _normalized(np.array([np.bincount(classes, minlength=problem.class_count) for classes in predictions]))

@@ -88,8 +88,8 @@ def _method(settings: TrainSettings, data: Data, models: Models, must_be_one_pro
     can_be_linear = bool(data.labels and data.train) and not must_be_one_prompt
     if (settings.classes or settings.multi_label) and not must_be_one_prompt:
         return Default("embedding", "--classes is given" if settings.classes else "--multi_label is given")
-    if settings.sentence_model and can_be_linear:
-        return Default("combined", "--sentence_model is given")
+    if (settings.sentence_model or settings.teacher) and can_be_linear:
+        return Default("combined", "--sentence_model is given" if settings.sentence_model else "--teacher is given")
     if settings.contrastive_steps and can_be_linear:
         return Default("embedding", "--contrastive_steps is given")
     if not can_be_linear or settings.steps == 0:

@@ -1,7 +1,7 @@
 """`--method=combined`: a prompt and a sentence encoder label the pool together, and a new prompt learns from them.
 
-The two make different mistakes, so together they are more often right than either alone. Only the new prompt's model
-is kept, so serving costs one encoder.
+The two make different mistakes, so together they are more often right than either alone. A larger teacher may join
+them. Only the new prompt's model is kept, so serving costs one encoder.
 """
 
 import collections
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo import kinds
+from bert_zoo import console, kinds
 from bert_zoo.errors import UserError
 from bert_zoo.formatting import batching
 from bert_zoo.inference.predictor import BATCH_SIZE
@@ -22,10 +22,11 @@ from bert_zoo.training import run as training_run
 from bert_zoo.training.starting_point import StartingPoint
 from sflm_tf import defaults, job
 from sflm_tf.data import Data, PseudoLabelled
-from sflm_tf.linear_head import class_priors, discriminant, vectors
+from sflm_tf.linear_head import class_priors, discriminant, vectors, voting
 from sflm_tf.methods import embedding
+from sflm_tf.methods.base import Method
 from sflm_tf.methods.prompt import LmBff
-from sflm_tf.prompts import quick_prompt
+from sflm_tf.prompts import quick_prompt, teacher
 from sflm_tf.settings import TrainSettings
 
 _MOST_POOL_ROWS = 1000
@@ -37,13 +38,17 @@ class Combined(LmBff):
     needs_pool = True
     can_be_zero_shot = False
     is_only_a_job = False
-    own_flags = ("sentence_model",)
+    own_flags = ("sentence_model", "teacher")
 
     def uses_pool(self, settings: TrainSettings) -> bool:
         return True
 
     def for_language(self, settings: TrainSettings, data: Data, models: Models) -> TrainSettings:
-        return settings.with_defaults(sentence_model=Default(models.sentences[0], f"the texts are {models.language}"))
+        """Whoever names a model of their own may not want a large teacher to be downloaded."""
+        reason = f"the texts are {models.language}"
+        if models.teacher and settings.model == models.prompt:
+            settings = settings.with_defaults(teacher=Default(models.teacher, reason))
+        return settings.with_defaults(sentence_model=Default(models.sentences[0], reason))
 
     def check(self, settings: TrainSettings, data: Data) -> None:
         if not data.pool:
@@ -58,7 +63,10 @@ class Combined(LmBff):
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
     ) -> None:
         sentence_start = _open_sentence_encoder(settings, data)
-        output = job.claim(settings, data, start, sentence_model_sha256=sentence_start.fingerprints["model_sha256"])
+        teacher_start = _open_teacher(settings, data) if settings.teacher else None
+        helpers = {"sentence_model_sha256": sentence_start, "teacher_sha256": teacher_start}
+        digests = {name: helper.fingerprints["model_sha256"] for name, helper in helpers.items() if helper}
+        output = job.claim(settings, data, start, **digests)
         if "steps" not in settings.given and job.is_finished(output):
             return
         priors = class_priors.known(settings, data)
@@ -68,7 +76,10 @@ class Combined(LmBff):
         sentences = vectors.of_sentences(vectors.Encoder(encoder.backbone, formatter), data, pool)
         problem = dataclasses.replace(sentences, priors=priors)
         del encoder
-        classes = discriminant.joint_pool_classes(problem, _first_prompt_logits(settings, data, start, pool))
+        prompt_logits = _first_prompt_logits(settings, data, start, pool)
+        if teacher_start:
+            prompt_logits = voting.joint_logits([prompt_logits, *teacher.votes(settings, data, teacher_start, pool)])
+        classes = discriminant.joint_pool_classes(problem, prompt_logits)
         training_run.free_memory()
 
         taught = [PseudoLabelled(row.texts, label) for row, label in zip(pool, classes.tolist(), strict=True)]
@@ -91,9 +102,19 @@ def _repeats_to_even_out(data: Data, taught: Sequence[PseudoLabelled]) -> list[P
 
 
 def _open_sentence_encoder(settings: TrainSettings, data: Data) -> StartingPoint:
-    """It reads as much of a text as the prompt's model does, if it can."""
-    own_settings = dataclasses.replace(settings, model=str(settings.sentence_model), set=None, lower_case=None)
-    _, start = embedding.Embedding().start(own_settings, data)
+    return _open_helper(embedding.Embedding(), str(settings.sentence_model), settings, data)
+
+
+def _open_teacher(settings: TrainSettings, data: Data) -> StartingPoint:
+    """It gets the run's template and label words, but no demonstrations."""
+    plain = dataclasses.replace(settings, demonstrations=False, draws=None, similarity_filter=None)
+    with console.muted():  # the prompt has been logged already
+        return _open_helper(LmBff(), str(settings.teacher), plain, data)
+
+
+def _open_helper(method: Method, model: str, settings: TrainSettings, data: Data) -> StartingPoint:
+    """Opens a model as `method` would. It reads as much of a text as the prompt's model does, if it can."""
+    _, start = method.start(dataclasses.replace(settings, model=model, set=None, lower_case=None), data)
     return start.with_card(max_length=min(settings.max_length or 0, start.card.encoder.max_position_embeddings))
 
 

@@ -40,7 +40,8 @@ _MOST_ROWS_TO_VOTE_ON = 400  # the inference model reads each once for every cla
 
 class Embedding(Method):
     name = "embedding"
-    doubt_of_other_candidates = 2  # a few dozen rows cannot tell encoders apart, and the first was made for this
+    # A few dozen rows cannot tell encoders apart, and the first was made for this. So it takes a one-sided test at 5%.
+    doubt_of_other_candidates = 1.645
     own_flags = ("contrastive_steps", "classes", "vote", "multi_label")
     idle_flags = (*SELF_TRAINING, "mu", *PROMPT, "steps", "batch_size", "learning_rate", "train_layers")
 

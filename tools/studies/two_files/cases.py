@@ -169,13 +169,13 @@ def _glue_pairs(name: str, folder: str, data: Path, seed: int) -> Case:
 
 
 def _fewclue(name: str, keys: tuple[str, ...], data: Path, seed: int) -> Case:
-    """The published split that stands for this seed. `keys` name the text, the label and any second text."""
+    """This seed's published split, and the whole pool. `keys` name the text, the label and any second text."""
 
     def read(split: str) -> list[Row]:
         lines = map(json.loads, _lines(data / "fewclue" / name / f"{split}.json"))
         return [Row(*(str(line.get(key, "")) for key in keys)) for line in lines]
 
-    return Case(read(f"train_{_SEEDS.index(seed)}"), read("unlabeled")[:_MOST_POOL_ROWS], read("test_public"))
+    return Case(read(f"train_{_SEEDS.index(seed)}"), read("unlabeled"), read("test_public"))
 
 
 def _sib200(language: str, data: Path, seed: int) -> Case:
