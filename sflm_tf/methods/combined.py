@@ -65,7 +65,7 @@ class Combined(LmBff):
         sentence_start = _open_sentence_encoder(settings, data)
         teacher_start = _open_teacher(settings, data) if settings.teacher else None
         helpers = {"sentence_model_sha256": sentence_start, "teacher_sha256": teacher_start}
-        digests = {name: helper.fingerprints["model_sha256"] for name, helper in helpers.items() if helper}
+        digests = {name: helper and helper.fingerprints["model_sha256"] for name, helper in helpers.items()}
         output = job.claim(settings, data, start, **digests)
         if "steps" not in settings.given and job.is_finished(output):
             return

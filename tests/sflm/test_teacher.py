@@ -51,9 +51,10 @@ def test_the_pool_gets_the_labels_that_only_the_teacher_knows(pretrained, knowin
 
 
 @pytest.mark.slow
-def test_a_run_does_not_resume_with_another_teacher(pretrained, knowing, tmp_path):
+@pytest.mark.parametrize("had_one", [True, False])
+def test_a_run_does_not_resume_with_another_teacher(pretrained, knowing, tmp_path, had_one):
     flags = {"model": pretrained, "sentence_model": pretrained, "train": FEW, "unlabeled": POOL, "output": tmp_path}
-    sflm_tf.train(**flags, **PROMPT, teacher=knowing, steps=1, calibrate=False)
+    sflm_tf.train(**flags, **PROMPT, teacher=knowing if had_one else None, steps=1, calibrate=False)
     with pytest.raises(UserError, match="teacher"):
         sflm_tf.train(**flags, teacher=pretrained, steps=2)
 

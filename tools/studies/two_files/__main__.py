@@ -30,6 +30,7 @@ _PEERS = flags.DEFINE_list(
     ["all-MiniLM-L6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"],
     "The sentence-transformers models to compare with.",
 )
+_CALIBRATE = flags.DEFINE_bool("calibrate", True, "Cross-validate a prompt. That takes time, and changes no label.")
 
 _ESTIMATE = re.compile(r"gets about (\d+)% right \((\d+)% to (\d+)%\)")
 
@@ -49,13 +50,12 @@ def _ours(case: Case, folder: Path) -> dict[str, Any]:
     test = write_table(folder / "test.csv", case.test)
     model = folder / "model"
     started, earlier_cpu_seconds = time.monotonic(), runner.cpu_seconds()
-    unlabeled = [f"--unlabeled={pool}"] if case.pool else []
-    log = _command("sflm_tf", "train", f"--train={train}", *unlabeled, f"--output={model}", "--overwrite").stderr
+    arguments = [f"--train={train}", f"--output={model}", "--overwrite", f"--calibrate={_CALIBRATE.value}"]
+    log = _command("sflm_tf", "train", *arguments, *([f"--unlabeled={pool}"] if case.pool else [])).stderr
     seconds, cpu_seconds = round(time.monotonic() - started), round(runner.cpu_seconds() - earlier_cpu_seconds)
     scores = json.loads(_command("bert_zoo", "evaluate", f"--model={model}", f"--input={test}", "--per_class").stdout)
     settings = files.read_json(model / "zoo.json")["settings"]
-    (percents,) = _ESTIMATE.findall(log)
-    return {
+    figures = {
         "model": settings["model"],
         "method": settings["method"],
         "seconds": seconds,
@@ -63,9 +63,12 @@ def _ours(case: Case, folder: Path) -> dict[str, Any]:
         "ours": scores["accuracy"],
         "majority": scores["majority_accuracy"],
         "f1": scores["per_class"].get("1", {}).get("f1"),
-        "calibration_error": scores["calibration_error"],
-        "estimate": dict(zip(("accuracy", "low", "high"), (int(percent) / 100 for percent in percents), strict=True)),
     }
+    if not _CALIBRATE.value:
+        return figures | {"calibrate": False}
+    (percents,) = _ESTIMATE.findall(log)
+    estimate = dict(zip(("accuracy", "low", "high"), (int(percent) / 100 for percent in percents), strict=True))
+    return figures | {"calibration_error": scores["calibration_error"], "estimate": estimate}
 
 
 @functools.cache  # every seed scores the same rows
