@@ -21,6 +21,8 @@ _CONTRASTIVE_STEPS = 60
 _CROSS_ENCODER_EPOCHS = 4
 _LABELS_THAT_OUTWEIGH_VOTES = 16  # for each class
 _FEWEST_SUGGESTIONS = 20
+_TEACHER = "hf://FacebookAI/roberta-large"
+_HARD_BELOW = 0.5  # the share of the rows that is answered right
 
 
 def method(class_count: int, is_pair: bool, is_english: bool, pool_rows: int, wants_prompt: bool) -> Default:
@@ -70,6 +72,16 @@ def cross_encoder_tuning(rows: int, batch_size: int) -> dict[str, Default]:
         "steps": Default(count, f"a cross-encoder needs at most {_CROSS_ENCODER_EPOCHS} passes"),
         "learning_rate": Default(_GENTLE_RATE, "a cross-encoder should keep what it knows"),
     }
+
+
+def teacher(accuracy: float | None) -> Default:
+    """For English rows of which a sentence encoder gets this share right, if that is known.
+
+    A prompt learns as well from a pool with some wrong labels. A teacher repays its time only where most are wrong.
+    """
+    if accuracy is None or accuracy >= _HARD_BELOW:
+        return Default(None)
+    return Default(_TEACHER, f"the classes are hard to tell apart: a sentence encoder gets {accuracy:.0%} right")
 
 
 def vote(class_count: int, labelled_rows: int, pool_rows: int) -> Default:

@@ -140,7 +140,7 @@ class TrainSettings(TaskSettings, RunSettings):
     teacher: ModelName | None = changeable(
         None,
         "A masked language model that helps to label the pool for --method=combined, and is not served. "
-        "Default: RoBERTa-large, if the texts are English and --model is the usual one.",
+        "Default: RoBERTa-large, for English classes that are hard to tell apart.",
     )
     contrastive_steps: int | None = setting(
         None,

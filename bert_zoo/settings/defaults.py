@@ -46,7 +46,6 @@ class Models(NamedTuple):
     pairs: tuple[str, ...]  # the same for cross-encoders
     student: str
     student_parameters: int  # in its first `STUDENT_LAYERS` blocks, with its embeddings
-    teacher: str | None = None  # a larger one than `prompt`, which only labels a pool
 
 
 STUDENT_LAYERS = 6
@@ -60,7 +59,6 @@ ENGLISH = Models(
     ("hf://cross-encoder/nli-deberta-v3-xsmall", "hf://cross-encoder/ms-marco-MiniLM-L6-v2"),
     "hf://sentence-transformers/all-MiniLM-L6-v2",
     22_700_000,
-    "hf://FacebookAI/roberta-large",
 )
 _OTHER = Models(
     "neither English nor Chinese",

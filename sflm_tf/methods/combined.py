@@ -16,7 +16,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.formatting import batching
 from bert_zoo.inference.predictor import BATCH_SIZE
 from bert_zoo.inputs.examples import Example
-from bert_zoo.settings.defaults import Models
+from bert_zoo.settings.defaults import ENGLISH, Models
 from bert_zoo.settings.resumable import Default
 from bert_zoo.training import run as training_run
 from bert_zoo.training.starting_point import StartingPoint
@@ -44,16 +44,22 @@ class Combined(LmBff):
         return True
 
     def for_language(self, settings: TrainSettings, data: Data, models: Models) -> TrainSettings:
-        """Whoever names a model of their own may not want a large teacher to be downloaded."""
-        reason = f"the texts are {models.language}"
-        if models.teacher and settings.model == models.prompt:
-            settings = settings.with_defaults(teacher=Default(models.teacher, reason))
-        return settings.with_defaults(sentence_model=Default(models.sentences[0], reason))
+        return settings.with_defaults(sentence_model=Default(models.sentences[0], f"the texts are {models.language}"))
 
     def check(self, settings: TrainSettings, data: Data) -> None:
         if not data.pool:
             raise UserError("--method=combined needs a pool: give --unlabeled, or use --method=lmbff.")
         embedding.Embedding().check(settings, data)
+
+    def resolve(
+        self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
+    ) -> TrainSettings:
+        """Whoever names a model of their own may not want a large teacher to be downloaded."""
+        has_usual_models = (settings.model, settings.sentence_model) == (ENGLISH.prompt, ENGLISH.sentences[0])
+        can_be_hard = len(data.labels) > 2  # of two classes, even a guess gets half right
+        if has_usual_models and can_be_hard and settings.is_open("teacher"):
+            settings = settings.with_defaults(teacher=defaults.teacher(_sentence_accuracy(settings, data)))
+        return super().resolve(settings, data, start, strategy)
 
     def _with_steps(self, settings: TrainSettings, data: Data) -> TrainSettings:
         rows = len(data.classes()) + min(len(data.pool), _MOST_POOL_ROWS)
@@ -101,6 +107,18 @@ def _repeats_to_even_out(data: Data, taught: Sequence[PseudoLabelled]) -> list[P
     return [row for row in rows for _ in range(largest // sizes[row.label] - 1)]
 
 
+def _sentence_accuracy(settings: TrainSettings, data: Data) -> float | None:
+    """The accuracy of a head on the sentence encoder, for labelled rows that it has not learned from."""
+    with console.muted():
+        left_out = embedding.Embedding().left_out(_for_helper(str(settings.sentence_model), settings), data)
+    training_run.free_memory()
+    return left_out.estimate().accuracy if left_out else None
+
+
+def _for_helper(model: str, settings: TrainSettings) -> TrainSettings:
+    return dataclasses.replace(settings, model=model, set=None, lower_case=None)
+
+
 def _open_sentence_encoder(settings: TrainSettings, data: Data) -> StartingPoint:
     return _open_helper(embedding.Embedding(), str(settings.sentence_model), settings, data)
 
@@ -114,7 +132,7 @@ def _open_teacher(settings: TrainSettings, data: Data) -> StartingPoint:
 
 def _open_helper(method: Method, model: str, settings: TrainSettings, data: Data) -> StartingPoint:
     """Opens a model as `method` would. It reads as much of a text as the prompt's model does, if it can."""
-    _, start = method.start(dataclasses.replace(settings, model=model, set=None, lower_case=None), data)
+    _, start = method.start(_for_helper(model, settings), data)
     return start.with_card(max_length=min(settings.max_length or 0, start.card.encoder.max_position_embeddings))
 
 

@@ -31,6 +31,7 @@ def resolved(texts=ENGLISH, class_count=2, pool=100, **flags):
         ({"threshold": 0.8}, "sflm", "FacebookAI/roberta-base"),
         ({"class_count": 11}, "embedding", "all-mpnet-base-v2"),
         ({"class_count": 11, "template": "{text} {mask}"}, "combined", "FacebookAI/roberta-base"),
+        ({"class_count": 11, "teacher": "any"}, "combined", "FacebookAI/roberta-base"),
         ({"contrastive_steps": 30}, "embedding", "all-mpnet-base-v2"),
         ({"texts": [text.upper() for text in ENGLISH]}, "combined", "FacebookAI/roberta-base"),
         ({"texts": CHINESE, "method": "sflm"}, "sflm", "bert-base-chinese"),
@@ -51,13 +52,6 @@ def test_the_labelled_rows_choose_among_a_languages_encoders():
     assert all(resolved(CHINESE, model=name).method == "embedding" for name in shared_defaults.CHINESE.sentences)
 
 
-def test_only_the_usual_english_prompt_gets_a_teacher_unasked(pretrained):
-    assert resolved().teacher == shared_defaults.ENGLISH.teacher
-    assert resolved(method="combined", model=pretrained).teacher is None
-    assert resolved(GERMAN, method="combined").teacher is None
-    assert resolved(GERMAN, teacher=pretrained).method == "combined"
-
-
 def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
     assert resolved(model=pretrained).method == "sflm"
     assert resolved(model=pretrained, class_count=11).method == "sflm"
@@ -67,7 +61,7 @@ def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
 @pytest.mark.parametrize("case", [{}, {"class_count": 11}, {"texts": CHINESE}, {"pool": 0}], ids=str)
 def test_typing_a_default_or_the_chosen_model_changes_no_choice(case):
     def choices(settings):
-        return settings.method, settings.model, settings.sentence_model, settings.teacher
+        return settings.method, settings.model, settings.sentence_model
 
     usual = resolved(**case)
     typed = {field.name: getattr(usual, field.name) for field in schema.flags(usual)} | {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import sflm_tf
 from bert_zoo.errors import UserError
@@ -57,6 +58,26 @@ def test_a_run_does_not_resume_with_another_teacher(pretrained, knowing, tmp_pat
     sflm_tf.train(**flags, **PROMPT, teacher=knowing if had_one else None, steps=1, calibrate=False)
     with pytest.raises(UserError, match="teacher"):
         sflm_tf.train(**flags, teacher=pretrained, steps=2)
+
+
+@pytest.mark.parametrize(
+    ("label_of", "is_usual", "gets_one"),
+    [(lambda row: row % 3, True, True), (lambda row: row // 6, True, False), (lambda row: row % 3, False, False)],
+    ids=["hard", "easy", "hard, with a model of one's own"],
+)
+def test_a_teacher_comes_unasked_only_where_most_answers_are_wrong(
+    pretrained, monkeypatch, label_of, is_usual, gets_one
+):
+    if is_usual:
+        usual = combined.ENGLISH._replace(prompt=str(pretrained), sentences=(str(pretrained),))
+        monkeypatch.setattr(combined, "ENGLISH", usual)
+    texts = [f"{word} " * count for word in ("fig", "cat", "owl") for count in range(6, 12)]
+    train = [{"text": text, "label": ("fig", "cat", "owl")[label_of(row)]} for row, text in enumerate(texts)]
+    flags = {"model": pretrained, "sentence_model": pretrained, "method": "combined", "template": "{text} {mask}"}
+    settings = schema.resolve(TrainSettings, flags | {"train": train, "unlabeled": POOL, "output": "never written"})
+    data, method = reading.read(settings), combined.Combined()
+    settings, start = method.start(settings, data)
+    assert bool(method.resolve(settings, data, start, tf.distribute.get_strategy()).teacher) == gets_one
 
 
 @pytest.mark.slow

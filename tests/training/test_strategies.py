@@ -101,8 +101,11 @@ def test_two_workers_train_as_one_device_and_draw_different_dropout(jobs, alone,
         (package, command, flags | {"set": helpers.NO_DROPOUT, "output": tmp_path / name} | more.get(name, {}))
         for name, (package, command, flags) in jobs.items()
     ]
+    package, command, flags = jobs["finetune"]
+    runs.append((package, command, flags | {"steps": 20, "output": tmp_path / "with_twin"}))
     masks = on_two_workers(runs, tmp_path)
     assert masks[0] != masks[1]
+    assert json.loads((tmp_path / "with_twin/zoo.json").read_text())["temperature"] > 0
     for name in JOBS:
         assert_same_run(tmp_path / name, alone[name])
         assert len(list(tmp_path.glob(f"{name}/tensorboard/*"))) == 1  # only the chief writes
