@@ -26,7 +26,7 @@ FOLDERS_BY_FLOOR = [
     "kinds",
     "inference",
     "evaluation serving",
-    "model search",
+    "finetuning model search",
     "workflows",
     "cli",
     "__init__ __main__",

@@ -15,6 +15,7 @@ from bert_zoo.console import log
 from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError, suggest
 from bert_zoo.fileio.paths import locate
+from bert_zoo.finetuning import task_model, twin
 from bert_zoo.formatting import template
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import question_files, tasks
@@ -33,7 +34,7 @@ from bert_zoo.settings.resumable import Default
 from bert_zoo.store import model_folder, prompts
 from bert_zoo.tokenization import tokenizer_files, vocabulary, wordpiece
 from bert_zoo.tokenization.tokenizer import Tokenizer
-from bert_zoo.training import acceleration, finetuning_optimizer, lengths, loop, selection, task_model, twin
+from bert_zoo.training import acceleration, finetuning_optimizer, lengths, loop, selection
 from bert_zoo.training import run as training_run
 from bert_zoo.training.dev_rows import DevSplitter
 from bert_zoo.training.starting_point import StartingPoint, open_start

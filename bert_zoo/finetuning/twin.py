@@ -11,12 +11,13 @@ import tensorflow as tf
 
 from bert_zoo import console
 from bert_zoo.console import log
+from bert_zoo.finetuning import task_model
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import dev_split
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.settings.commands import FinetuneSettings
 from bert_zoo.store.stored_model import ModelCard
-from bert_zoo.training import finetuning_optimizer, loop, task_model
+from bert_zoo.training import finetuning_optimizer, loop
 from bert_zoo.training.dev_rows import DevSplitter
 from bert_zoo.training.optimizer import Schedule
 from bert_zoo.training.starting_point import StartingPoint
