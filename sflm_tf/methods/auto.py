@@ -66,7 +66,7 @@ def with_best_model(settings: TrainSettings, data: Data) -> TrainSettings:
         losses[name], accuracies[name] = left_out.losses(), left_out.estimate().accuracy
     best = min(losses, key=lambda name: losses[name].mean())
     gains = losses[candidates[0]] - losses[best]
-    if gains.mean() < method.doubt_of_other_candidates * gains.std() / math.sqrt(len(gains)):
+    if gains.mean() < method.doubt_of_other_candidates(data) * gains.std() / math.sqrt(len(gains)):
         return settings.with_defaults(model=Default(candidates[0], "no other fits left-out rows clearly better"))
     others = some(f"{accuracy:.0%}" for name, accuracy in accuracies.items() if name != best)
     reason = f"it fits left-out rows best, and gets {accuracies[best]:.0%} of them right against {others}"

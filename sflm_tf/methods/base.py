@@ -33,7 +33,6 @@ class Method(abc.ABC):
         most_pool_rows: A larger pool is sampled.
         takes_the_rest_as_pool: Whether a task's pool is all the rows outside its split, and not `mu` for each label.
         can_be_zero_shot: Whether it gives a model with no labelled rows.
-        doubt_of_other_candidates: By how many standard errors another of its `candidates` must beat the first.
         own_flags: The flags that only it takes.
         idle_flags: The flags that change nothing for it.
     """
@@ -43,7 +42,6 @@ class Method(abc.ABC):
     most_pool_rows: ClassVar[int] = 200_000  # more than a run of thousands of steps visits
     takes_the_rest_as_pool: ClassVar[bool] = False
     can_be_zero_shot: ClassVar[bool] = False
-    doubt_of_other_candidates: ClassVar[float] = 0
     own_flags: ClassVar[tuple[str, ...]] = ()
     idle_flags: ClassVar[tuple[str, ...]] = ()
 
@@ -54,6 +52,10 @@ class Method(abc.ABC):
     def candidates(self, models: Models) -> tuple[str, ...]:
         """Which of a language's published models it can start from, the usual one first."""
         return (models.prompt,)
+
+    def doubt_of_other_candidates(self, data: Data) -> float:
+        """By how many standard errors another of its `candidates` must beat the first."""
+        return 0
 
     def left_out(self, settings: TrainSettings, data: Data) -> LeftOut | None:
         """How `settings.model` answers labelled rows that it has not learned from, if that is quick to find out."""

@@ -35,13 +35,12 @@ from sflm_tf.methods.base import Method
 from sflm_tf.prompts import choose
 from sflm_tf.settings import PROMPT, SELF_TRAINING, TrainSettings
 
+_CLEAR_WIN = 2  # standard errors; a few dozen rows cannot tell encoders apart
 _MOST_ROWS_TO_VOTE_ON = 400  # the inference model reads each once for every class
 
 
 class Embedding(Method):
     name = "embedding"
-    # A few dozen rows cannot tell encoders apart, and the first was made for this. So it takes a one-sided test at 5%.
-    doubt_of_other_candidates = 1.645
     own_flags = ("contrastive_steps", "classes", "vote", "multi_label")
     idle_flags = (*SELF_TRAINING, "mu", *PROMPT, "steps", "batch_size", "learning_rate", "train_layers")
 
@@ -50,6 +49,10 @@ class Embedding(Method):
 
     def candidates(self, models: Models) -> tuple[str, ...]:
         return models.sentences
+
+    def doubt_of_other_candidates(self, data: Data) -> float:
+        """The first was made for this. With many classes there are more rows to judge by, and the encoder is tuned."""
+        return _CLEAR_WIN if len(data.labels) <= defaults.FEW_CLASSES else 0
 
     def for_language(self, settings: TrainSettings, data: Data, models: Models) -> TrainSettings:
         """Whoever names a model of their own may not want two more to be downloaded."""

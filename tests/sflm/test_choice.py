@@ -1,5 +1,8 @@
 """The method and the models that `sflm train` picks when no flag names them."""
 
+from unittest.mock import Mock
+
+import numpy as np
 import pytest
 
 from bert_zoo.errors import UserError
@@ -7,6 +10,7 @@ from bert_zoo.settings import defaults as shared_defaults
 from bert_zoo.settings import schema
 from sflm_tf import defaults, reading
 from sflm_tf.methods import auto
+from sflm_tf.methods.embedding import Embedding
 from sflm_tf.settings import TrainSettings
 
 ENGLISH = ["The battery died within a week.", "Setup took two minutes and it just works.", "I would not buy it again."]
@@ -50,6 +54,21 @@ def test_the_labelled_rows_choose_among_a_languages_encoders():
     settings = resolved(CHINESE)
     assert (settings.method, settings.model) == ("embedding", None)
     assert all(resolved(CHINESE, model=name).method == "embedding" for name in shared_defaults.CHINESE.sentences)
+
+
+@pytest.mark.parametrize(
+    ("class_count", "gain", "taken"), [(2, 0.02, 0), (2, 0.5, 1), (11, 0.02, 1), (11, -0.02, 0)], ids=str
+)
+def test_with_few_classes_a_second_encoder_must_win_clearly(monkeypatch, class_count, gain, taken):
+    candidates = shared_defaults.CHINESE.sentences
+    losses = dict(zip(candidates, (np.ones(32), 1 - gain + np.resize([0.3, -0.3], 32)), strict=True))
+
+    def left_out(_method, settings, _data):
+        return Mock(losses=lambda: losses[settings.model], estimate=lambda: Mock(accuracy=0.5))
+
+    monkeypatch.setattr(Embedding, "left_out", left_out)
+    settings = resolved(CHINESE, class_count)
+    assert auto.with_best_model(settings, reading.read(settings)).model == candidates[taken]
 
 
 def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
