@@ -97,6 +97,11 @@ def names_as_rows(data: Data) -> list[Example]:
 def at_mask(backbone: Backbone, formatter: Formatter, data: Data, pool: Sequence[Example]) -> discriminant.Problem:
     """The states at the masks of the labelled rows and of `pool`. `formatter` fills a prompt's template."""
     states = MaskEncoder(backbone, formatter)([*data.labelled_rows, *pool], "The labelled rows and the pool")
+    return of_states(states, data)
+
+
+def of_states(states: np.ndarray, data: Data) -> discriminant.Problem:
+    """The problem for a language model's `states` [rows, N]: those of the labelled rows, and then those of a pool."""
     labelled, unlabeled = np.split(standardised(states), [len(data.labelled_rows)])
     return discriminant.Problem(labelled, np.array(data.classes()), unlabeled)
 

@@ -70,9 +70,13 @@ class Combined(LmBff):
     ) -> None:
         sentence_start = _open_sentence_encoder(settings, data)
         teacher_start = _open_teacher(settings, data) if settings.teacher else None
-        helpers = {"sentence_model_sha256": sentence_start, "teacher_sha256": teacher_start}
-        digests = {name: helper and helper.fingerprints["model_sha256"] for name, helper in helpers.items()}
-        output = job.claim(settings, data, start, **digests)
+        output = job.claim(
+            settings,
+            data,
+            start,
+            sentence_model_sha256=sentence_start.fingerprints["model_sha256"],
+            teacher_sha256=teacher_start.fingerprints["model_sha256"] if teacher_start else None,
+        )
         if "steps" not in settings.given and job.is_finished(output):
             return
         priors = class_priors.known(settings, data)

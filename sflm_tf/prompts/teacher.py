@@ -37,9 +37,8 @@ def votes(settings: TrainSettings, data: Data, start: StartingPoint, pool: Seque
     # The model favours some words whatever the text. The pool would not show by how much, as it may be skewed.
     head_start = np.mean([labelled_logits[classes == label].mean(axis=0) for label in np.unique(classes)], axis=0)
 
-    labelled_states, pool_states = np.split(vectors.standardised(states), [len(classes)])
-    head = discriminant.supervised(discriminant.Problem(labelled_states, classes, pool_states))
-    return [pool_logits - head_start, head.logits(pool_states)]
+    problem = vectors.of_states(states, data)
+    return [pool_logits - head_start, discriminant.supervised(problem).logits(problem.pool)]
 
 
 def _read(settings: TrainSettings, start: StartingPoint, examples: Sequence[Example]) -> list[np.ndarray]:
