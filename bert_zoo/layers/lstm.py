@@ -74,12 +74,50 @@ def padded(gates: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         The hidden states, [L, 2, B, U].
     """
 
-    def step(state: _State, inputs: tf.Tensor) -> _State:
-        state, _ = _cell(inputs + state.hidden @ kernel, state.cell)
-        return state
+    def forward(gates: tf.Tensor, kernel: tf.Tensor) -> WithGradient:
+        zeros = tf.zeros([2, tf.shape(gates)[2], kernel.shape[1]], gates.dtype)
 
-    zeros = tf.zeros([2, tf.shape(gates)[2], kernel.shape[1]], gates.dtype)
-    return tf.scan(step, gates, _State(zeros, zeros)).hidden
+        def step(state: _State, inputs: tf.Tensor) -> tuple[_State, Any]:
+            state, activations = _cell(inputs + state.hidden @ kernel, state.cell)
+            return state, (state.hidden, activations)
+
+        def step_back(grad_state: _State, inputs: tuple[tf.Tensor, _Activations]) -> tuple[_State, tf.Tensor]:
+            upstream, saved = inputs
+            grad_gates, grad_cell = _cell_gradient(_State(grad_state.hidden + upstream, grad_state.cell), saved)
+            return _State(tf.matmul(grad_gates, kernel, transpose_b=True), grad_cell), grad_gates
+
+        def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            grad_gates = _scan(step_back, _State(zeros, zeros), (upstream, activations), backwards=True)
+            return grad_gates, tf.einsum("ldbu,ldbg->dug", hidden[:-1], grad_gates[1:])
+
+        hidden, activations = _scan(step, _State(zeros, zeros), gates)
+        return hidden, gradient
+
+    return call_with_gradient(forward, gates, kernel)
+
+
+def _scan(
+    step: Callable[[_State, Any], tuple[_State, Any]], state: _State, inputs: Any, backwards: bool = False
+) -> Any:
+    """Repeats `state, outputs = step(state, inputs[time])`, and stacks the outputs by time.
+
+    XLA can count this loop's rounds beforehand. It cannot count those of `tf.scan` or of its gradient, and a GPU then
+    waits for its host in every round.
+    """
+    length = tf.shape(tf.nest.flatten(inputs)[0])[0]
+
+    def inputs_at(time: int | tf.Tensor) -> Any:
+        return tf.nest.map_structure(lambda values: tf.gather(values, time), inputs)
+
+    def one_round(done: tf.Tensor, state: _State, arrays: Any) -> tuple[tf.Tensor, _State, Any]:
+        time = length - 1 - done if backwards else done
+        state, outputs = step(state, inputs_at(time))
+        return done + 1, state, _write(arrays, time, outputs)
+
+    _, example = step(state, inputs_at(0))  # only for its shapes
+    empty = tf.nest.map_structure(lambda each: tf.TensorArray(each.dtype, length, element_shape=each.shape), example)
+    _, _, arrays = tf.while_loop(lambda done, *_: done < length, one_round, (0, state, empty))
+    return tf.nest.map_structure(lambda array: array.stack(), arrays)
 
 
 def by_cudnn(

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from bert_zoo.encoders.modern import LocalAttention
 from bert_zoo.encoders.rnn import BiLSTM
-from bert_zoo.layers import custom_gradients, dropout
+from bert_zoo.layers import custom_gradients, dropout, lstm
 from bert_zoo.layers.dropout import Dropout
 from bert_zoo.layers.embeddings import WordVectors
 from bert_zoo.layers.packing import Packing, Queries
@@ -119,7 +119,9 @@ def test_heads_move_as_a_scatter_and_a_transpose_would():
 
 
 @pytest.mark.smoke
-def test_the_lstm_equals_keras():
+@pytest.mark.parametrize("fixed_shapes", [False, True])
+def test_the_lstm_equals_keras(fixed_shapes, monkeypatch):
+    monkeypatch.setattr(BiLSTM, "_run_packed", BiLSTM._run_padded if fixed_shapes else BiLSTM._run_packed)
     ours = helpers.randomize(BiLSTM(encoder_settings.resolve("rnn", helpers.TINY), "lstm"))
     weights = [ours.kernel.value, ours.recurrent_kernel.value, ours.bias.value]
     ways = [keras.layers.LSTM(8, return_sequences=True) for _ in range(2)]
@@ -135,6 +137,12 @@ def test_the_lstm_equals_keras():
         return tf.concat(outputs, -1)[MASK]
 
     assert_alike(lambda x, *_: ours(x, packing=Packing(MASK), drop=Dropout(None)), theirs, normal(16, 16), *weights)
+
+
+def test_xla_counts_the_rounds_of_the_lstms_loops_so_that_a_gpu_need_not_wait_for_its_host():
+    compiled = tf.function(functools.partial(with_gradients, lstm.padded), jit_compile=True, autograph=False)
+    program = compiled.experimental_get_compiler_ir(normal(7, 2, 5, 32), normal(2, 8, 32))(stage="optimized_hlo")
+    assert program.count(" while(") == program.count('"known_trip_count":{"n":"7"}') == 2
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.1, 0.25, 0.5, 0.9, 0.98])
