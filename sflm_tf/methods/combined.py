@@ -68,7 +68,7 @@ class Combined(LmBff):
     def train(
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
     ) -> None:
-        sentence_start = _open_sentence_encoder(settings, data)
+        sentence_start = open_sentence_encoder(settings, data)
         teacher_start = _open_teacher(settings, data) if settings.teacher else None
         output = job.claim(
             settings,
@@ -123,7 +123,7 @@ def _for_helper(model: str, settings: TrainSettings) -> TrainSettings:
     return dataclasses.replace(settings, model=model, set=None, lower_case=None)
 
 
-def _open_sentence_encoder(settings: TrainSettings, data: Data) -> StartingPoint:
+def open_sentence_encoder(settings: TrainSettings, data: Data) -> StartingPoint:
     return _open_helper(embedding.Embedding(), str(settings.sentence_model), settings, data)
 
 

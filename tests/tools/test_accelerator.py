@@ -7,9 +7,11 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
+from bert_zoo.corpus.batches import WorkerSlice
+from bert_zoo.layers.base import stored_weights
 from tests import helpers
 from tools.accelerator import bundle as bundles
-from tools.accelerator import feeds, recording, report
+from tools.accelerator import feeds, recording, report, scored_rows
 from tools.accelerator.bundle import Bundle
 from tools.accelerator.studies import Run
 
@@ -70,6 +72,45 @@ def test_jax_repeats_the_losses_and_the_answers_of_the_commands(real, sample, tm
         np.testing.assert_allclose(replayed["losses"], losses, atol=1e-4)
     scores = report.scores(bundle.read_job("job")["runs"][1], second["answers"])
     assert scores["dev"]["accuracy"] == pytest.approx(model.evaluate(**task)["accuracy"], abs=1e-4)
+
+
+@pytest.mark.parametrize("task", ["clue/cmrc2018", "clue/chid"])
+def test_recorded_rows_get_the_scores_of_the_run_itself_and_the_peer_can_answer_them(real, task, tmp_path):
+    pytorch_peer = pytest.importorskip("tools.accelerator.pytorch_peer")
+    folder = tmp_path / "data"
+    folder.mkdir()
+    for path in (real / "data" / task).glob("*.json"):
+        text = path.read_text("utf-8")
+        if task == "clue/cmrc2018":
+            text = json.dumps({"data": json.loads(text)["data"][:8]}, ensure_ascii=False)
+        (folder / path.name).write_text(text, "utf-8")
+    characters = sorted(set((folder / "dev.json").read_text("utf-8")) - set(" \n"))
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[unused1]", *characters]
+    (tmp_path / "vocab.txt").write_text("\n".join(tokens), "utf-8")
+    flags = {"task": task, "data_dir": str(folder), "vocab": str(tmp_path / "vocab.txt"), "precision": "float32"}
+    flags |= {
+        "encoder": "origin",
+        "set": helpers.TINY | {"max_position_embeddings": 512},
+        "steps": 1,
+        "batch_size": 2,
+        "xla": False,
+    }
+    training = recording.training_of(Run("run", "finetune", flags))
+    scored, truth = scored_rows.dev_rows(training)
+    batches = [dict(zip(scored, values, strict=True)) for values in zip(*scored.values(), strict=True)]
+    answers = np.concatenate([scored_rows.answer(training.model, batch) for batch in batches])
+    scores = report.scores(truth | {"name": "run", "flags": flags}, answers.tolist())["dev"]
+    expected = training.plan.evaluate()
+    assert max(expected[name] for name in truth["metrics"]) > 0
+    assert {name: scores[name] for name in truth["metrics"]} == pytest.approx(
+        {name: expected[name] for name in truth["metrics"]}, abs=1e-4
+    )
+
+    weights = {name: {"shape": weight.shape} for name, weight in stored_weights(training.model).items()}
+    peer = pytorch_peer.new_model(truth | {"encoder": training.card.encoder.to_dict(), "weights": weights})
+    first = next(training.plan.batches(0, WorkerSlice()).as_numpy_iterator())
+    assert pytorch_peer.trainer(peer)(pytorch_peer.tensors(first), 1e-3).isfinite()
+    assert pytorch_peer.answer(peer, pytorch_peer.tensors(batches[0])).shape[1:] == answers.shape[1:]
 
 
 def test_answers_are_scored_split_by_split_and_their_filler_is_not():

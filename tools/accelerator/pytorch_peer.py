@@ -31,8 +31,8 @@ _THEIR_INPUTS = {"token_ids": "input_ids", "padding_mask": "attention_mask", "se
 def tensors(arrays: Arrays, length: int | None = None) -> Batch:
     """A batch on the device, padded to `length`, or else to its longest row."""
     view = {key.rpartition("/")[2]: values for key, values in arrays.items()}
-    length = length or view["padding_mask"].sum(axis=1).max()
-    cut = {key: values[:, :length] if values.ndim == 2 else values for key, values in view.items()}
+    length = length or view["padding_mask"].sum(axis=-1).max()
+    cut = {key: values[..., :length] if key in _THEIR_INPUTS else values for key, values in view.items()}
     return {
         key: torch.from_numpy(values.astype(np.int64)).to(_DEVICE, non_blocking=True) for key, values in cut.items()
     }
@@ -43,13 +43,17 @@ def new_model(run: Mapping[str, Any]) -> Any:
     config = transformers.BertConfig(**{name: run["encoder"][name] for name in _SIZES})
     if "targets" not in run:
         return transformers.BertForPreTraining(config).to(_DEVICE)
+    if "span/bias" in run["weights"]:
+        return transformers.BertForQuestionAnswering(config).to(_DEVICE)
     (config.num_labels,) = run["weights"]["classifier/bias"]["shape"]
+    if config.num_labels == 1:  # no peer is run on a regression
+        return transformers.BertForMultipleChoice(config).to(_DEVICE)
     return transformers.BertForSequenceClassification(config).to(_DEVICE)
 
 
 def trainer(model: Any, compiled: bool = False) -> Callable[[Batch, float], torch.Tensor]:
     """A function that takes a step in bfloat16, from a batch and a learning rate, and does not wait for its loss."""
-    loss_of = _pretraining_loss if isinstance(model, transformers.BertForPreTraining) else _classifier_loss
+    loss_of = _pretraining_loss if isinstance(model, transformers.BertForPreTraining) else _task_loss
     if compiled:
         loss_of = torch.compile(loss_of, mode="reduce-overhead", dynamic=False)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0, fused=True)
@@ -72,8 +76,29 @@ def _inputs(batch: Batch) -> Batch:
     return {theirs: batch[ours] for ours, theirs in _THEIR_INPUTS.items()}
 
 
-def _classifier_loss(model: Any, batch: Batch) -> torch.Tensor:
-    return functional.cross_entropy(model(**_inputs(batch)).logits, batch["labels"])
+def _task_loss(model: Any, batch: Batch) -> torch.Tensor:
+    if isinstance(model, transformers.BertForQuestionAnswering):
+        starts, ends = batch["labels"].unbind(1)
+        return model(**_inputs(batch), start_positions=starts, end_positions=ends).loss
+    return functional.cross_entropy(_logits(model, batch), batch["labels"])
+
+
+def _logits(model: Any, batch: Batch) -> torch.Tensor:
+    """Those of each class, or of each choice that a question really has."""
+    logits = model(**_inputs(batch)).logits
+    if isinstance(model, transformers.BertForMultipleChoice):
+        return logits.masked_fill(batch["padding_mask"][:, :, 0] == 0, -math.inf)
+    return logits
+
+
+def answer(model: Any, batch: Batch) -> torch.Tensor:
+    """As `scored_rows.answer`."""
+    if not isinstance(model, transformers.BertForQuestionAnswering):
+        return _logits(model, batch).argmax(1)
+    outputs = model(**_inputs(batch))
+    logits = torch.stack([outputs.start_logits, outputs.end_logits], 1).float()
+    best = logits.masked_fill(batch["padding_mask"][:, None] == 0, -1e9).topk(feeds.BEST_POSITIONS)
+    return torch.stack([best.values, best.indices], 1)
 
 
 def _pretraining_loss(model: Any, batch: Batch) -> torch.Tensor:
@@ -101,14 +126,14 @@ def _fine_tune(bundle: Bundle, run: Mapping[str, Any], weights: Mapping[str, Any
     torch.manual_seed(run["seed"])
     model = new_model(run)
     published = {key: torch.from_numpy(_transposed(key, bundle.weight(each))) for key, each in weights.items()}
-    model.bert.load_state_dict(published)
+    model.bert.load_state_dict({key: published[key] for key in model.bert.state_dict()})  # a span reader has no pooler
     step, steps = trainer(model), len(bundle.arrays(run["rates"])["rates"])
     for number, arrays in enumerate(feeds.batches(bundle, run["batches"])):
         step(tensors(arrays), run["settings"]["learning_rate"] * (1 - number / steps))
     model.eval()
     with torch.inference_mode(), torch.autocast(_DEVICE, torch.bfloat16):
-        logits = [model(**_inputs(tensors(arrays))).logits for arrays in feeds.batches(bundle, run["scored"])]
-    return {"name": run["name"], "steps": steps, "answers": torch.cat(logits).argmax(1).tolist()}
+        answers = [answer(model, tensors(arrays)) for arrays in feeds.batches(bundle, run["scored"])]
+    return {"name": run["name"], "steps": steps, "answers": torch.cat(answers).tolist()}
 
 
 def main(arguments: Sequence[str]) -> None:

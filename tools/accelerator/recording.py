@@ -2,9 +2,9 @@
 
 import contextlib
 import functools
-import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -12,20 +12,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo import kinds
-from bert_zoo.corpus import batches as corpus_batches
-from bert_zoo.corpus import records as our_records
 from bert_zoo.devices import feeding, shape_buckets
 from bert_zoo.devices.shape_buckets import Bucket
-from bert_zoo.formatting import batching, masking
-from bert_zoo.inputs import tasks
+from bert_zoo.formatting import masking
 from bert_zoo.training import loop, pretraining_scores
 from bert_zoo.training import run as training_run
 from bert_zoo.training.optimizer import Schedule
-from bert_zoo.workflows import finetune
 from bert_zoo.workflows.compare import costs
 from tools.accelerator import bundle as bundles
-from tools.accelerator import feeds, lowering
+from tools.accelerator import feeds, lowering, scored_rows
 from tools.accelerator.bundle import Arrays, Bundle, Weight
 from tools.accelerator.studies import Run
 from tools.speed.ours import prepared_run
@@ -36,9 +31,6 @@ Views = dict[str, Arrays]  # each array is [steps, rows, ...]
 _COMMANDS = {"finetune": ("bert_zoo", "finetune"), "pretrain": ("bert_zoo", "pretrain"), "sflm": ("sflm_tf", "train")}
 # Runs that differ only in these share a program. The learning rate is none of them, as a head's share of it is fixed.
 _NOT_IN_THE_PROGRAM = ("seed", "steps", "epochs", "warmup_steps", "averaging")
-_SCORED_TOGETHER = 128  # rows
-_HELD_OUT_BATCHES = 20
-_LENGTH_MULTIPLE = 8
 
 
 class _GivenRate(keras.optimizers.schedules.LearningRateSchedule):
@@ -48,6 +40,17 @@ class _GivenRate(keras.optimizers.schedules.LearningRateSchedule):
 
     def __call__(self, step: Any) -> Any:
         return self.rate
+
+
+def training_of(run: Run) -> training_run.Training:
+    """What the run's command builds before its first step."""
+    no_scores_at_step_0 = mock.patch.object(pretraining_scores, "Gain", return_value=mock.Mock(first={}))
+    with tempfile.TemporaryDirectory() as output, no_scores_at_step_0:
+        flags: dict[str, Any] = {"xla": True, "output": output} | run.flags
+        precision, layer_decay = flags.pop("precision", "bfloat16"), flags.pop("layer_decay", None)
+        flags.pop("averaging", None)  # `replay` does that
+        training = prepared_run(*_COMMANDS[run.command], {"flags": flags, "precision": precision})
+    return changes.with_layer_decay(training, layer_decay) if layer_decay else training
 
 
 class _Built:
@@ -61,14 +64,8 @@ class _Built:
 
     def __init__(self, run: Run) -> None:
         self.draws: dict[str, Weight] = {}
-        no_scores_at_step_0 = mock.patch.object(pretraining_scores, "Gain", return_value=mock.Mock(first={}))
-        with tempfile.TemporaryDirectory() as output, _noting_draws(self.draws), no_scores_at_step_0:
-            flags: dict[str, Any] = {"xla": True, "output": output} | run.flags
-            precision, layer_decay = flags.pop("precision", "bfloat16"), flags.pop("layer_decay", None)
-            flags.pop("averaging", None)  # `replay` does that
-            self.training = prepared_run(*_COMMANDS[run.command], {"flags": flags, "precision": precision})
-        if layer_decay:
-            self.training = changes.with_layer_decay(self.training, layer_decay)
+        with _noting_draws(self.draws):
+            self.training = training_of(run)
         self._schedule = _GivenRate()
         self.model = self.training.model
         self.model.compile(self.training.optimizer(self._schedule))
@@ -77,7 +74,8 @@ class _Built:
         plan = self.training.plan
         with mock.patch.object(masking, "mask_batch", self._put_off_masking):
             dataset = plan.batches(0, feeding.WorkerSlice())
-        self.batches = _stacked(dataset.take(plan.steps), plan.length, plan.predictions)
+        arrays = scored_rows.stacked(dataset.take(plan.steps), plan.length, plan.predictions)
+        self.batches: Views = {feeds.ONLY_VIEW: arrays} if "token_ids" in arrays else arrays
 
     def _put_off_masking(self, batch: Any, tokenizer: Any, rate: float, max_length: int, uniform: tf.Tensor) -> Any:
         self._mask = lambda view, uniform: masking.mask_batch(view, tokenizer, rate, max_length, uniform)
@@ -105,11 +103,9 @@ class _Built:
         views = self.batches.values()
         targets = [view["masked_weights"] > 0 for view in views if "masked_weights" in view]
         return Bucket(
-            length=max(_length(view["padding_mask"]) for view in views),
-            tokens=max(view["padding_mask"].sum(axis=2).mean(axis=1).max() for view in views),
-            targets=max(
-                (each.sum(axis=2).mean(axis=1).max() for each in targets), default=self.training.plan.predictions
-            ),
+            length=max(scored_rows.length_of(view["padding_mask"]) for view in views),
+            tokens=max(_most_in_a_step(view["padding_mask"]) for view in views),
+            targets=max(map(_most_in_a_step, targets), default=self.training.plan.predictions),
         )
 
 
@@ -134,7 +130,10 @@ def record(bundle: Bundle, runs: Sequence[Run], usual_buckets: bool = False) -> 
         sizes = []
         for run in runs_of_program:
             built = _Built(run)
-            scored, truth = _rows_to_score(built, run)
+            if run.command == "pretrain":
+                scored, truth = scored_rows.held_out_text(built.training.settings), {}
+            else:
+                scored, truth = scored_rows.dev_rows(built.training)
             sizes.append(built.bucket())
             described[run.name] = _describe(bundle, built, run, scored) | truth | {"program": len(programs)}
             training_run.free_memory()
@@ -151,6 +150,7 @@ def _describe(bundle: Bundle, built: _Built, run: Run, scored: Arrays) -> dict[s
     variables = lowering.variables(built.model)
     return {
         "name": run.name,
+        "flags": {name: str(value) if isinstance(value, Path) else value for name, value in run.flags.items()},
         "starts_from": run.starts_from,
         "averaging": run.flags.get("averaging"),
         "seed": settings.seed,
@@ -170,12 +170,7 @@ def _programs(bundle: Bundle, built: _Built, buckets: Sequence[Bucket], scored: 
     variables = lowering.variables(built.model)
 
     def answer(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-        """For pre-training, the loss's sum and its count. Otherwise each row's class, or its score."""
-        batch = _nested(inputs)
-        if "masked_ids" in batch:
-            return built.model.test_step(batch)["masked_lm_loss"]
-        outputs = built.model(batch)
-        return outputs[:, 0] if outputs.shape[1] == 1 else tf.argmax(outputs, axis=1)
+        return scored_rows.answer(built.model, _nested(inputs))
 
     of_step: Arrays = {"rate": np.zeros((), np.float32), "key": np.zeros(2, np.int64)}
     step_inputs = _first(built.batches) | of_step
@@ -185,39 +180,9 @@ def _programs(bundle: Bundle, built: _Built, buckets: Sequence[Bucket], scored: 
     }
 
 
-def _rows_to_score(built: _Built, run: Run) -> tuple[Arrays, dict[str, Any]]:
-    """Batches [batches, rows, ...] of held-out text, or of dev rows with their `targets` and `metrics`."""
-    settings, card = built.training.settings, built.training.card
-    if run.command == "pretrain":
-        records = our_records.open_ours(settings.data)
-        rate = settings.masked_lm_prob
-        held_out = corpus_batches.evaluation_batches(
-            records, records.held_out, _SCORED_TOGETHER, rate, _HELD_OUT_BATCHES, 1
-        )
-        filled = held_out.map(lambda batch: feeding.worker_rows(batch, feeding.WorkerSlice(multiple=_SCORED_TOGETHER)))
-        return _stacked(filled, records.max_length, records.most_targets(rate))[feeds.ONLY_VIEW], {}
-
-    kind = kinds.of(card)
-    splits: dict[str, Any]
-    if settings.task:
-        task = tasks.load(settings.task)
-        splits = {split: kind.read_task(task, settings.data_dir, split) for split in (task.report, *task.also_report)}
-    else:
-        splits = {"dev": finetune.read(settings).dev}
-    examples = [example for rows in splits.values() for example in rows.examples]
-    padded = batching.pad(batching.encode(kind.formatter(card.max_length), examples, None))
-    view = {key: padded[key] for key in (*batching.INPUTS, "slots") if key in padded}
-    batch_count = math.ceil(len(examples) / _SCORED_TOGETHER)
-    numbers = np.resize(np.arange(len(examples)), (batch_count, _SCORED_TOGETHER))  # the last is filled from the first
-    view = feeding.padded_to(min(card.max_length, _length(view["padding_mask"].numpy())), 0, view)
-    targets = {split: np.asarray(rows.targets).tolist() for split, rows in splits.items()}
-    return {key: values.numpy()[numbers] for key, values in view.items()}, {"targets": targets, "metrics": card.metrics}
-
-
-def _stacked(dataset: tf.data.Dataset, length: int, predictions: int) -> Views:
-    everything = feeding.with_fixed_shapes(dataset, length, predictions).batch(2**20).get_single_element()
-    arrays = tf.nest.map_structure(np.asarray, everything)
-    return {feeds.ONLY_VIEW: arrays} if "token_ids" in arrays else arrays
+def _most_in_a_step(mask: np.ndarray) -> float:
+    """The highest mean of a step's rows in a mask [steps, ..., L]."""
+    return mask.sum(axis=-1).reshape(len(mask), -1).mean(axis=1).max()
 
 
 def _first(views: Views) -> Arrays:
@@ -233,10 +198,6 @@ def _nested(inputs: Mapping[str, tf.Tensor]) -> Any:
         if view:
             views.setdefault(view, {})[key] = values
     return views.get(feeds.ONLY_VIEW, views)
-
-
-def _length(padding_mask: np.ndarray) -> int:
-    return math.ceil(padding_mask.sum(axis=-1).max() / _LENGTH_MULTIPLE) * _LENGTH_MULTIPLE
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from absl import app, flags
 from bert_zoo.fileio import files
 from bert_zoo.metrics import classification, regression
 from bert_zoo.workflows.compare import significance, summary
-from tools.accelerator import studies
+from tools.accelerator import recording, scored_rows, studies
 from tools.accelerator.bundle import Bundle
 
 _BUNDLE = flags.DEFINE_string("bundle", None, "The folder that `record` wrote.", required=True)
@@ -32,6 +32,9 @@ def scores(run: Mapping[str, Any], answers: Sequence[float]) -> dict[str, dict[s
     if "targets" not in run:
         total, count = np.reshape(answers, (-1, 2)).sum(axis=0)
         return {"held_out": {"masked_lm_loss": round(total / count, 4)}}
+    if "exact_match" in run["metrics"]:
+        training = recording.training_of(studies.Run(run["name"], "finetune", run["flags"]))
+        return scored_rows.span_scores(training, answers)
     by_split, start = {}, 0
     for split, targets in run["targets"].items():
         given, start = np.array(answers[start : start + len(targets)]), start + len(targets)

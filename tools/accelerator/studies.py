@@ -34,13 +34,29 @@ Jobs = dict[str, list[Run]]
 ENCODERS = ("origin", "bort", "convbert", "dense", "ngram", "relative", "rnn", "rnn_in", "textcnn", "modern")
 CONTROL = "none"  # Origin with no pre-training
 # Only part of their training rows is at hand, so no published score fits, and a peer is trained on the same rows.
-PARTLY_HELD = ("glue/qnli", "glue/qqp", "glue/mnli", "clue/iflytek", "clue/csl")
+PARTLY_HELD = (
+    "glue/qnli",
+    "glue/qqp",
+    "glue/mnli",
+    "clue/iflytek",
+    "clue/csl",
+    "clue/chid",
+    "clue/cmrc2018",
+    "clue/c3",
+)
 FEW_SHOT_TASKS = ("sst2", "sst5", "mr", "cr", "mpqa", "subj", "mnli", "snli", "qnli", "rte", "mrpc")
 FEW_SHOT_METHODS: dict[str, Flags] = {
     "ft": {"method": "ft"},
     "lmbff": {"method": "lmbff"},
     "sflm": {"method": "sflm", "estimate_prior": False},
     "thorough": {"method": "sflm", "estimate_prior": False, "config": "thorough"},
+}
+# Each takes one of `sflm`'s settings some way towards the paper's.
+FEW_SHOT_CHANGES: dict[str, Flags] = {
+    "all_layers": {"train_layers": 0},
+    "fixed_threshold": {"threshold": 0.95},
+    "more_steps": {"steps": 400},
+    "demonstrations": {"demonstrations": True, "draws": 2, "max_length": 256},
 }
 RECIPE_CHANGES: dict[str, Flags] = {
     "none": {},
@@ -54,13 +70,14 @@ RECIPE_CHANGES: dict[str, Flags] = {
 _SEEDS = (0, 1, 2)
 _SPLITS = (13, 21, 42)
 _TO_BEGIN_AS_BERT: dict[str, Flags] = {"relative": {"use_absolute_positions": True}, "dense": {"dense_mode": "concat"}}
+_LIGHTER: dict[str, Flags] = {"clue/c3": {"batch_size": 8, "epochs": 3}}  # CLUE's recipe would fill the GPU's memory
 _CASED, _CHINESE = "hf://google-bert/bert-base-cased", "hf://google-bert/bert-base-chinese"
 _ROBERTA, _MINILM = "hf://FacebookAI/roberta-base", "hf://sentence-transformers/all-MiniLM-L6-v2"
 
 
 def jobs(data: Path, records: Path) -> Jobs:
     """Every job by name. `records` holds the records for pre-training, and takes the files that a study writes."""
-    studies = (_benchmarks, _from_bert, _from_scratch, _race, _few_shot, _recipe, _speed)
+    studies = (_benchmarks, _from_bert, _from_scratch, _gain, _race, _few_shot, _recipe, _speed)
     return {name: runs for study in studies for name, runs in study(data, records).items()}
 
 
@@ -78,7 +95,7 @@ def _benchmarks(data: Path, _: Path) -> Jobs:
     for task in (*three_seeds, *one_seed):
         suite, job = task.split("/")[0], task.replace("/", ".")
         recipes = suites.load(suite)
-        flags = _task(task, data / suite) | recipes.settings | recipes.tasks[task].settings
+        flags = _task(task, data / suite) | recipes.settings | recipes.tasks[task].settings | _LIGHTER.get(task, {})
         flags["model"] = _CASED if suite == "glue" else _CHINESE
         seeds = _SEEDS if task in three_seeds else _SEEDS[:1]
         found[job] = [Run(f"{job}.{seed}", "finetune", flags | {"seed": seed}) for seed in seeds]
@@ -111,19 +128,34 @@ def _size(encoder: str, layers: int = 3) -> Flags:
     return {"num_hidden_layers": layers, "hidden_size": 256, "num_attention_heads": 4, "intermediate_size": inner}
 
 
+def _stages_from_scratch(encoder: str, data: Path, records: Path) -> tuple[Flags, Flags]:
+    """The flags of pre-training and of fine-tuning."""
+    start = {"encoder": encoder, "set": _size(encoder), "batch_size": 128}
+    pretraining = start | {"data": records / "own_vocabulary", "config": "efficient_pretrain", "steps": 3000}
+    finetuning = start | _task("clue/tnews", data / "clue") | {"vocab": records / "vocab.txt", "optimizer": "adamw"}
+    return pretraining, finetuning | {"epochs": 2, "max_length": 64, "learning_rate": 3e-4}
+
+
 def _from_scratch(data: Path, records: Path) -> Jobs:
     found: Jobs = {}
     for encoder in ENCODERS:
-        start = {"encoder": encoder, "set": _size(encoder)}
-        pretraining = start | {"data": records / "own_vocabulary", "config": "efficient_pretrain"}
-        pretraining |= {"steps": 3000, "batch_size": 128}
-        finetuning = start | _task("clue/tnews", data / "clue") | {"vocab": records / "vocab.txt", "optimizer": "adamw"}
-        finetuning |= {"epochs": 2, "batch_size": 128, "max_length": 64, "learning_rate": 3e-4}
-        job = f"from_scratch.{encoder}"
-        found[job] = [run for seed in _SEEDS for run in _two_stages(job, seed, pretraining, finetuning)]
-        if encoder == "origin":
-            found |= _control(finetuning)
-    return found
+        job, stages = f"from_scratch.{encoder}", _stages_from_scratch(encoder, data, records)
+        found[job] = [run for seed in _SEEDS for run in _two_stages(job, seed, *stages)]
+    return found | _control(_stages_from_scratch("origin", data, records)[1])
+
+
+def _gain(data: Path, records: Path) -> Jobs:
+    """What limits the gain of pre-training Origin from scratch, with one change at a time."""
+    pretraining, finetuning = _stages_from_scratch("origin", data, records)
+    changed = {
+        "more_steps": (pretraining | {"steps": 9000}, finetuning),
+        "with_headlines": (pretraining | {"data": records / "with_headlines"}, finetuning),
+        "twice_the_rate": (pretraining, finetuning | {"learning_rate": 2 * finetuning["learning_rate"]}),
+    }
+    return {
+        f"gain.{name}": [run for seed in _SEEDS for run in _two_stages(f"gain.{name}", seed, *stages)]
+        for name, stages in changed.items()
+    }
 
 
 def _control(finetuning: Flags) -> Jobs:
@@ -151,7 +183,10 @@ def _few_shot(data: Path, _: Path) -> Jobs:
     """The SFLM paper's Table 1. The last step is scored, so no dev row is used. The paper's pools are balanced."""
     found: Jobs = {}
     for task in FEW_SHOT_TASKS:
-        for method, of_method in FEW_SHOT_METHODS.items():
+        methods = dict(FEW_SHOT_METHODS)
+        if task in ("sst5", "snli"):  # where we fall furthest short
+            methods |= {name: FEW_SHOT_METHODS["sflm"] | change for name, change in FEW_SHOT_CHANGES.items()}
+        for method, of_method in methods.items():
             flags = _task(f"fewshot/{task}", data / "lm-bff", data / "glue") | {"model": _ROBERTA} | of_method
             job = f"few_shot.{task}.{method}"
             found[job] = [Run(f"{job}.{seed}", "sflm", flags | {"seed": seed}) for seed in _SPLITS]

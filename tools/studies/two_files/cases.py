@@ -25,11 +25,12 @@ class Row(NamedTuple):
 
 
 class Case(NamedTuple):
-    """The labelled rows, the pool and the rows to score. The pool's labels are there only for tuning."""
+    """The labelled rows, the pool and the rows to score. The pool's labels and the `spare` rows are only for tuning."""
 
     train: list[Row]
     pool: list[Row]
     test: list[Row]
+    spare: Sequence[Row] = ()
 
 
 def _shuffled(rows: Sequence[Row], seed: int) -> list[Row]:
@@ -47,7 +48,8 @@ def draw(source: Sequence[Row], test: Sequence[Row], seed: int, shots: int = _SH
             train.append(row)
         else:
             rest.append(row)
-    return Case(train, _shuffled(rest, seed)[:_MOST_POOL_ROWS], _shuffled(test, 0)[:_MOST_TEST_ROWS])
+    rest = _shuffled(rest, seed)
+    return Case(train, rest[:_MOST_POOL_ROWS], _shuffled(test, 0)[:_MOST_TEST_ROWS], rest[_MOST_POOL_ROWS:])
 
 
 def _from_halves(rows: Sequence[Row], seed: int, shots: int = _SHOTS) -> Case:
@@ -178,6 +180,12 @@ def _fewclue(name: str, keys: tuple[str, ...], data: Path, seed: int) -> Case:
     return Case(read(f"train_{_SEEDS.index(seed)}"), read("unlabeled"), read("test_public"))
 
 
+def _tnews_tuning(data: Path, seed: int) -> Case:
+    """Rows of CLUE's training file alone, since FewCLUE's pool has no labels."""
+    lines = map(json.loads, _lines(data / "clue/tnews/train.json"))
+    return _from_halves([Row(line["sentence"], line["label_desc"]) for line in lines], seed)
+
+
 def _sib200(language: str, data: Path, seed: int) -> Case:
     def read(split: str) -> list[Row]:
         with (data / "topics/sib200" / language / f"{split}.tsv").open(encoding="utf-8", newline="") as file:
@@ -212,6 +220,7 @@ CASES: dict[str, Callable[[Path, int], Case]] = {
     "mnli": functools.partial(_glue_pairs, "mnli", "MNLI"),
     "snli": functools.partial(_glue_pairs, "snli", "SNLI"),
     "tnews": functools.partial(_fewclue, "tnews", ("sentence", "label_desc")),
+    "tnews_tuning": _tnews_tuning,
     "bustm": functools.partial(_fewclue, "bustm", ("sentence1", "label", "sentence2")),
     "sib200_zh": functools.partial(_sib200, "zho_Hans"),
     "sib200_de": functools.partial(_sib200, "deu_Latn"),

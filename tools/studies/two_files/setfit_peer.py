@@ -13,6 +13,7 @@ from typing import Any
 
 import datasets
 import setfit
+import torch
 from absl import app, flags
 
 from tools.studies import runner
@@ -29,7 +30,7 @@ _PAPERS_RATE = 2e-5  # as in its scripts; its text says 1e-3
 
 
 def _measure(case: str, seed: int, model: str) -> dict[str, Any]:
-    """The time is that of loading the encoder and training it, with the libraries already imported."""
+    """On a CPU, the time is that of loading the encoder and training it, with the libraries already imported."""
     rows = CASES[case](Path(_DATA.value), seed)
     train = datasets.Dataset.from_list(records(rows.train))
     started = time.process_time()
@@ -40,9 +41,10 @@ def _measure(case: str, seed: int, model: str) -> dict[str, Any]:
         trainer = setfit.Trainer(setfit.SetFitModel.from_pretrained(model), arguments, train)
         trainer.train()
     cpu_seconds = round(time.process_time() - started)
+    where = {"device": torch.cuda.get_device_name()} if torch.cuda.is_available() else {"cpu_seconds": cpu_seconds}
     given = trainer.model.predict([row.text for row in rows.test])
     right = sum(label == row.label for label, row in zip(given, rows.test, strict=True))
-    return {"accuracy": int(right) / len(rows.test), "cpu_seconds": cpu_seconds}
+    return {"accuracy": int(right) / len(rows.test)} | where
 
 
 def main(_: Sequence[str]) -> None:

@@ -1,0 +1,127 @@
+"""The rows on which a recorded run is scored, and what its program answers for them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from bert_zoo import kinds
+from bert_zoo.corpus import batches as corpus_batches
+from bert_zoo.corpus import records as our_records
+from bert_zoo.devices import feeding
+from bert_zoo.formatting import batching
+from bert_zoo.formatting.template import Rows
+from bert_zoo.inputs import tasks
+from bert_zoo.kinds.base import Dataset
+from bert_zoo.models import choice, span
+from bert_zoo.training.run import Training
+from bert_zoo.workflows import finetune
+from tools.accelerator.bundle import Arrays
+from tools.accelerator.feeds import BEST_POSITIONS
+
+_TOGETHER = 128  # inputs of the encoder in a batch
+_HELD_OUT_BATCHES = 20
+_LENGTH_MULTIPLE = 8
+
+
+def length_of(padding_mask: np.ndarray) -> int:
+    """The fixed length that holds all these rows."""
+    return math.ceil(padding_mask.sum(axis=-1).max() / _LENGTH_MULTIPLE) * _LENGTH_MULTIPLE
+
+
+def stacked(dataset: tf.data.Dataset, length: int, predictions: int) -> Any:
+    """All batches at fixed shapes, as arrays [batches, rows, ...]."""
+    everything = feeding.with_fixed_shapes(dataset, length, predictions).batch(2**20).get_single_element()
+    return tf.nest.map_structure(np.asarray, everything)
+
+
+def held_out_text(settings: Any) -> Arrays:
+    """Batches [batches, rows, ...] of the text that a run of `pretrain` does not train on."""
+    records, rate = our_records.open_ours(settings.data), settings.masked_lm_prob
+    held_out = corpus_batches.evaluation_batches(records, records.held_out, _TOGETHER, rate, _HELD_OUT_BATCHES, 1)
+    filled = held_out.map(lambda batch: feeding.worker_rows(batch, feeding.WorkerSlice(multiple=_TOGETHER)))
+    return stacked(filled, records.max_length, records.most_targets(rate))
+
+
+def dev_rows(training: Training) -> tuple[Arrays, dict[str, Any]]:
+    """Batches [batches, rows, ...] of a run's dev rows, and the `targets` and `metrics` that score their answers."""
+    card, splits = training.card, _splits(training)
+    view = _inputs(training, [example for rows in splits.values() for example in rows.examples])
+    view = feeding.padded_to(min(card.max_length, length_of(view["padding_mask"].numpy())), 0, view)
+    row_count, *inputs_in_a_row, _ = view["token_ids"].shape
+    together = _TOGETHER // math.prod(inputs_in_a_row)
+    numbers = np.resize(np.arange(row_count), (math.ceil(row_count / together), together))  # the first rows fill it up
+    targets = {split: _targets(rows) for split, rows in splits.items()}
+    return {key: values.numpy()[numbers] for key, values in view.items()}, {"targets": targets, "metrics": card.metrics}
+
+
+def answer(model: Any, batch: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    """For pre-training, the loss's sum and its count. Otherwise each row's class, choice or score.
+
+    A window of a passage gets [2, 2, BEST_POSITIONS]: its highest logits, and their positions, as start and as end.
+    """
+    if "masked_ids" in batch:
+        return model.test_step(batch)["masked_lm_loss"]
+    if isinstance(model, choice.ChoiceReader):
+        return tf.argmax(choice.by_question(model(choice.by_choice(batch)), batch), axis=1)
+    outputs = model(batch)
+    if isinstance(model, span.SpanReader):
+        logits, positions = tf.math.top_k(outputs, BEST_POSITIONS)
+        return tf.stack([logits, tf.cast(positions, logits.dtype)], axis=1)
+    if getattr(model, "demonstrations", None):
+        outputs = tf.reduce_mean(tf.reshape(outputs, [-1, model.prompt.draws, outputs.shape[1]]), axis=1)
+    return outputs[:, 0] if outputs.shape[1] == 1 else tf.argmax(outputs, axis=1)
+
+
+def span_scores(training: Training, answers: Sequence[Any]) -> dict[str, dict[str, float]]:
+    """The scores of a span reader on its one split, from what `answer` gave for each window."""
+    card, kind = training.card, kinds.of(training.card)
+    ((split, questions),) = _splits(training).items()
+    formatter: Any = kind.formatter(card.max_length)
+    rows = batching.encode(formatter, questions.examples, None)
+    windows = formatter.windows(rows)
+    best = np.array(answers[: len(windows["owner"])], np.float32)
+    logits = np.full((len(best), 2, card.max_length), -1e9, np.float32)
+    np.put_along_axis(logits, best[:, 1].astype(int), best[:, 0], axis=2)
+    outputs = span.best_spans(rows, windows, tf.constant(logits), formatter.reading.answer_limit)
+    scores = kind.score({name: values.numpy() for name, values in outputs.items()}, questions, card.metrics)
+    return {split: {name: round(scores[name], 4) for name in kind.metrics} | {"rows": len(questions.examples)}}
+
+
+def _splits(training: Training) -> dict[str, Dataset]:
+    settings: Any = training.settings
+    if not settings.task:
+        dev = finetune.read(settings).dev
+        assert dev is not None
+        return {"dev": dev}
+    task, kind = tasks.load(settings.task), kinds.of(training.card)
+    return {split: kind.read_task(task, settings.data_dir, split) for split in (task.report, *task.also_report)}
+
+
+def _targets(rows: Any) -> list[Any]:
+    if hasattr(rows, "targets"):
+        return np.asarray(rows.targets).tolist()
+    return [question.target for question in rows.examples]
+
+
+def _inputs(training: Training, examples: Sequence[Any]) -> dict[str, tf.Tensor]:
+    """What the model reads. A question with K choices is one row, [K, L], and a passage is a row for each window."""
+    kind, model = kinds.of(training.card), training.model
+    formatter: Any = kind.formatter(training.card.max_length)
+    rows = batching.encode(formatter, examples, None)
+    if getattr(model, "demonstrations", None):
+        rows = _with_demonstrations(model, rows)
+    padded = formatter.inputs(rows) if kind.takes_choices else kind.model_inputs(formatter, rows)
+    return {key: padded[key] for key in (*batching.INPUTS, "slots") if key in padded}
+
+
+def _with_demonstrations(model: Any, rows: Rows) -> Rows:
+    """Each row once for each of its draws, with those draws side by side."""
+    demonstrations, draws = model.demonstrations, model.prompt.draws
+    assert _TOGETHER % draws == 0, "a row's draws must lie in one batch"
+    uniform = tf.transpose(demonstrations.fixed_uniform(rows), [1, 0, 2])  # [B, draws, C]
+    repeated = batching.take(rows, np.repeat(np.arange(len(uniform)), draws))
+    chosen = demonstrations.choose(demonstrations.candidates(repeated), tf.reshape(uniform, [-1, uniform.shape[2]]))
+    return demonstrations.append(repeated, chosen)
