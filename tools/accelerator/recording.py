@@ -130,8 +130,9 @@ def record(bundle: Bundle, runs: Sequence[Run], usual_buckets: bool = False) -> 
         sizes = []
         for run in runs_of_program:
             built = _Built(run)
+            truth: dict[str, Any] = {}
             if run.command == "pretrain":
-                scored, truth = scored_rows.held_out_text(built.training.settings), {}
+                scored = scored_rows.held_out_text(built.training.settings)
             else:
                 scored, truth = scored_rows.dev_rows(built.training)
             sizes.append(built.bucket())

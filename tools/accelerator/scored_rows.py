@@ -49,7 +49,7 @@ def dev_rows(training: Training) -> tuple[Arrays, dict[str, Any]]:
     """Batches [batches, rows, ...] of a run's dev rows, and the `targets` and `metrics` that score their answers."""
     card, splits = training.card, _splits(training)
     view = _inputs(training, [example for rows in splits.values() for example in rows.examples])
-    view = feeding.padded_to(min(card.max_length, length_of(view["padding_mask"].numpy())), 0, view)
+    view = feeding.padded_to(min(training.plan.length, length_of(view["padding_mask"].numpy())), 0, view)
     row_count, *inputs_in_a_row, _ = view["token_ids"].shape
     together = _TOGETHER // math.prod(inputs_in_a_row)
     numbers = np.resize(np.arange(row_count), (math.ceil(row_count / together), together))  # the first rows fill it up
@@ -79,11 +79,11 @@ def span_scores(training: Training, answers: Sequence[Any]) -> dict[str, dict[st
     """The scores of a span reader on its one split, from what `answer` gave for each window."""
     card, kind = training.card, kinds.of(training.card)
     ((split, questions),) = _splits(training).items()
-    formatter: Any = kind.formatter(card.max_length)
+    formatter: Any = kind.formatter(training.plan.length)
     rows = batching.encode(formatter, questions.examples, None)
     windows = formatter.windows(rows)
     best = np.array(answers[: len(windows["owner"])], np.float32)
-    logits = np.full((len(best), 2, card.max_length), -1e9, np.float32)
+    logits = np.full((len(best), 2, training.plan.length), -1e9, np.float32)
     np.put_along_axis(logits, best[:, 1].astype(int), best[:, 0], axis=2)
     outputs = span.best_spans(rows, windows, tf.constant(logits), formatter.reading.answer_limit)
     scores = kind.score({name: values.numpy() for name, values in outputs.items()}, questions, card.metrics)
@@ -109,7 +109,7 @@ def _targets(rows: Any) -> list[Any]:
 def _inputs(training: Training, examples: Sequence[Any]) -> dict[str, tf.Tensor]:
     """What the model reads. A question with K choices is one row, [K, L], and a passage is a row for each window."""
     kind, model = kinds.of(training.card), training.model
-    formatter: Any = kind.formatter(training.card.max_length)
+    formatter: Any = kind.formatter(training.plan.length)
     rows = batching.encode(formatter, examples, None)
     if getattr(model, "demonstrations", None):
         rows = _with_demonstrations(model, rows)
