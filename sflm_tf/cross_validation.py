@@ -120,6 +120,15 @@ class LeftOut(NamedTuple):
 
         return float(np.exp(max(_LOG_MARGINS, key=log_posterior))) / median_margin(self.logits)
 
+    def finished_confidence(self) -> float:
+        """How sure, on average, a model may be that has learned from all the rows.
+
+        Its odds of a mistake are taken to fall with the root of the rows. Were its mistakes themselves to fall so,
+        folds that only guess among ten classes would make it 36% sure.
+        """
+        confidence = mean_confidence(self.logits * self.calibrating_factor())
+        return confidence / (confidence + (1 - confidence) * self.learned_share**0.5)
+
     def estimate(self, by_class: bool = True) -> Estimate:
         """The accuracy on these rows, with Clopper and Pearson's interval, whose upper end is raised.
 

@@ -1,7 +1,6 @@
 """Estimates a prompt's accuracy and fits its temperature where there are no dev rows, by cross-validation."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -64,13 +63,11 @@ def calibrated(
     if partner:
         left_out = left_out.joined_with(partner)
     cross_validation.log_estimate(left_out, data.random_rows)
-    factor = left_out.calibrating_factor()
     if unlabeled:
-        # The prompt has learned from more rows than the folds, and errors usually fall with the root of the rows.
-        doubt = 1 - cross_validation.mean_confidence(left_out.logits * factor)
-        confidence = 1 - doubt * math.sqrt(left_out.learned_share)
+        confidence = left_out.finished_confidence()
     else:  # the prompt has only answered rows that it learned from, so it is compared with the folds on theirs
-        confidence = cross_validation.mean_confidence(np.concatenate([fold.learned_logits for fold in folds]) * factor)
+        learned_logits = np.concatenate([fold.learned_logits for fold in folds])
+        confidence = cross_validation.mean_confidence(learned_logits * left_out.calibrating_factor())
     return _with_factor(predictor, cross_validation.factor_for_confidence(logits, confidence))
 
 

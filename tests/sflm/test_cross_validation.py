@@ -50,6 +50,15 @@ def test_folds_keep_groups_whole_and_leave_every_class_a_row(seed):
         assert set(np.delete(classes, rows)) == {0, 1, 2, 3}
 
 
+def test_a_finished_model_is_surer_than_good_folds_but_hardly_surer_than_folds_that_guess():
+    good = left_out(*drawn(2000, margin=3, seed=0))._replace(learned_share=0.5)
+    accuracy = good.estimate().accuracy
+    assert 1 - good.finished_confidence() == pytest.approx((1 - accuracy) * 0.5**0.5, abs=0.015)
+    chance = np.random.default_rng(0)
+    guessing = left_out(chance.normal(size=(2000, 10)), chance.integers(10, size=2000))._replace(learned_share=0.5)
+    assert 0.1 < guessing.finished_confidence() < 0.16
+
+
 def test_copies_of_rows_neither_raise_the_estimate_nor_narrow_it():
     vectors, classes = np.random.default_rng(0).normal(size=(40, 64)), np.arange(40) % 2
     once = discriminant.fit(discriminant.Problem(vectors, classes, vectors[:0])).left_out.estimate()
