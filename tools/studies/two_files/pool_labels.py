@@ -79,6 +79,7 @@ class _Ways:
                 )
             except _Caught as caught:
                 self._settings, self.data, self._start, _ = caught.args
+        self.pool = self.data.pool_sample(len(case.pool))
 
     def head(self) -> np.ndarray:
         return discriminant.fit(self._problem).head.logits(self._problem.pool).argmax(axis=1)
@@ -94,12 +95,12 @@ class _Ways:
         encoder, steps = self._encoder(), defaults.contrastive_steps(defaults.FEW_CLASSES + 1, False, False).value
         rows = encoder.formatter(batching.text_columns([*self.data.labelled_rows, *vectors.names_as_rows(self.data)]))
         contrastive.tune(encoder.backbone, rows, self._problem, steps, self._settings)
-        tuned = vectors.of_sentences(encoder, self.data, self.data.pool)
+        tuned = vectors.of_sentences(encoder, self.data, self.pool)
         return discriminant.self_trained(tuned).logits(tuned.pool).argmax(axis=1)
 
     def averaged_prompts(self) -> np.ndarray:
         """As `joint`, with the mean logits of prompts that have different templates."""
-        others = [prompt.logits(self.data.pool) for prompt in self._other_prompts]
+        others = [prompt.logits(self.pool) for prompt in self._other_prompts]
         return discriminant.joint_pool_classes(self._problem, np.mean([self._prompt_logits, *others], axis=0))
 
     def averaged_weights(self) -> np.ndarray:
@@ -107,7 +108,7 @@ class _Ways:
         first, own = self._prompt, self._prompt.model.get_weights()
         others = [prompt.model.get_weights() for prompt in self._other_prompts]
         first.model.set_weights([np.mean(values, axis=0) for values in zip(own, *others, strict=True)])
-        logits = first.logits(self.data.pool)
+        logits = first.logits(self.pool)
         first.model.set_weights(own)
         return discriminant.joint_pool_classes(self._problem, logits)
 
@@ -116,7 +117,7 @@ class _Ways:
         pool = np.concatenate([self._problem.pool, self._encoder()(self._spare)])
         logits = np.concatenate([self._prompt_logits, self._prompt.logits(self._spare)])
         classes = discriminant.joint_pool_classes(dataclasses.replace(self._problem, pool=pool), logits)
-        return classes[: len(self.data.pool)]
+        return classes[: len(self.pool)]
 
     def _encoder(self) -> vectors.Encoder:
         start = combined.open_sentence_encoder(self._settings, self.data)
@@ -125,7 +126,7 @@ class _Ways:
 
     @functools.cached_property
     def _problem(self) -> discriminant.Problem:
-        return vectors.of_sentences(self._encoder(), self.data, self.data.pool)
+        return vectors.of_sentences(self._encoder(), self.data, self.pool)
 
     @functools.cached_property
     def _prompt(self) -> _Prompt:
@@ -133,7 +134,7 @@ class _Ways:
 
     @functools.cached_property
     def _prompt_logits(self) -> np.ndarray:
-        return self._prompt.logits(self.data.pool)
+        return self._prompt.logits(self.pool)
 
     @functools.cached_property
     def _other_prompts(self) -> list[_Prompt]:
@@ -151,7 +152,7 @@ def _drawn(case: str, seed: int) -> tuple[Case, _Ways]:
 def _measure(case: str, seed: int, way: str) -> dict[str, Any]:
     rows, ways = _drawn(case, seed)
     label_of = {row.text.strip(): row.label for row in rows.pool}
-    true = [label_of[row.texts[0].strip()] for row in ways.data.pool]
+    true = [label_of[row.texts[0].strip()] for row in ways.pool]
     given = np.array(ways.data.labels)[getattr(ways, way)()]
     return {"pool": len(true), "right": round(float(np.mean(given == true)), 4)}
 
