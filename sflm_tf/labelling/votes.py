@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import scipy.special
-import tensorflow as tf
 
-from bert_zoo import console, kinds
+from bert_zoo import console
 from bert_zoo.formatting import batching
 from bert_zoo.formatting.template import Rows
 from bert_zoo.inference.loaded_model import LoadedModel
@@ -20,6 +19,7 @@ from sflm_tf.data import Data
 from sflm_tf.linear_head import vector_cache, vectors
 from sflm_tf.methods.prompt import LmBff
 from sflm_tf.prompts import search
+from sflm_tf.prompts.start import untrained
 from sflm_tf.settings import TrainSettings
 
 # These suit a judgement, such as "negative". On topics the prompt is poor, and `voting` then gives it little say.
@@ -59,9 +59,7 @@ def _by_prompt(data: Data, pool: Sequence[Example], words: dict[str, str]) -> np
     )
     with console.muted():  # its template and length would be taken for those of the model that is kept
         settings, start = LmBff().start(settings, dataclasses.replace(data, train=None))
-    kind = kinds.of(start.card)
-    formatter = kind.formatter(settings.max_length or 0)
-    model = start.build(lambda backbone: kind.build(backbone, formatter), settings, tf.distribute.get_strategy())
+    model, formatter = untrained(settings, start)
     return _cached("A prompt votes", model, list(words.values()), formatter(batching.text_columns(pool)))
 
 

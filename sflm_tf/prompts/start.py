@@ -1,6 +1,11 @@
 """Gives a run's starting point its prompt."""
 
+import tensorflow as tf
+
+from bert_zoo import kinds
 from bert_zoo.errors import UserError
+from bert_zoo.formatting.template import Formatter
+from bert_zoo.models.prompt import PromptModel
 from bert_zoo.settings.resumable import Default
 from bert_zoo.store import loading
 from bert_zoo.training.starting_point import StartingPoint
@@ -29,3 +34,12 @@ def with_prompt(settings: TrainSettings, data: Data, start: StartingPoint) -> tu
     words = dict(zip(data.class_names, prompt.words, strict=True))
     settings = settings.with_defaults(template=Default(source), label_words=Default(words))
     return settings, start.with_card(kind="prompt", template=template, prompt=prompt, embedder=embedder)
+
+
+def untrained(settings: TrainSettings, start: StartingPoint) -> tuple[PromptModel, Formatter]:
+    """The prompt of `start` on one device, to answer rows as it is, and the formatter of those rows."""
+    kind = kinds.of(start.card)
+    formatter = kind.formatter(start.card.max_length or 0)
+    model = start.build(lambda backbone: kind.build(backbone, formatter), settings, tf.distribute.get_strategy())
+    assert isinstance(model, PromptModel)
+    return model, formatter

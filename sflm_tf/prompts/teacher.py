@@ -8,15 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from bert_zoo import kinds
 from bert_zoo.formatting import batching
 from bert_zoo.formatting.template import Rows
 from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs.examples import Example
-from bert_zoo.models.prompt import PromptModel
 from bert_zoo.training.starting_point import StartingPoint
 from sflm_tf.data import Data
 from sflm_tf.linear_head import discriminant, vectors
+from sflm_tf.prompts.start import untrained
 from sflm_tf.settings import TrainSettings
 
 
@@ -43,10 +42,7 @@ def votes(settings: TrainSettings, data: Data, start: StartingPoint, pool: Seque
 
 def _read(settings: TrainSettings, start: StartingPoint, examples: Sequence[Example]) -> list[np.ndarray]:
     """The label words' logits [rows, C], and the states at the first mask [rows, N], from one pass."""
-    kind = kinds.of(start.card)
-    formatter = kind.formatter(start.card.max_length or 0)
-    model = start.build(lambda backbone: kind.build(backbone, formatter), settings, tf.distribute.get_strategy())
-    assert isinstance(model, PromptModel)
+    model, formatter = untrained(settings, start)
     backbone = model.backbone
 
     def logits_and_states(rows: Rows) -> tf.Tensor:

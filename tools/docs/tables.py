@@ -86,6 +86,15 @@ def _chosen_models(results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _pool_labels(results: dict[str, Any]) -> list[list[str]]:
+    ways = list(dict.fromkeys(run["way"] for run in results["runs"]))
+    rows = [["Data", *(f"`{way}`" for way in ways)]]
+    for case, runs in _by_case(results).items():
+        by_way = {way: 100 * mean(run["right"] for run in each) for (way,), each in _grouped(runs, "way").items()}
+        rows.append([f"`{case}`", *(f"{by_way[way]:.1f}" if way in by_way else "" for way in ways)])
+    return rows
+
+
 def mean_curves(results: dict[str, Any]) -> dict[tuple[str, str], dict[int, float]]:
     """For each data set and way of choosing rows, the mean accuracy in percent by the labels for each class."""
     scores: dict[tuple[str, str], dict[int, list[float]]] = {}
@@ -214,6 +223,7 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "label_curves": _label_curves,
     "no_flags": _no_flags,
     "flipped": _flipped,
+    "pool_labels": _pool_labels,
     "precision": _precision,
     "pretraining_changes": _pretraining_changes,
     "pretraining_tnews": _pretraining_tnews,
