@@ -8,31 +8,29 @@ import numpy as np
 import scipy.special
 
 from sflm_tf import cross_validation
+from sflm_tf.cross_validation import LeftOut
 from sflm_tf.defaults import FEW_CLASSES, FEWEST_POOL_ROWS
-from sflm_tf.linear_head.discriminant import Fit, Head, Problem
+from sflm_tf.linear_head.discriminant import Head, Problem
 
 _MOST_SHARE_BELOW = 0.05  # of ordinary texts, whose best logit is below the background's
 _FACTORS = np.geomspace(1, 4, 29)  # on the logits
 
 
-def added(before: Problem, fitted: Fit, after: Problem, head: Head) -> tuple[Head, float | None]:
+def added(problem: Problem, left_out: LeftOut | None, head: Head) -> tuple[Head, float | None]:
     """The head to keep, and its background logit if it is to have one.
 
     Args:
-        before: The vectors from before any tuning of the encoder.
-        fitted: The result of `discriminant.fit` on them.
-        after: The vectors that `head` was trained on.
+        problem: The vectors that `head` was trained on.
+        left_out: The answers of cross-validation, from before any tuning of the encoder. Tuning raises the logits of
+            the rows that it learned from, but hardly moves the lowest ones of unseen rows.
         head: The calibrated head.
     """
-    if before.class_count <= FEW_CLASSES:
+    if problem.class_count <= FEW_CLASSES:
         return head, None
-    if fitted.left_out is not None and len(fitted.left_out.rows) >= FEWEST_POOL_ROWS:
-        factor, logit = _fitted_to(fitted.left_out.logits * fitted.left_out.calibrating_factor())
-        # A head gives higher logits to the rows that it learned from, so those only carry the level from head to head.
-        now, earlier = head.logits(after.labelled).max(axis=1), fitted.head.logits(before.labelled).max(axis=1)
-        logit += factor * float(np.median(now) - np.median(earlier))
-    elif len(after.pool) >= FEWEST_POOL_ROWS:  # second best, as the head has learned from these rows too
-        factor, logit = _fitted_to(head.logits(after.pool))
+    if left_out is not None and len(left_out.rows) >= FEWEST_POOL_ROWS:
+        factor, logit = _fitted_to(left_out.logits * left_out.calibrating_factor())
+    elif len(problem.pool) >= FEWEST_POOL_ROWS:  # second best, as the head has learned from these rows too
+        factor, logit = _fitted_to(head.logits(problem.pool))
     else:
         return head, None
     return head.scaled(factor), logit

@@ -163,7 +163,7 @@ def _learn(
     fitted = discriminant.fit(problem)
     progress.report(problem, fitted, data.random_rows)
     if not settings.contrastive_steps:
-        return background.added(problem, fitted, problem, fitted.head)
+        return background.added(problem, fitted.left_out, fitted.head)
 
     # A batch of the contrastive loss cannot be split, so its memory is bounded by reading only each text's start.
     formatter = encoder.formatter
@@ -173,7 +173,7 @@ def _learn(
     rows = short_formatter(batching.text_columns([*data.labelled_rows, *vectors.names_as_rows(data)]))
     contrastive.tune(encoder.backbone, rows, problem, settings.contrastive_steps, settings)
     tuned = dataclasses.replace(vectors.of_sentences(encoder, data, pool), votes=pool_votes)
-    return background.added(problem, fitted, tuned, discriminant.refit(problem, fitted, tuned))
+    return background.added(tuned, fitted.left_out, discriminant.refit(problem, fitted, tuned))
 
 
 def _learn_sets(encoder: vectors.Encoder, data: Data) -> discriminant.Head:

@@ -126,7 +126,7 @@ def test_a_background_doubts_texts_of_no_class_and_keeps_the_others_confidence()
     classes = np.repeat(np.arange(20), 20)
     problem = discriminant.Problem(rows(classes), classes, means[:0])
     fitted = discriminant.fit(problem)
-    head, logit = background.added(problem, fitted, problem, fitted.head)
+    head, logit = background.added(problem, fitted.left_out, fitted.head)
 
     def confidences(vectors):
         with_background = np.column_stack([head.logits(vectors), np.full(len(vectors), logit)])
@@ -137,3 +137,14 @@ def test_a_background_doubts_texts_of_no_class_and_keeps_the_others_confidence()
     )
     assert inside[0] == pytest.approx(inside[1], abs=0.03)
     assert outside[0] < outside[1] - 0.05
+
+
+def test_the_background_does_not_rise_with_the_labelled_rows_that_tuning_has_set_apart():
+    labelled, classes = clouds([16] * 15, seed=0)
+    pool, _ = clouds([30] * 15, seed=1)
+    unseen, _ = clouds([100] * 15, seed=2)
+    before = discriminant.Problem(labelled, classes, pool)
+    after = discriminant.Problem(labelled + 3 * np.eye(WIDTH)[classes], classes, pool)
+    fitted = discriminant.fit(before)
+    head, logit = background.added(after, fitted.left_out, discriminant.refit(before, fitted, after))
+    assert 0.01 < np.mean(head.logits(unseen).max(axis=1) < logit) < 0.25
