@@ -11,7 +11,9 @@ _RESULTS = DOCS / "results"
 
 
 def draw_encoders(axes: Any) -> None:
-    points = report.points(files.read_json(_RESULTS / "nine-encoders.json"), "flops_per_step", 1e9)
+    encoders = files.read_json(_RESULTS / "gpu-from-scratch.json")["encoders"]
+    del encoders["none"]  # it has no pre-training, and so no cost to plot
+    points = report.points({"encoders": encoders}, "flops_per_step", 1e9)
     html_report.draw_against_cost(axes, points, "GFLOP a step", "TNEWS accuracy")
 
 

@@ -186,6 +186,18 @@ def _replayed(*studies: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _replayed_encoders(results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Encoder", "Mean", "Each seed", "Against Origin (95%)", "Verdict", "Parameters"]]
+    for name, entry in results["encoders"].items():
+        gap = entry["difference"]
+        against = f"{100 * gap['mean']:+.1f} ± {100 * (gap['interval'][1] - gap['mean']):.1f}" if gap else ""
+        seeds = ", ".join(f"{100 * score:.1f}" for score in entry["scores"])
+        rows.append(
+            [f"`{name}`", f"{100 * entry['mean']:.2f}", seeds, against, entry["verdict"], f"{entry['parameters']:,}"]
+        )
+    return rows
+
+
 def _percent(runs: list[dict[str, Any]]) -> float:
     return 100 * mean(run["score"] for run in runs)
 
@@ -231,6 +243,7 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "recipe_changes": _recipe_changes,
     "recipe_peer": _recipe_peer,
     "replayed": _replayed,
+    "replayed_encoders": _replayed_encoders,
     "two_files": _two_files,
     "interfaces": speed.interfaces,
     "loading": speed.loading,
