@@ -121,7 +121,8 @@ def test_heads_move_as_a_scatter_and_a_transpose_would():
 @pytest.mark.smoke
 @pytest.mark.parametrize("fixed_shapes", [False, True])
 def test_the_lstm_equals_keras(fixed_shapes, monkeypatch):
-    monkeypatch.setattr(BiLSTM, "_run_packed", BiLSTM._run_padded if fixed_shapes else BiLSTM._run_packed)
+    if fixed_shapes:
+        monkeypatch.setattr(BiLSTM, "_run_packed", BiLSTM._run_padded)
     ours = helpers.randomize(BiLSTM(encoder_settings.resolve("rnn", helpers.TINY), "lstm"))
     weights = [ours.kernel.value, ours.recurrent_kernel.value, ours.bias.value]
     ways = [keras.layers.LSTM(8, return_sequences=True) for _ in range(2)]

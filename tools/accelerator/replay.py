@@ -29,25 +29,25 @@ jax.config.update("jax_enable_x64", True)  # the step's counter and its seeds ha
 
 
 class Program:
-    """A function that `lowering.lower` has stored, compiled for a device."""
+    """A function that `lowering.lower` has stored, compiled for the first device."""
 
-    def __init__(self, bundle: Bundle, described: Mapping[str, Any], device: Any) -> None:
+    def __init__(self, bundle: Bundle, described: Mapping[str, Any]) -> None:
         self._described = described
-        self._device = device
+        device = jax.devices()[0]
         options = backend.get_compile_options(num_replicas=1, num_partitions=1)
         self._executable = device.client.compile_and_load(bundle.text(described["text"]), [device], options)
 
     def __call__(self, inputs: Arrays, state: State) -> jax.Array:
         """The function's result. The variables that it changes are replaced in `state`."""
         described = self._described
-        arguments = jax.device_put([inputs[name] for name in described["inputs"]], self._device)
+        arguments = jax.device_put([inputs[name] for name in described["inputs"]])
         result, *changed = self._executable.execute([*arguments, *(state[name] for name in described["variables"])])
         state.update(zip(described["changed"], changed, strict=True))
         return result
 
 
-def first_state(bundle: Bundle, run: Mapping[str, Any], device: Any) -> State:
-    return {name: jax.device_put(bundle.weight(described), device) for name, described in run["weights"].items()}
+def first_state(bundle: Bundle, run: Mapping[str, Any]) -> State:
+    return {name: jax.device_put(bundle.weight(described)) for name, described in run["weights"].items()}
 
 
 def step_inputs(bundle: Bundle, run: Mapping[str, Any]) -> Iterator[Arrays]:
@@ -73,18 +73,18 @@ def _take_steps(train: Program, state: State, all_inputs: Iterator[Arrays], hori
     return np.array(jax.device_get(losses))
 
 
-def carry_out(bundle: Bundle, job: Mapping[str, Any], runs: Sequence[Any], device: Any) -> Iterator[dict[str, Any]]:
+def carry_out(bundle: Bundle, job: Mapping[str, Any], runs: Sequence[Any]) -> Iterator[dict[str, Any]]:
     """For each of these runs, its `name`, its `losses` as means over equal stretches of steps, and its `answers`."""
     compilers = concurrent.futures.ThreadPoolExecutor(2)
     programs = {
-        number: {purpose: compilers.submit(Program, bundle, described, device) for purpose, described in pair.items()}
+        number: {purpose: compilers.submit(Program, bundle, described) for purpose, described in pair.items()}
         for number, pair in enumerate(job["programs"])
         if any(run["program"] == number for run in runs)
     }
     starts = {run["starts_from"] for run in runs}
     encoders: dict[str | None, Arrays] = {None: {}}
     for run in runs:
-        state = first_state(bundle, run, device) | jax.device_put(encoders[run["starts_from"]], device)
+        state = first_state(bundle, run) | jax.device_put(encoders[run["starts_from"]])
         train, answer = (programs[run["program"]][purpose].result() for purpose in ("train", "answer"))
         started = time.perf_counter()
         losses = _take_steps(train, state, step_inputs(bundle, run), run.get("averaging"))
@@ -96,7 +96,7 @@ def carry_out(bundle: Bundle, job: Mapping[str, Any], runs: Sequence[Any], devic
         stretches = np.array_split(losses, min(len(losses), _POINTS_OF_A_CURVE))
         yield {
             "name": run["name"],
-            "device": device.device_kind,
+            "device": jax.devices()[0].device_kind,
             "steps": len(losses),
             "seconds": round(seconds, 1),
             "losses": [float(stretch.mean()) for stretch in stretches],
@@ -104,13 +104,13 @@ def carry_out(bundle: Bundle, job: Mapping[str, Any], runs: Sequence[Any], devic
         }
 
 
-def finish(bundle: Bundle, name: str, answers: Path, device: Any) -> None:
+def finish(bundle: Bundle, name: str, answers: Path) -> None:
     """Carries out those runs of a job that have no answers yet. No weights are kept, so any start is trained again."""
     path, job = answers / f"{name}.json", bundle.read_job(name)
     done = {result["name"]: result for result in json.loads(path.read_text())} if path.exists() else {}
     missing = [run for run in job["runs"] if run["name"] not in done]
     needed = {run[key] for run in missing for key in ("name", "starts_from")}
-    for result in carry_out(bundle, job, [run for run in job["runs"] if run["name"] in needed], device):
+    for result in carry_out(bundle, job, [run for run in job["runs"] if run["name"] in needed]):
         done[result["name"]] = result
         write_whole(path, json.dumps([*done.values()]).encode())
         print(result["name"], f"{result['seconds']} s", f"loss {result['losses'][-1]:.3f}", flush=True)
@@ -118,7 +118,7 @@ def finish(bundle: Bundle, name: str, answers: Path, device: Any) -> None:
 
 def main(arguments: Sequence[str]) -> None:
     for name in arguments[1:]:
-        finish(Bundle(Path(flags.FLAGS.bundle)), name, Path(flags.FLAGS.answers), jax.devices()[0])
+        finish(Bundle(Path(flags.FLAGS.bundle)), name, Path(flags.FLAGS.answers))
 
 
 if __name__ == "__main__":

@@ -28,12 +28,10 @@ Round = Callable[[], float]  # takes all steps of the run, and gives the last lo
 
 
 def _ours(bundle: Bundle, job: dict[str, Any]) -> Round:
-    import jax
-
     from tools.accelerator import replay
 
-    (run,), (programs,), device = job["runs"], job["programs"], jax.devices()[0]
-    step, state = replay.Program(bundle, programs["train"], device), replay.first_state(bundle, run, device)
+    (run,), (programs,) = job["runs"], job["programs"]
+    step, state = replay.Program(bundle, programs["train"]), replay.first_state(bundle, run)
     batches = list(replay.step_inputs(bundle, run))
     return lambda: float([step(inputs, state) for inputs in batches][-1])
 

@@ -184,7 +184,7 @@ def _few_shot(data: Path, _: Path) -> Jobs:
     found: Jobs = {}
     for task in FEW_SHOT_TASKS:
         methods = dict(FEW_SHOT_METHODS)
-        if task in ("sst5", "snli"):  # where we fall furthest short
+        if task in ("sst5", "snli"):  # one task of single texts and one of pairs, both short of the paper
             methods |= {name: FEW_SHOT_METHODS["sflm"] | change for name, change in FEW_SHOT_CHANGES.items()}
         for method, of_method in methods.items():
             flags = _task(f"fewshot/{task}", data / "lm-bff", data / "glue") | {"model": _ROBERTA} | of_method
