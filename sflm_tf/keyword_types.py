@@ -76,6 +76,7 @@ class Experiment(_Run, total=False):
     tasks: Sequence[AnyPath] | AnyPath | None
     methods: Sequence[Method] | str | None
     seeds: Sequence[int] | int | str | None
+    published_splits: bool | None
     grid: Mapping[str, Any] | str | None
     sweep: Mapping[str, Any] | str | None
     score_on: Literal["test", "held_out"] | None

@@ -216,6 +216,9 @@ class ExperimentSettings(RunSettings):
         ("ft", "lmbff", "sflm"), "The methods to compare.", longest=limits.MAX_LIST
     )
     seeds: tuple[int, ...] = changeable((13, 21, 42, 87, 100), "Each seed gives a split and a run.", **limits.SEEDS)
+    published_splits: bool = setting(
+        False, "Read the labelled and dev rows from LM-BFF's k-shot folder in --data_dir, and draw only the pool."
+    )
     grid: dict[str, Any] | None = changeable(
         None, "Settings to choose among on the dev rows, like learning_rate=1e-5/2e-5,mu=2/4."
     )

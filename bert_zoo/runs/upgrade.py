@@ -83,7 +83,7 @@ def settings_added_later(command: str, settings: Values) -> Values:
         "distill": one_rate,
         "relabel": {"optimizer": "adam"},
         "sflm train": {"evens_classes": False, "teacher": None},
-        "sflm experiment": {"evens_classes": False},
+        "sflm experiment": {"evens_classes": False, "published_splits": False},
         "compare": {"finetune_optimizer": "adam", "search_confirms": False},
     }
     return by_command.get(command, {})

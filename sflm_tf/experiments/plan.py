@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from sflm_tf.settings import DEFAULT_SHOTS, ExperimentSettings, RunSettings, Tra
 
 Point = dict[str, Any]  # one value for each setting of a grid or a sweep
 
+_PUBLISHED = "k-shot"  # LM-BFF's folder of splits, in which each is TASK/SHOTS-SEED
 _CANNOT_VARY = ("output", "overwrite", "config", "seed", "strategy", "devices", "set", "prior", "lower_case")
 
 
@@ -52,6 +53,18 @@ class _TaskNames(NamedTuple):
     target: str
 
 
+class _PublishedSplit(NamedTuple):
+    """Rows that were drawn from a task's whole training file, of which `--data_dir` may hold only a part."""
+
+    train: Labelled
+    dev: Labelled
+
+    def without_own(self, rows: Iterable[Example]) -> list[Example]:
+        """Those of the `rows` that are not in the split."""
+        own = {_wording(row) for row in (*self.train.examples, *self.dev.examples)}
+        return [row for row in rows if _wording(row) not in own]
+
+
 class ExperimentPlan:
     """An experiment's cells. Making a plan checks the settings and reads every task's files, so mistakes show at once.
 
@@ -71,6 +84,7 @@ class ExperimentPlan:
             raise UserError(f"'{min(in_both)}' is in both --grid and --sweep.")
         self._task = functools.cache(tasks.load)
         self._rows = functools.cache(self._read_rows)
+        self._published = functools.cache(self._read_published)
         self.cells = [
             Cell(task, method, variant, seed)
             for seed in settings.seeds
@@ -101,6 +115,10 @@ class ExperimentPlan:
             data = reading.from_task(self._task(source), self._rows(source, "train"), settings, with_pool)
         else:
             data = self._transfer_data(source, target, settings)
+        if self.settings.published_splits:
+            published = self._published(source, settings.shots or DEFAULT_SHOTS, cell.seed)
+            pool = [row.texts for row in published.without_own(map(Example, data.pool))]
+            data = dataclasses.replace(data, train=published.train, dev=published.dev, pool=pool)
         registry.of(settings).check(settings, data)
         return data
 
@@ -116,6 +134,8 @@ class ExperimentPlan:
         largest_split = splits.draw(all_rows, task.score_range, shots, self._largest("mu"), cell.seed)
         pool = set(largest_split.pool)
         held_out = [example for example in largest_split.rest if example not in pool]
+        if self.settings.published_splits:
+            held_out = self._published(name, shots, cell.seed).without_own(held_out)
         return {"held_out": self._sample(dataclasses.replace(all_rows, examples=held_out))}
 
     def fingerprints(self, task: str) -> list[str]:
@@ -154,6 +174,16 @@ class ExperimentPlan:
     def _read_rows(self, name: str, split: str) -> Labelled:
         return labelled.read_task(self._task(name), str(self._folder(name)), split)
 
+    def _read_published(self, name: str, shots: int, seed: int) -> _PublishedSplit:
+        task, split = self._task(name), f"{shots}-{seed}"
+        for above in (locate(root) / _PUBLISHED for root in self.settings.data_dir):
+            folder = tasks.folder_in(str(above), name, task) if above.is_dir() else None
+            if folder and (folder / split).is_dir():
+                train, dev = (labelled.read_task(task, str(folder / split), part) for part in ("train", "dev"))
+                return _PublishedSplit(train, dev)
+        wanted = f"{_PUBLISHED}/{task.folder or Path(name).stem}/{split}"
+        raise UserError(f"--published_splits: there is no folder {wanted} in {', '.join(self.settings.data_dir)}.")
+
     def _folder(self, name: str) -> Path:
         """The task's folder below one of `--data_dir`. In an experiment of one task, it may be `--data_dir` itself."""
         task, roots = self._task(name), self.settings.data_dir
@@ -177,6 +207,8 @@ def _check(settings: ExperimentSettings) -> None:
         values = getattr(settings, flag)
         if not values or len(set(values)) < len(values):
             raise UserError(f"--{flag}: give one or more, and none twice.")
+    if settings.published_splits and any(len(set(_task_names(task))) > 1 for task in settings.tasks):
+        raise UserError("--published_splits does not go with transfer, whose splits leave out the rows that it tests.")
     if settings.bins_model and not {"lmbff", "sflm"} <= set(settings.methods):
         raise UserError("--bins_model compares two methods, so --methods must hold lmbff and sflm.")
 

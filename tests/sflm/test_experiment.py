@@ -107,6 +107,28 @@ def test_held_out_rows_are_in_no_split_of_a_sweep(flags):
     assert not {*held} & {*data.train.examples, *data.dev.examples}
 
 
+def test_published_splits_replace_the_draw_from_part_of_a_training_file(real):
+    flags = {"tasks": "fewshot/qnli,fewshot/cr", "data_dir": [real / "data/lm-bff", real / "data/glue"], "output": "x"}
+    flags |= {"methods": "sflm", "seeds": 13, "score_on": "held_out"}
+
+    def labelled_texts(plan):
+        return [
+            [row.texts for row in plan.data(cell, plan.run_settings(cell, {})).train.examples] for cell in plan.cells
+        ]
+
+    plan = planned(**flags, published_splits=True)
+    (qnli, cr), (drawn_qnli, drawn_cr) = labelled_texts(plan), labelled_texts(planned(**flags))
+    lines = (real / "data/lm-bff/k-shot/QNLI/16-13/train.tsv").read_text("utf-8").splitlines()[1:]
+    assert qnli == [tuple(line.split("\t")[1:3]) for line in lines] != drawn_qnli
+    assert cr == drawn_cr  # CR's training file is whole
+
+    for cell in plan.cells:
+        data = plan.data(cell, plan.run_settings(cell, {}))
+        others = {*data.pool, *(row.texts for row in plan.rows_to_score(cell)["held_out"].examples)}
+        assert len(data.pool) > 120
+        assert not others & {row.texts for row in (*data.train.examples, *data.dev.examples)}
+
+
 @pytest.mark.parametrize("recipe", [name for name in config_files.shipped("sflm_recipes") if "_" in name])
 def test_the_papers_recipes_find_their_rows(real, recipe):
     plan = planned(config=recipe, data_dir=[real / "data" / "lm-bff", real / "data" / "glue"], seeds=13, output="x")
@@ -151,6 +173,8 @@ def test_the_papers_recipes_run_in_miniature(real, hub, recipe, tmp_path):
         ({"grid": "lr=1/2"}, "unknown key 'lr'"),
         ({"sweep": "shots=4/40"}, "too few rows"),
         ({"tasks": "fewshot/cr"}, "no folder 'cr'"),
+        ({"published_splits": True, "seeds": 13}, "no folder k-shot/one/4-13"),
+        ({"published_splits": True, "tasks": "fewshot/mr:fewshot/cr"}, "does not go with transfer"),
         ({"methods": "sflm,sflm"}, "none twice"),
         ({"model": "nowhere"}, "no such model"),
     ],
