@@ -37,15 +37,20 @@ def _by_case(results: dict[str, Any]) -> dict[str, list[Any]]:
     return {case: runs for (case,), runs in _grouped(results["runs"], "case").items()}
 
 
+def _mean_and_each(shares: Iterable[float]) -> list[str]:
+    """Two cells, in percent."""
+    percents = [100 * share for share in shares]
+    return [f"{mean(percents):.1f}", ", ".join(f"{percent:.1f}" for percent in percents)]
+
+
 def _two_files(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Data", "Labelled", "Pool", "Method", "Ours", "Each draw", "Logistic regression", "Its best encoder"]]
     for case, runs in _by_case(results).items():
         first = runs[0]
-        ours = [100 * run["ours"] for run in runs]
         peers = {model: mean(100 * run["peers"][model] for run in runs) for model in first["peers"]}
         best = max(peers, key=peers.__getitem__, default=None)
         setup = [f"`{case}`", f"{first['labelled']:,}", f"{first['pool']:,}", first["method"]]
-        scores = [f"{mean(ours):.1f}", ", ".join(f"{score:.1f}" for score in ours)]
+        scores = _mean_and_each(run["ours"] for run in runs)
         rows.append(setup + scores + ([f"{peers[best]:.1f}", f"`{best}`"] if best else ["", ""]))
     has_peers = any(run["peers"] for run in results["runs"])
     return rows if has_peers else [row[:-2] for row in rows]
@@ -72,17 +77,23 @@ def _chosen_models(results: dict[str, Any]) -> list[list[str]]:
     """For pairs and other languages, where the labelled rows choose the model."""
     rows = [["Data", "Labelled", "Scored", "Model taken", "Accuracy", "Each split", "Majority", "F1", "CPU seconds"]]
     for case, runs in _by_case(results).items():
-        first, ours = runs[0], [100 * run["ours"] for run in runs]
+        first = runs[0]
         models = ", ".join(dict.fromkeys(f"`{run['model'].rpartition('/')[2]}`" for run in runs))
         f1 = f"{100 * mean(run['f1'] for run in runs):.1f}" if first["f1"] else ""
-        scores = [
-            f"{mean(ours):.1f}",
-            ", ".join(f"{score:.1f}" for score in ours),
-            f"{100 * first['majority']:.1f}",
-            f1,
-        ]
+        scores = [*_mean_and_each(run["ours"] for run in runs), f"{100 * first['majority']:.1f}", f1]
         seconds = f"{mean(run['cpu_seconds'] for run in runs):.0f}"
         rows.append([f"`{case}`", str(first["labelled"]), f"{first['scored']:,}", models, *scores, seconds])
+    return rows
+
+
+def _setfit(*files_results: dict[str, Any]) -> list[list[str]]:
+    rows = [["Data", "Encoder", "Ours", "Each draw", "SetFit", "Each draw", "CPU seconds: ours", "SetFit's"]]
+    all_runs = (run for results in files_results for run in results["runs"])
+    for (case, encoder), runs in _grouped(all_runs, "case", "encoder").items():
+        peers = [run["setfit"] for run in runs]
+        scores = [*_mean_and_each(run["ours"] for run in runs), *_mean_and_each(run["accuracy"] for run in peers)]
+        seconds = (f"{mean(run['cpu_seconds'] for run in side):.0f}" for side in (runs, peers))
+        rows.append([f"`{case}`", f"`{encoder.rpartition('/')[2]}`", *scores, *seconds])
     return rows
 
 
@@ -155,9 +166,7 @@ def _pretraining_tnews(race: dict[str, Any]) -> list[list[str]]:
     names = {"google": "Google's recipe", "efficient": "`efficient_pretrain`"}
     rows = [["Pre-trained with", "Rate of fine-tuning", "Mean accuracy", "Each seed"]]
     for runs in race["tnews"]:
-        percents = [100 * accuracy for accuracy in runs["accuracies"]]
-        each_seed = ", ".join(f"{percent:.1f}" for percent in percents)
-        rows.append([names[runs["recipe"]], f"{runs['learning_rate']:g}", f"{mean(percents):.1f}", each_seed])
+        rows.append([names[runs["recipe"]], f"{runs['learning_rate']:g}", *_mean_and_each(runs["accuracies"])])
     return rows
 
 
@@ -180,9 +189,8 @@ def _replayed(*studies: dict[str, Any]) -> list[list[str]]:
             scores = [next(iter(run["scores"].values())) for run in runs]
             metric = next(iter(scores[0]))
             if metric != "masked_lm_loss":
-                percents = [100 * each[metric] for each in scores]
-                each_seed = ", ".join(f"{percent:.1f}" for percent in percents)
-                rows.append([f"`{case}`", f"{runs[0]['steps']:,}", f"`{metric}`", f"{mean(percents):.1f}", each_seed])
+                percents = _mean_and_each(each[metric] for each in scores)
+                rows.append([f"`{case}`", f"{runs[0]['steps']:,}", f"`{metric}`", *percents])
     return rows
 
 
@@ -190,7 +198,7 @@ def _replayed_encoders(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Encoder", "Mean", "Each seed", "Against Origin (95%)", "Verdict", "Parameters"]]
     for name, entry in results["encoders"].items():
         gap = entry["difference"]
-        against = f"{100 * gap['mean']:+.1f} ± {100 * (gap['interval'][1] - gap['mean']):.1f}" if gap else ""
+        against = report.in_points(gap, sign="+") if gap else ""
         seeds = ", ".join(f"{100 * score:.1f}" for score in entry["scores"])
         rows.append(
             [f"`{name}`", f"{100 * entry['mean']:.2f}", seeds, against, entry["verdict"], f"{entry['parameters']:,}"]
@@ -221,7 +229,7 @@ def _recipe_peer(results: dict[str, Any]) -> list[list[str]]:
         theirs = max(_grouped((run for run in runs if "peer_rate" in run), "peer_rate").values(), key=_percent)
         row = [f"`{model.rpartition('/')[2]}`", f"`{case}`"]
         for side in (ours, theirs):
-            row += [f"{_percent(side):.1f}", ", ".join(f"{100 * run['score']:.1f}" for run in side)]
+            row += _mean_and_each(run["score"] for run in side)
         our_seconds, their_seconds = (mean(run["core_seconds"] for run in side) for side in (ours, theirs))
         rows.append([*row, f"{theirs[0]['peer_rate']:g}", f"{our_seconds / their_seconds:.1f}×"])
     return rows
@@ -244,6 +252,7 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "recipe_peer": _recipe_peer,
     "replayed": _replayed,
     "replayed_encoders": _replayed_encoders,
+    "setfit": _setfit,
     "two_files": _two_files,
     "interfaces": speed.interfaces,
     "loading": speed.loading,

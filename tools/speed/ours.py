@@ -9,39 +9,27 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
 from bert_zoo import tf_startup
 from bert_zoo.cli import commands
+from tools import stopping
 from tools.speed import plain_data, worker
 from tools.speed.worker import Job, Ready
 
 _FED_BATCHES = 1000
 
 
-class _Caught(Exception):
-    """Carries a run out of the command that was about to train it."""
-
-    def __init__(self, training: Any) -> None:
-        self.training = training
-
-
 def prepared_run(package: str, function: str, job: Job) -> Any:
     """Calls a training function, and returns its run at the moment when it would have taken the first step."""
     from bert_zoo.training import run as training_run
 
-    def catch(training: Any, output: Any) -> None:
-        raise _Caught(training)
-
     command = getattr(importlib.import_module(package), function)
-    with mock.patch.object(training_run, "fit", catch):
-        try:
-            command(**job["flags"], precision=job["precision"], overwrite=True)
-        except _Caught as caught:
-            return caught.training
-    raise RuntimeError(f"{package}.{function} did not train.")
+    training, _ = stopping.arguments_at(
+        training_run, "fit", lambda: command(**job["flags"], precision=job["precision"], overwrite=True)
+    )
+    return training
 
 
 def _store_for_peers(batches: list[Any], model: Any, path: Path) -> None:

@@ -85,8 +85,8 @@ def _subject(results: Results) -> str:
 def _row(name: str, encoder: Mapping[str, Any]) -> list[str]:
     return [
         name,
-        _in_points(encoder),
-        "" if encoder["difference"] is None else _in_points(encoder["difference"], sign="+"),
+        in_points(encoder),
+        "" if encoder["difference"] is None else in_points(encoder["difference"], sign="+"),
         "" if encoder["p_value"] is None else f"{encoder['p_value']:.3f}",
         encoder["verdict"],
         f"{encoder['parameters']:,}",
@@ -104,7 +104,8 @@ def _steps_or_rate(encoder: Mapping[str, Any]) -> str:
     return f"{encoder['learning_rate'] * encoder.get('rate_factor', 1):.3g}"
 
 
-def _in_points(estimate: Mapping[str, Any], sign: str = "") -> str:
+def in_points(estimate: Mapping[str, Any], sign: str = "") -> str:
+    """Its `mean` in points, with the margin of its `interval`. A `sign` of + is shown on a positive mean too."""
     return f"{100 * estimate['mean']:{sign}.2f} ± {100 * _margin(estimate):.2f}"
 
 

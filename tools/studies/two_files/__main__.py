@@ -6,20 +6,15 @@
 """
 
 import functools
-import json
-import re
-import subprocess
-import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from absl import app, flags
 
-from bert_zoo.fileio import files
 from tools.studies import runner
-from tools.studies.two_files.cases import CASES, Case, write_table
+from tools.studies.two_files import ours
+from tools.studies.two_files.cases import CASES, Case
 
 _DATA = flags.DEFINE_string("data", None, "The folder above intents, own and lm-bff.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The folder for the models and results.json.", required=True)
@@ -31,44 +26,6 @@ _PEERS = flags.DEFINE_list(
     "The sentence-transformers models to compare with.",
 )
 _CALIBRATE = flags.DEFINE_bool("calibrate", True, "Cross-validate a prompt. That takes time, and changes no label.")
-
-_ESTIMATE = re.compile(r"gets about (\d+)% right \((\d+)% to (\d+)%\)")
-
-
-def _command(module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-    finished = subprocess.run([sys.executable, "-m", module, *arguments], capture_output=True, text=True, check=False)
-    sys.stderr.write(finished.stderr)
-    finished.check_returncode()
-    return finished
-
-
-def _ours(case: Case, folder: Path) -> dict[str, Any]:
-    """Trains and scores as a user would."""
-    folder.mkdir(parents=True, exist_ok=True)
-    train = write_table(folder / "train.csv", case.train)
-    pool = write_table(folder / "pool.csv", case.pool, with_labels=False)
-    test = write_table(folder / "test.csv", case.test)
-    model = folder / "model"
-    started, earlier_cpu_seconds = time.monotonic(), runner.cpu_seconds()
-    arguments = [f"--train={train}", f"--output={model}", "--overwrite", f"--calibrate={_CALIBRATE.value}"]
-    log = _command("sflm_tf", "train", *arguments, *([f"--unlabeled={pool}"] if case.pool else [])).stderr
-    seconds, cpu_seconds = round(time.monotonic() - started), round(runner.cpu_seconds() - earlier_cpu_seconds)
-    scores = json.loads(_command("bert_zoo", "evaluate", f"--model={model}", f"--input={test}", "--per_class").stdout)
-    settings = files.read_json(model / "zoo.json")["settings"]
-    figures = {
-        "model": settings["model"],
-        "method": settings["method"],
-        "seconds": seconds,
-        "cpu_seconds": cpu_seconds,
-        "ours": scores["accuracy"],
-        "majority": scores["majority_accuracy"],
-        "f1": scores["per_class"].get("1", {}).get("f1"),
-    }
-    if not _CALIBRATE.value:
-        return figures | {"calibrate": False}
-    (percents,) = _ESTIMATE.findall(log)
-    estimate = dict(zip(("accuracy", "low", "high"), (int(percent) / 100 for percent in percents), strict=True))
-    return figures | {"calibration_error": scores["calibration_error"], "estimate": estimate}
 
 
 @functools.cache  # every seed scores the same rows
@@ -93,9 +50,9 @@ def _peer(case: Case, model_name: str) -> float:
 def _measure(case: str, seed: int) -> dict[str, Any]:
     rows = CASES[case](Path(_DATA.value), seed)
     sizes = {"labelled": len(rows.train), "pool": len(rows.pool), "scored": len(rows.test)}
-    ours = _ours(rows, Path(_OUTPUT.value, f"{case}-{seed}"))
+    figures = ours.figures(rows, Path(_OUTPUT.value, f"{case}-{seed}"), f"--calibrate={_CALIBRATE.value}")
     peers = {"peers": {model: _peer(rows, model) for model in _PEERS.value}}
-    return sizes | ours | peers
+    return sizes | figures | peers
 
 
 def main(_: Sequence[str]) -> None:

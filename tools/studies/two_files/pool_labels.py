@@ -34,6 +34,7 @@ from sflm_tf.linear_head import contrastive, discriminant, vectors
 from sflm_tf.methods import combined, embedding
 from sflm_tf.prompts import quick_prompt, search
 from sflm_tf.prompts.start import with_prompt
+from tools import stopping
 from tools.studies import runner
 from tools.studies.two_files.cases import CASES, Case, records
 
@@ -45,10 +46,6 @@ _WAYS = flags.DEFINE_list("ways", ["head", "prompt", "joint", "tuned_head"], "Wh
 
 _PROMPTS_TO_AVERAGE = 3
 _MORE_POOL_ROWS = 1500
-
-
-class _Caught(Exception):
-    """Carries the arguments of `Combined.train`."""
 
 
 class _Prompt:
@@ -68,17 +65,11 @@ class _Ways:
     """Each public method gives a class to each row of the pool, [rows]."""
 
     def __init__(self, case: Case) -> None:
-        def catch(_: Any, *arguments: Any) -> None:
-            raise _Caught(*arguments)
-
         self._spare = [Example((row.text,)) for row in case.spare[:_MORE_POOL_ROWS]]
-        with tempfile.TemporaryDirectory() as output, mock.patch.object(combined.Combined, "train", catch):
-            try:
-                sflm_tf.train(
-                    train=records(case.train), unlabeled=records(case.pool, False), method="combined", output=output
-                )
-            except _Caught as caught:
-                self._settings, self.data, self._start, _ = caught.args
+        tables = {"train": records(case.train), "unlabeled": records(case.pool, with_labels=False)}
+        with tempfile.TemporaryDirectory() as output:
+            train = functools.partial(sflm_tf.train, **tables, method="combined", output=output)
+            self._settings, self.data, self._start, _ = stopping.arguments_at(combined.Combined, "train", train)
         self.pool = self.data.pool_sample(len(case.pool))
 
     def head(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""SetFit (Tunstall et al. 2022) with its paper's settings, on the labelled rows that `sflm train` gets. It resumes.
+"""SetFit (Tunstall et al. 2022) with its paper's settings, beside `sflm train` with the same encoder. It resumes.
 
     python -m tools.studies.two_files.setfit_peer --data=data --output=setfit.json --cases=waimai --model=NAME
 
@@ -16,8 +16,10 @@ import setfit
 import torch
 from absl import app, flags
 
+from bert_zoo.devices import hardware
 from tools.studies import runner
-from tools.studies.two_files.cases import CASES, records
+from tools.studies.two_files import ours
+from tools.studies.two_files.cases import CASES, Case, records
 
 _DATA = flags.DEFINE_string("data", None, "The folder above intents, own and lm-bff.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The JSON file for each run's figures.", required=True)
@@ -29,26 +31,37 @@ _PAPERS_SETTINGS = {"num_iterations": 20, "batch_size": 16, "num_epochs": 1, "ma
 _PAPERS_RATE = 2e-5  # as in its scripts; its text says 1e-3
 
 
-def _measure(case: str, seed: int, model: str) -> dict[str, Any]:
-    """On a CPU, the time is that of loading the encoder and training it, with the libraries already imported."""
-    rows = CASES[case](Path(_DATA.value), seed)
-    train = datasets.Dataset.from_list(records(rows.train))
+def _peer(case: Case, seed: int, model: str) -> dict[str, Any]:
+    """The time is that of loading the encoder and training it, with the libraries already imported.
+
+    It trains in mixed bfloat16 where the CPU has instructions for that, which is about twice as fast.
+    """
+    train = datasets.Dataset.from_list(records(case.train))
+    has_bfloat16 = hardware.cpu_has_bfloat16()
     started = time.process_time()
-    with tempfile.TemporaryDirectory() as work:
+    # The cache would hold the first step's weights for the whole run.
+    with tempfile.TemporaryDirectory() as work, torch.autocast("cpu", enabled=has_bfloat16, cache_enabled=False):
         arguments = setfit.TrainingArguments(
             work, body_learning_rate=_PAPERS_RATE, seed=seed, save_strategy="no", report_to="none", **_PAPERS_SETTINGS
         )
-        trainer = setfit.Trainer(setfit.SetFitModel.from_pretrained(model), arguments, train)
+        trainer = setfit.Trainer(setfit.SetFitModel.from_pretrained(model, device="cpu"), arguments, train)
         trainer.train()
     cpu_seconds = round(time.process_time() - started)
-    where = {"device": torch.cuda.get_device_name()} if torch.cuda.is_available() else {"cpu_seconds": cpu_seconds}
-    given = trainer.model.predict([row.text for row in rows.test])
-    right = sum(label == row.label for label, row in zip(given, rows.test, strict=True))
-    return {"accuracy": int(right) / len(rows.test)} | where
+    given = trainer.model.predict([row.text for row in case.test])
+    right = sum(label == row.label for label, row in zip(given, case.test, strict=True))
+    return {"accuracy": int(right) / len(case.test), "cpu_seconds": cpu_seconds, "bfloat16": has_bfloat16}
+
+
+def _measure(case: str, seed: int, encoder: str) -> dict[str, Any]:
+    rows = CASES[case](Path(_DATA.value), seed)
+    with tempfile.TemporaryDirectory() as work:
+        figures = ours.figures(rows, Path(work), f"--model=hf://{encoder}")
+    return figures | {"setfit": _peer(rows, seed, encoder)}
 
 
 def main(_: Sequence[str]) -> None:
-    runs = ({"case": name, "seed": int(seed), "model": _MODEL.value} for seed in _SEEDS.value for name in _CASES.value)
+    encoder = _MODEL.value
+    runs = ({"case": name, "seed": int(seed), "encoder": encoder} for seed in _SEEDS.value for name in _CASES.value)
     runner.run(Path(_OUTPUT.value), runs, _measure, setfit=setfit.__version__)
 
 
