@@ -54,7 +54,7 @@ def train_and_score(plan: ExperimentPlan, cell: Cell, folder: Path, strategy: tf
 
 
 def _score(model: LoadedModel, plan: ExperimentPlan, cell: Cell) -> dict[str, Any]:
-    """The `scores` on each split. If the task has classes, `correct` says which of the reported rows are right."""
+    """The `scores` on each split. A task with classes also gets the reported rows' `correct` and `recalls`."""
     predictor, metrics = model.predictor, model.card.metrics
     outcome: dict[str, Any] = {"scores": {}}
     for split, rows in plan.rows_to_score(cell).items():
@@ -62,6 +62,7 @@ def _score(model: LoadedModel, plan: ExperimentPlan, cell: Cell) -> dict[str, An
         scores = predictor.kind.score(outputs, rows, metrics)
         outcome["scores"][split] = {"examples": len(rows.examples)} | scores
         if predictor.kind.has_classes and "correct" not in outcome:
-            outcome["correct"] = results.pack_correct(outputs["probabilities"].argmax(axis=1) == rows.targets)
+            is_correct = outputs["probabilities"].argmax(axis=1) == rows.targets
+            outcome |= {"correct": results.pack_correct(is_correct), "recalls": results.recalls(is_correct, rows)}
         log.info("%s on %s: %.4f", metrics[0], split, scores[metrics[0]])
     return outcome

@@ -43,6 +43,8 @@ def test_it_selects_on_dev_resumes_and_reports(flags, toy_tasks, classifier, sfl
     (kept,) = flags["output"].glob("models/one-sflm-*/*/zoo.json")
     scores = bert_zoo.evaluate(model=kept.parent, input=toy_tasks / "one" / "dev.csv")
     assert earlier[2]["scores"]["dev"] == pytest.approx(scores)
+    classes = bert_zoo.evaluate(model=kept.parent, input=toy_tasks / "one" / "dev.csv", per_class=True)["per_class"]
+    assert earlier[2]["recalls"] == pytest.approx({label: each["recall"] for label, each in classes.items()})
 
     assert sflm("experiment", **flags | {"methods": "ft", "seeds": "13,21"}).err.count("Run ") == 1
     assert sflm("experiment", **flags, bins_model=classifier).status == 0
