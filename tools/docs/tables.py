@@ -12,6 +12,8 @@ from typing import Any
 
 from bert_zoo.fileio import files
 from bert_zoo.workflows.compare import report
+from tools.docs import sflm_tables
+from tools.docs.cells import mean_and_each
 from tools.speed import tables as speed
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
@@ -37,12 +39,6 @@ def _by_case(results: dict[str, Any]) -> dict[str, list[Any]]:
     return {case: runs for (case,), runs in _grouped(results["runs"], "case").items()}
 
 
-def _mean_and_each(shares: Iterable[float]) -> list[str]:
-    """Two cells, in percent."""
-    percents = [100 * share for share in shares]
-    return [f"{mean(percents):.1f}", ", ".join(f"{percent:.1f}" for percent in percents)]
-
-
 def _two_files(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Data", "Labelled", "Pool", "Method", "Ours", "Each draw", "Logistic regression", "Its best encoder"]]
     for case, runs in _by_case(results).items():
@@ -50,7 +46,7 @@ def _two_files(results: dict[str, Any]) -> list[list[str]]:
         peers = {model: mean(100 * run["peers"][model] for run in runs) for model in first["peers"]}
         best = max(peers, key=peers.__getitem__, default=None)
         setup = [f"`{case}`", f"{first['labelled']:,}", f"{first['pool']:,}", first["method"]]
-        scores = _mean_and_each(run["ours"] for run in runs)
+        scores = mean_and_each(run["ours"] for run in runs)
         rows.append(setup + scores + ([f"{peers[best]:.1f}", f"`{best}`"] if best else ["", ""]))
     has_peers = any(run["peers"] for run in results["runs"])
     return rows if has_peers else [row[:-2] for row in rows]
@@ -80,18 +76,17 @@ def _chosen_models(results: dict[str, Any]) -> list[list[str]]:
         first = runs[0]
         models = ", ".join(dict.fromkeys(f"`{run['model'].rpartition('/')[2]}`" for run in runs))
         f1 = f"{100 * mean(run['f1'] for run in runs):.1f}" if first["f1"] else ""
-        scores = [*_mean_and_each(run["ours"] for run in runs), f"{100 * first['majority']:.1f}", f1]
+        scores = [*mean_and_each(run["ours"] for run in runs), f"{100 * first['majority']:.1f}", f1]
         seconds = f"{mean(run['cpu_seconds'] for run in runs):.0f}"
         rows.append([f"`{case}`", str(first["labelled"]), f"{first['scored']:,}", models, *scores, seconds])
     return rows
 
 
-def _setfit(*files_results: dict[str, Any]) -> list[list[str]]:
+def _setfit(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Data", "Encoder", "Ours", "Each draw", "SetFit", "Each draw", "CPU seconds: ours", "SetFit's"]]
-    all_runs = (run for results in files_results for run in results["runs"])
-    for (case, encoder), runs in _grouped(all_runs, "case", "encoder").items():
+    for (case, encoder), runs in _grouped(results["runs"], "case", "encoder").items():
         peers = [run["setfit"] for run in runs]
-        scores = [*_mean_and_each(run["ours"] for run in runs), *_mean_and_each(run["accuracy"] for run in peers)]
+        scores = [*mean_and_each(run["ours"] for run in runs), *mean_and_each(run["accuracy"] for run in peers)]
         seconds = (f"{mean(run['cpu_seconds'] for run in side):.0f}" for side in (runs, peers))
         rows.append([f"`{case}`", f"`{encoder.rpartition('/')[2]}`", *scores, *seconds])
     return rows
@@ -166,7 +161,7 @@ def _pretraining_tnews(race: dict[str, Any]) -> list[list[str]]:
     names = {"google": "Google's recipe", "efficient": "`efficient_pretrain`"}
     rows = [["Pre-trained with", "Rate of fine-tuning", "Mean accuracy", "Each seed"]]
     for runs in race["tnews"]:
-        rows.append([names[runs["recipe"]], f"{runs['learning_rate']:g}", *_mean_and_each(runs["accuracies"])])
+        rows.append([names[runs["recipe"]], f"{runs['learning_rate']:g}", *mean_and_each(runs["accuracies"])])
     return rows
 
 
@@ -189,7 +184,7 @@ def _replayed(*studies: dict[str, Any]) -> list[list[str]]:
             scores = [next(iter(run["scores"].values())) for run in runs]
             metric = next(iter(scores[0]))
             if metric != "masked_lm_loss":
-                percents = _mean_and_each(each[metric] for each in scores)
+                percents = mean_and_each(each[metric] for each in scores)
                 rows.append([f"`{case}`", f"{runs[0]['steps']:,}", f"`{metric}`", *percents])
     return rows
 
@@ -229,7 +224,7 @@ def _recipe_peer(results: dict[str, Any]) -> list[list[str]]:
         theirs = max(_grouped((run for run in runs if "peer_rate" in run), "peer_rate").values(), key=_percent)
         row = [f"`{model.rpartition('/')[2]}`", f"`{case}`"]
         for side in (ours, theirs):
-            row += _mean_and_each(run["score"] for run in side)
+            row += mean_and_each(run["score"] for run in side)
         our_seconds, their_seconds = (mean(run["core_seconds"] for run in side) for side in (ours, theirs))
         rows.append([*row, f"{theirs[0]['peer_rate']:g}", f"{our_seconds / their_seconds:.1f}×"])
     return rows
@@ -254,6 +249,8 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "replayed_encoders": _replayed_encoders,
     "setfit": _setfit,
     "two_files": _two_files,
+    "sflm_changes": sflm_tables.changes,
+    "sflm_table": sflm_tables.main_table,
     "interfaces": speed.interfaces,
     "loading": speed.loading,
     "serving": speed.serving,

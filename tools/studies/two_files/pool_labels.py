@@ -66,9 +66,9 @@ class _Ways:
 
     def __init__(self, case: Case) -> None:
         self._spare = [Example((row.text,)) for row in case.spare[:_MORE_POOL_ROWS]]
-        tables = {"train": records(case.train), "unlabeled": records(case.pool, with_labels=False)}
+        labelled, pool = records(case.train), records(case.pool, with_labels=False)
         with tempfile.TemporaryDirectory() as output:
-            train = functools.partial(sflm_tf.train, **tables, method="combined", output=output)
+            train = functools.partial(sflm_tf.train, train=labelled, unlabeled=pool, method="combined", output=output)
             self._settings, self.data, self._start, _ = stopping.arguments_at(combined.Combined, "train", train)
         self.pool = self.data.pool_sample(len(case.pool))
 

@@ -1,0 +1,56 @@
+"""The tables that set SFLM beside its paper. Each maker gives a header and its rows."""
+
+import collections
+from statistics import mean
+from typing import Any
+
+from tools.docs.cells import mean_and_each
+
+Results = dict[str, Any]
+
+_METHODS = ("ft", "lmbff", "sflm")
+_TASKS = {
+    "single texts": ("sst2", "sst5", "mr", "cr", "mpqa", "subj"),
+    "pairs": ("mnli", "mnli dev_mismatched", "snli", "qnli", "rte", "mrpc"),
+}
+
+
+def main_table(replayed: Results, experiment: Results) -> list[list[str]]:
+    """The paper's Table 1, from the runs that JAX `replayed`. A task that the `experiment` has is taken from that."""
+    cells = _replayed_cells(replayed) | {
+        (entry["task"].removeprefix("fewshot/"), entry["method"]): entry["scores"] for entry in experiment["summary"]
+    }
+    rows = [["Task", *(heading for method in _METHODS for heading in (f"`{method}`", "Each split"))]]
+    for group, tasks in _TASKS.items():
+        for task in tasks:
+            rows.append([f"`{task}`", *(cell for method in _METHODS for cell in mean_and_each(cells[task, method]))])
+        means = (mean(mean(cells[task, method]) for task in tasks) for method in _METHODS)
+        rows.append([f"**{group}**", *(cell for score in means for cell in (f"**{100 * score:.1f}**", ""))])
+    return rows
+
+
+def _replayed_cells(replayed: Results) -> dict[tuple[str, str], list[float]]:
+    """For each task and method, each run's first score on its first split."""
+    cells = collections.defaultdict(list)
+    for run in replayed["runs"]:
+        task, method = run["case"].split(".")
+        first_split = next(iter(run["scores"].values()))
+        cells[task, method].append(next(iter(first_split.values())))
+    return cells
+
+
+def changes(*experiments: Results) -> list[list[str]]:
+    """A row for each experiment's settings. A score is the mean of the classes' recalls."""
+    columns = sorted({(run["method"], run["task"]) for experiment in experiments for run in experiment["runs"]})
+    names = (f"`{method}`, `{task.removeprefix('fewshot/')}`" for method, task in columns)
+    rows = [["Trained", "Rate", "Demonstrations", *names]]
+    for experiment in experiments:
+        settings = experiment["settings"]
+        trained = f"top {settings['train_layers']} blocks" if settings["train_layers"] else "everything"
+        row = [trained, f"{settings['learning_rate'] or 'default'}", "yes" if settings["demonstrations"] else "no"]
+        for column in columns:
+            runs = [run for run in experiment["runs"] if (run["method"], run["task"]) == column]
+            scores = [mean(run["recalls"].values()) for run in sorted(runs, key=lambda run: run["seed"])]
+            row.append("{} ({})".format(*mean_and_each(scores)) if scores else "")
+        rows.append(row)
+    return rows
