@@ -10,6 +10,7 @@ import tensorflow as tf
 from bert_zoo.console import log
 from bert_zoo.fileio import files
 from bert_zoo.inference.loaded_model import LoadedModel
+from bert_zoo.metrics import classification
 from bert_zoo.runs import record
 from bert_zoo.training import checkpoints, metrics_log
 from sflm_tf import job, training
@@ -62,7 +63,9 @@ def _score(model: LoadedModel, plan: ExperimentPlan, cell: Cell) -> dict[str, An
         scores = predictor.kind.score(outputs, rows, metrics)
         outcome["scores"][split] = {"examples": len(rows.examples)} | scores
         if predictor.kind.has_classes and "correct" not in outcome:
-            is_correct = outputs["probabilities"].argmax(axis=1) == rows.targets
-            outcome |= {"correct": results.pack_correct(is_correct), "recalls": results.recalls(is_correct, rows)}
+            predicted = outputs["probabilities"].argmax(axis=1)
+            classes = classification.per_class(predicted, np.asarray(rows.targets), rows.labels)
+            outcome["correct"] = results.pack_correct(predicted == rows.targets)
+            outcome["recalls"] = {label: each["recall"] for label, each in classes.items() if each["examples"]}
         log.info("%s on %s: %.4f", metrics[0], split, scores[metrics[0]])
     return outcome

@@ -11,7 +11,6 @@ import numpy as np
 
 from bert_zoo.errors import UserError, some
 from bert_zoo.fileio import files
-from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.runs import study
 from sflm_tf.experiments.plan import Cell
 
@@ -78,12 +77,6 @@ def pack_correct(is_correct: np.ndarray) -> str:
 
 def unpack_correct(packed: str, rows: int) -> np.ndarray:
     return np.unpackbits(np.frombuffer(bytes.fromhex(packed), np.uint8), count=rows).astype(bool)
-
-
-def recalls(is_correct: np.ndarray, rows: Labelled) -> dict[str, float]:
-    """For each label among the `rows`, the share of its rows that is right. Accuracy can hide a lean to one class."""
-    targets = np.asarray(rows.targets)
-    return {rows.labels[target]: float(is_correct[targets == target].mean()) for target in np.unique(targets)}
 
 
 def _summary(runs: Sequence[Run]) -> list[dict[str, Any]]:
