@@ -34,7 +34,7 @@ _PAPERS_RATE = 2e-5  # as in its scripts; its text says 1e-3
 def _peer(case: Case, seed: int, model: str) -> dict[str, Any]:
     """The time is that of loading the encoder and training it, with the libraries already imported.
 
-    It trains in mixed bfloat16 where the CPU has instructions for that, which is about twice as fast.
+    It trains in mixed bfloat16 where the CPU has instructions for that.
     """
     train = datasets.Dataset.from_list(records(case.train))
     has_bfloat16 = hardware.cpu_has_bfloat16()
