@@ -90,17 +90,33 @@ def scores(file):
     return [run.get("score") or run["scores"]["dev"]["accuracy"] for run in json.loads(file.read_text())["runs"]]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("version", "name"), [key for key in RUNS if key[1] not in ("embedding", "split")])
-def test_a_stopped_run_ends_as_the_unbroken_one_whatever_the_defaults_are(version, name, tmp_path, monkeypatch, caplog):
+def resume_under_other_defaults(version, name, tmp_path, monkeypatch, caplog):
+    """Gives the outputs of the resumed run and of the release's unbroken one."""
     user_inputs.copy_of_stored(version, tmp_path, monkeypatch)
     caplog.set_level("INFO", "bert_zoo")
     rules = {rule for values in OTHER_RULES.values() for rule in values}
     # The last round of PET has not begun, and the run around the rounds had stored no precision.
     change_the_defaults(monkeypatch, rules - {"precision"} if name == "pet" else rules)
     call(RUNS[version, name], name)
-    resumed, unbroken = Path(name), Path(f"{name}_finished")
     assert "Resuming" in caplog.text
+    return Path(name), Path(f"{name}_finished")
+
+
+@pytest.mark.slow
+def test_a_long_stopped_run_has_the_dev_losses_of_the_unbroken_one(tmp_path, monkeypatch, caplog):
+    """Over its 262 steps, one CPU's rounding moves the weights up to 0.03 from another's, but the losses under 1e-5."""
+    outputs = resume_under_other_defaults("version_9", "learned_vocabulary", tmp_path, monkeypatch, caplog)
+    resumed, unbroken = ({line["step"]: line["eval_loss"] for line in helpers.metrics(output)} for output in outputs)
+    assert resumed == pytest.approx(unbroken, abs=1e-4)
+    assert (outputs[0] / "vocab.txt").read_text() == (outputs[1] / "vocab.txt").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("version", "name"), [key for key in RUNS if key[1] not in ("embedding", "split", "learned_vocabulary")]
+)
+def test_a_stopped_run_ends_as_the_unbroken_one_whatever_the_defaults_are(version, name, tmp_path, monkeypatch, caplog):
+    resumed, unbroken = resume_under_other_defaults(version, name, tmp_path, monkeypatch, caplog)
     models = [path.parent.relative_to(unbroken) for path in unbroken.glob("**/model.safetensors")]
     for model in models:
         assert_same_tensors(helpers.weights(resumed / model), helpers.weights(unbroken / model))
