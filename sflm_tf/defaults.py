@@ -6,6 +6,7 @@ docs/ablations.md the evidence.
 
 import math
 
+from bert_zoo.settings.defaults import USUAL_LENGTH
 from bert_zoo.settings.resumable import Default
 
 FEWEST_POOL_ROWS = 50  # a smaller pool says too little about its neighbours and its classes' shares
@@ -13,6 +14,7 @@ FEW_CLASSES = 10  # more are too many for a prompt
 LENGTH_WITH_DEMONSTRATIONS = 256
 MOST_EMBEDDED_ROWS = 5000  # of a pool
 
+_HIGHEST_ROW_COST = 4.0  # with a smaller share of the usual steps and rows, too little would be learned
 _USUAL_RATE = 4e-5
 _GENTLE_RATE = 2e-5
 _FEWEST_STEPS = 80
@@ -55,14 +57,26 @@ def learning_rate(self_trains: bool, class_count: int, trains_whole_model: bool)
     return Default(_USUAL_RATE, "that is the usual rate")
 
 
-def steps(rows: int, batch_size: int, epochs: int) -> Default:
+def row_cost(mean_length: float) -> Default:
+    """As how many rows of the usual length one of `mean_length` tokens counts, in every limit on a run's work."""
+    return Default(round(min(max(1.0, mean_length / USUAL_LENGTH), _HIGHEST_ROW_COST), 1))
+
+
+def affordable(usual_count: int, row_cost: float | None) -> int:
+    """How many rows, or steps, take about as long as `usual_count` of them would at the usual length."""
+    return math.ceil(usual_count / (row_cost or 1))
+
+
+def steps(rows: int, batch_size: int, epochs: int, row_cost: float | None) -> Default:
     """So many passes over the labelled and the pseudo-labelled rows, within limits."""
     count = math.ceil(epochs * rows / batch_size)
-    if count < _FEWEST_STEPS:
-        return Default(_FEWEST_STEPS, f"{epochs} passes over {rows:,} rows would be too few")
-    if count > _MOST_STEPS:
-        return Default(_MOST_STEPS, f"{epochs} passes over {rows:,} rows would be too many")
-    return Default(count, f"that is {epochs} passes over {rows:,} rows")
+    passes = f"{'one pass' if epochs == 1 else f'{epochs} passes'} over {rows:,} rows"
+    fewest, most = affordable(_FEWEST_STEPS, row_cost), affordable(_MOST_STEPS, row_cost)
+    if count < fewest:
+        return Default(fewest, f"{passes} would be too few")
+    if count > most:
+        return Default(most, f"{passes} would be too many")
+    return Default(count, f"that is {passes}")
 
 
 def cross_encoder_tuning(rows: int, batch_size: int) -> dict[str, Default]:

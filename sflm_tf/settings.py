@@ -59,7 +59,8 @@ class RunSettings(TrainingSettings, RowDecisions):
 
     steps: int | None = changeable(
         None,
-        "Steps in all; 0 is zero-shot. Default: 4 passes over the labelled rows, but from 80 to 1,000 steps.",
+        "Steps in all; 0 is zero-shot. Default: 4 passes over the labelled rows, but from 80 to 1,000 steps. "
+        "Long rows lower both limits.",
         least=0,
         most=limits.MAX_STEPS,
     )
@@ -173,6 +174,7 @@ class TrainSettings(TaskSettings, RunSettings):
         None, "The word that stands for each class, like neg:terrible,pos:great. Default: made from the labels."
     )
     supervised_steps: int | None = decision(None)  # a run that is extended keeps the step at which self-training began
+    row_cost: float | None = decision(None)  # as how many usual rows a long one counts, in the limits on a run's work
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -82,7 +82,7 @@ def settings_added_later(command: str, settings: Values) -> Values:
         "finetune": one_rate | {"stop_early": False},
         "distill": one_rate,
         "relabel": {"optimizer": "adam"},
-        "sflm train": {"evens_classes": False, "teacher": None},
+        "sflm train": {"evens_classes": False, "teacher": None, "row_cost": 1.0},
         "sflm experiment": {"evens_classes": False, "published_splits": False},
         "compare": {"finetune_optimizer": "adam", "search_confirms": False},
     }

@@ -42,7 +42,8 @@ def run(settings: SuggestSettings) -> Path:
         settings.unlabeled, settings, formatter.texts, model.card.columns, Embedding.most_pool_rows
     )
     data = Data(labels=labels, train=train, pool=texts)
-    pool = data.pool_sample(defaults.MOST_EMBEDDED_ROWS)  # the very sample of `train`, so its vectors are cached
+    # This is the very sample of `train`, so its vectors are cached.
+    pool = data.pool_sample(defaults.affordable(defaults.MOST_EMBEDDED_ROWS, model.card.settings.get("row_cost")))
     known = data.labelled_rows
     new_rows = _new_rows(model, pool, known)
     count = _count(settings, len(labels), len(new_rows))

@@ -89,7 +89,8 @@ class Method(abc.ABC):
             max_length=shared_defaults.max_length(lengths.longest(row_lengths), least, encoder.max_position_embeddings),
             lower_case=Default(card.tokenizer.lower_case),
         )
-        return settings, StartingPoint(card, stored).with_length(settings.max_length, row_lengths)
+        start = StartingPoint(card, stored).with_length(settings.max_length, row_lengths)
+        return settings.with_defaults(row_cost=defaults.row_cost(float(start.row_lengths.mean()))), start
 
     def _lengths(self, settings: TrainSettings, data: Data, card: ModelCard) -> tuple[int, np.ndarray]:
         """The length for short rows, and the lengths [rows] of a user's rows. A task has its own length."""
@@ -139,7 +140,7 @@ class OneJob(Method):
 
     def _with_steps(self, settings: TrainSettings, data: Data) -> TrainSettings:
         rows = len(data.classes()) + len(data.pseudo_labelled)
-        return settings.with_defaults(steps=defaults.steps(rows, settings.batch_size, _EPOCHS))
+        return settings.with_defaults(steps=defaults.steps(rows, settings.batch_size, _EPOCHS, settings.row_cost))
 
     def train(
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy

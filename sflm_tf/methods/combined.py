@@ -62,8 +62,9 @@ class Combined(LmBff):
         return super().resolve(settings, data, start, strategy)
 
     def _with_steps(self, settings: TrainSettings, data: Data) -> TrainSettings:
-        rows = len(data.classes()) + min(len(data.pool), _MOST_POOL_ROWS)
-        return settings.with_defaults(steps=defaults.steps(rows, settings.batch_size, _EPOCHS))
+        rows = len(data.classes()) + len(_pool(settings, data))
+        epochs = defaults.affordable(_EPOCHS, settings.row_cost)
+        return settings.with_defaults(steps=defaults.steps(rows, settings.batch_size, epochs, settings.row_cost))
 
     def train(
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
@@ -80,7 +81,7 @@ class Combined(LmBff):
         if "steps" not in settings.given and job.is_finished(output):
             return
         priors = class_priors.known(settings, data)
-        pool = data.pool_sample(_MOST_POOL_ROWS)
+        pool = _pool(settings, data)
 
         encoder, formatter = embedding.build(sentence_start, settings)
         sentences = vectors.of_sentences(vectors.Encoder(encoder.backbone, formatter), data, pool)
@@ -97,6 +98,11 @@ class Combined(LmBff):
             taught += _repeats_to_even_out(data, taught)
         taught_data = dataclasses.replace(data, pool=(), pseudo_labelled=taught)
         self.job_class(settings, taught_data, start, strategy).train(output, partner=discriminant.fit(problem).left_out)
+
+
+def _pool(settings: TrainSettings, data: Data) -> Sequence[Example]:
+    """The part of the pool that is labelled."""
+    return data.pool_sample(defaults.affordable(_MOST_POOL_ROWS, settings.row_cost))
 
 
 def _repeats_to_even_out(data: Data, taught: Sequence[PseudoLabelled]) -> list[PseudoLabelled]:
@@ -145,6 +151,6 @@ def _first_prompt_logits(
 ) -> np.ndarray:
     """What a prompt that has learned from the labelled rows alone makes of `pool`, [rows, classes]."""
     assert start.card.max_length is not None
-    answer = quick_prompt.train("A first prompt", settings, data, start, quick_prompt.steps_for(data))
+    answer = quick_prompt.train("A first prompt", settings, data, start, quick_prompt.steps_for(settings, data))
     formatter = kinds.of(start.card).formatter(start.card.max_length)
     return answer(batching.encode(formatter, pool, "The pool"), BATCH_SIZE)

@@ -5,6 +5,7 @@ It is the one method that can learn from the names of the classes alone, or from
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from bert_zoo.formatting import batching
 from bert_zoo.formatting.template import Formatter
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import duplicates
+from bert_zoo.inputs.examples import Example
 from bert_zoo.models.classifier import Classifier
 from bert_zoo.runs import output_folder
 from bert_zoo.settings import defaults as shared_defaults
@@ -136,7 +138,7 @@ def _train(
     with output.held() if cluster.is_chief else contextlib.nullcontext():
         encoder = vectors.Encoder(model.backbone, formatter)
         if settings.multi_label:
-            head = _learn_sets(encoder, data)
+            head = _learn_sets(encoder, settings, data)
         else:
             head, background_logit = _learn(encoder, settings, data, known_priors)
             card = dataclasses.replace(card, background_logit=background_logit)
@@ -150,6 +152,12 @@ def _train(
     log.info("Wrote the model to %s.", settings.output)
 
 
+def _pool(settings: TrainSettings, data: Data) -> Sequence[Example]:
+    """The part of the pool that the head learns from."""
+    usual_rows = _MOST_ROWS_TO_VOTE_ON if settings.vote else defaults.MOST_EMBEDDED_ROWS
+    return data.pool_sample(defaults.affordable(usual_rows, settings.row_cost))
+
+
 def _learn(
     encoder: vectors.Encoder, settings: TrainSettings, data: Data, known_priors: np.ndarray | None
 ) -> tuple[discriminant.Head, float | None]:
@@ -157,7 +165,7 @@ def _learn(
 
     `known_priors` [C] are the pool's.
     """
-    pool = data.pool_sample(_MOST_ROWS_TO_VOTE_ON if settings.vote else defaults.MOST_EMBEDDED_ROWS)
+    pool = _pool(settings, data)
     pool_votes = votes.of_pool(data, pool) if settings.vote else ()
     problem = dataclasses.replace(vectors.of_sentences(encoder, data, pool), priors=known_priors, votes=pool_votes)
     fitted = discriminant.fit(problem)
@@ -176,7 +184,7 @@ def _learn(
     return background.added(tuned, fitted.left_out, discriminant.refit(problem, fitted, tuned))
 
 
-def _learn_sets(encoder: vectors.Encoder, data: Data) -> discriminant.Head:
+def _learn_sets(encoder: vectors.Encoder, settings: TrainSettings, data: Data) -> discriminant.Head:
     """The head for rows that have any number of labels."""
     assert data.train is not None
     rows, names = data.labelled_rows, vectors.names_as_rows(data)
@@ -185,7 +193,7 @@ def _learn_sets(encoder: vectors.Encoder, data: Data) -> discriminant.Head:
         sets=data.train.targets,
         groups=duplicates.token_groups(encoder.formatter.tokenizer, rows),
         names=encoder(names) if names else None,
-        pool=encoder.of_pool(data.pool_sample(defaults.MOST_EMBEDDED_ROWS)),
+        pool=encoder.of_pool(_pool(settings, data)),
     )
     if micro_f1 is not None:
         log.info(

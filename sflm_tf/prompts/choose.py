@@ -179,7 +179,7 @@ def _search(
         templates[wordless] = usable_template(wordless)
 
     model = start.build(MaskFiller, settings, tf.distribute.get_strategy())
-    searcher = search.Search(model, tokenizer, data, max_length)
+    searcher = search.Search(model, tokenizer, data, max_length, settings.row_cost)
     ratings = {candidate: searcher.rate(template, word_ids) for candidate, template in templates.items()}
     best = max(ratings, key=lambda candidate: ratings[candidate].log_likelihood)
     return _Wording(best, templates[best], ratings[best].word_ids)

@@ -15,7 +15,7 @@ from bert_zoo.inputs.examples import Example
 from bert_zoo.store.stored_model import ModelCard
 from bert_zoo.training import run as training_run
 from bert_zoo.training.starting_point import StartingPoint
-from sflm_tf import cross_validation
+from sflm_tf import cross_validation, defaults
 from sflm_tf.cross_validation import LeftOut
 from sflm_tf.data import Data
 from sflm_tf.prompts import quick_prompt
@@ -51,8 +51,9 @@ def calibrated(
     classes = np.array(data.classes())
     groups = duplicates.token_groups(start.card.tokenizer, data.train.examples)
     folds = [_fold(settings, data, start, rows) for rows in cross_validation.folds(classes, groups, _FOLDS)]
-    unlabeled = data.pool_sample(_REFERENCE_ROWS) or [Example(row.texts) for row in data.pseudo_labelled]
-    logits = predictor.outputs((unlabeled or data.train.examples)[:_REFERENCE_ROWS], None)["logits"]
+    reference_rows = defaults.affordable(_REFERENCE_ROWS, settings.row_cost)
+    unlabeled = data.pool_sample(reference_rows) or [Example(row.texts) for row in data.pseudo_labelled]
+    logits = predictor.outputs((unlabeled or data.train.examples)[:reference_rows], None)["logits"]
     if not folds:
         cross_validation.log_estimate(None)
         return _with_factor(predictor, cross_validation.USUAL_MARGIN / cross_validation.median_margin(logits))
@@ -79,7 +80,8 @@ def _fold(settings: TrainSettings, data: Data, start: StartingPoint, left_out: n
     fold_data = dataclasses.replace(
         data, train=dataclasses.replace(data.train, examples=[examples[i] for i in learned])
     )
-    steps = min(quick_prompt.steps_for(data), settings.steps or quick_prompt.steps_for(data))
+    quick_steps = quick_prompt.steps_for(settings, data)
+    steps = min(quick_steps, settings.steps or quick_steps)
     log.info("Cross-validating: a prompt learns without %d of the labelled rows.", len(left_out))
     chosen: dict[str, Any] = {name: None for name in ("template", "label_words") if settings.was_chosen(name)}
     with console.muted():  # a fold's template, words and warnings would be taken for those of the model that is kept

@@ -14,7 +14,7 @@ from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.models.mask_filler import MaskFiller
 from bert_zoo.tokenization.tokenizer import Tokenizer
-from sflm_tf import label_names
+from sflm_tf import defaults, label_names
 from sflm_tf.data import Data
 from sflm_tf.prompts.syntax import CHINESE_WORD, WordIds
 
@@ -64,16 +64,19 @@ class Search:
         tokenizer: Its tokenizer.
         data: The run's rows, which must include labelled ones.
         max_length: The most tokens in a filled template.
+        row_cost: As how many rows of the usual length one of these counts.
     """
 
-    def __init__(self, model: MaskFiller, tokenizer: Tokenizer, data: Data, max_length: int) -> None:
+    def __init__(
+        self, model: MaskFiller, tokenizer: Tokenizer, data: Data, max_length: int, row_cost: float | None
+    ) -> None:
         assert data.train is not None
         self._model = model
         self._tokenizer = tokenizer
         self._max_length = max_length
         self._class_count = len(data.class_names)
         classes = np.array(data.classes())
-        rows_per_class = max(2, _ROWS_ASKED // self._class_count)
+        rows_per_class = max(2, defaults.affordable(_ROWS_ASKED, row_cost) // self._class_count)
         asked = np.concatenate(
             [np.flatnonzero(classes == label)[:rows_per_class] for label in range(self._class_count)]
         )

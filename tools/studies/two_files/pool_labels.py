@@ -53,7 +53,8 @@ class _Prompt:
 
     def __init__(self, settings: Any, data: Data, start: Any) -> None:
         with mock.patch.object(loop, "train_in_memory", wraps=loop.train_in_memory) as training:
-            self._answer = quick_prompt.train("A prompt", settings, data, start, quick_prompt.steps_for(data))
+            steps = quick_prompt.steps_for(settings, data)
+            self._answer = quick_prompt.train("A prompt", settings, data, start, steps)
         self.model = training.call_args.args[0]
         self._formatter = kinds.of(start.card).formatter(start.card.max_length)
 
