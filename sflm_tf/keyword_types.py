@@ -23,6 +23,7 @@ class _Run(Training, total=False):
     supervised_share: float | None
     teacher_dropout: bool | None
     alignment: bool | None
+    balanced_loss: bool | None
     prior: Mapping[str, float] | str | None
     estimate_prior: bool | None
     strong_view: StrongView | None

@@ -29,6 +29,7 @@ DEFAULT_MU = 4
 SELF_TRAINING = (
     *("threshold", "self_training_weight", "masked_lm_weight", "supervised_share", "alignment", "strong_view"),
     *("mask_rate", "pure_masking", "mask_text_only", "separate_masked_lm", "teacher_dropout", "estimate_prior"),
+    "balanced_loss",
 )
 # The settings that describe a prompt.
 PROMPT = ("template", "label_words", "demonstrations", "draws", "similarity_filter", "uneven_words")
@@ -102,6 +103,9 @@ class RunSettings(TrainingSettings, RowDecisions):
     )
     teacher_dropout: bool = setting(True, "Leave dropout on in the pass that makes the pseudo-labels.")
     alignment: bool = setting(True, "Steer the pseudo-labels towards the class shares of --prior.")
+    balanced_loss: bool = setting(
+        True, "With --alignment, also weigh the accepted pseudo-labels so that each class counts as much as its share."
+    )
     prior: dict[str, float] | None = setting(
         None, "The classes' shares of the unlabeled rows, like neg:0.8,pos:0.2. Default: estimated.", most=10**15
     )

@@ -82,8 +82,8 @@ def settings_added_later(command: str, settings: Values) -> Values:
         "finetune": one_rate | {"stop_early": False},
         "distill": one_rate,
         "relabel": {"optimizer": "adam"},
-        "sflm train": {"evens_classes": False, "teacher": None, "row_cost": 1.0},
-        "sflm experiment": {"evens_classes": False, "published_splits": False},
+        "sflm train": {"evens_classes": False, "teacher": None, "row_cost": 1.0, "balanced_loss": False},
+        "sflm experiment": {"evens_classes": False, "published_splits": False, "balanced_loss": False},
         "compare": {"finetune_optimizer": "adam", "search_confirms": False},
     }
     return by_command.get(command, {})

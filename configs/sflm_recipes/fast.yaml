@@ -10,5 +10,6 @@ masked_lm_weight: 0.1
 supervised_share: 0.25
 teacher_dropout: false
 alignment: true
+balanced_loss: false
 estimate_prior: false
 demonstrations: false

@@ -38,7 +38,7 @@ class Gate(keras.layers.Layer):
     """Turns the model's predictions for unlabeled rows into pseudo-labels, and accepts the confident ones.
 
     Args:
-        settings: Gives any fixed threshold, and says whether predictions are first aligned with the prior.
+        settings: Gives any fixed threshold, and says how the pseudo-labels are steered towards the prior.
         prior: Each class's share of the pool.
 
     Attributes:
@@ -51,6 +51,7 @@ class Gate(keras.layers.Layer):
         super().__init__(name=TRAINING_STATE, dtype="float32")
         self.threshold = settings.threshold
         self._alignment = settings.alignment
+        self._balances = settings.alignment and settings.balanced_loss
         self.prior = tuple(prior)
         remembered_steps = math.ceil(_ALIGNMENT_ROWS / settings.batch_size)
         # Every replica computes the same values for these two, from sums over all replicas.
@@ -78,6 +79,17 @@ class Gate(keras.layers.Layer):
         pseudo_labels = predictions * is_accepted[:, None]
         assign_here(self.accepted.value, self.accepted + replica_sum(tf.reduce_sum(pseudo_labels, axis=0)))
         return pseudo_labels
+
+    def balancing_weights(self, pseudo_labels: tf.Tensor) -> tf.Tensor:
+        """Weights [U] that give each class its prior's share of one step's accepted `pseudo_labels` [U, C].
+
+        Alignment alone hardly moves a confident prediction, so a class that falls behind would be taught ever less.
+        """
+        if not self._balances:
+            return tf.ones(tf.shape(pseudo_labels)[:1])
+        counts = replica_sum(tf.reduce_sum(pseudo_labels, axis=0))
+        class_weights = tf.math.divide_no_nan(tf.reduce_sum(counts) * self.prior, counts)
+        return tf.reduce_sum(pseudo_labels * class_weights, axis=1)
 
     def _aligned(self, probabilities: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         """Distribution alignment: multiplies by the prior, divides by the recent mean prediction, and normalises."""
@@ -142,7 +154,10 @@ class SFLM(PromptModel):
         views = {name: dict(view) for name, view in batch.items() if name != "weak"}
         views["labelled"]["weights"] = loss_weights(batch["labelled"])
         if "weak" in batch:
-            views["strong"]["pseudo"] = self._weighted_pseudo_labels(batch["weak"])
+            weak = batch["weak"]
+            pseudo_labels = self._pseudo_labels(weak)
+            views["strong"]["pseudo"] = pseudo_labels * loss_weights(weak, weak["weights"])[:, None]
+            views["strong"]["balance"] = self.gate.balancing_weights(pseudo_labels)
         for view in views.values():
             if "masked_ids" in view:
                 view["masked_weights"] = loss_weights(view, view["masked_weights"])
@@ -182,9 +197,9 @@ class SFLM(PromptModel):
         return tf.reduce_sum(row_losses * view["weights"])
 
     def _self_training_loss(self, view: Batch, states: _States, words: WordVectors) -> tf.Tensor:
-        """The sum of -log p(pseudo-label) over the accepted strong views, divided by all U rows."""
+        """The balanced sum of -log p(pseudo-label) over the accepted strong views, divided by all U rows."""
         log_probabilities = tf.nn.log_softmax(self.class_logits(states.at_slots, words))
-        return -tf.reduce_sum(view["pseudo"] * log_probabilities)
+        return -tf.reduce_sum(view["balance"][:, None] * view["pseudo"] * log_probabilities)
 
     def _masked_lm_loss(self, view: Batch, states: _States, words: WordVectors) -> tf.Tensor:
         """The mean of -log p(original token) over the masked positions of the unlabeled rows."""
@@ -193,12 +208,11 @@ class SFLM(PromptModel):
         token_losses = cross_entropy(targets.pack(view["masked_ids"]), logits)
         return tf.reduce_sum(token_losses * targets.pack(view["masked_weights"]))
 
-    def _weighted_pseudo_labels(self, weak: Batch) -> tf.Tensor:
-        """One-hot labels [U, C], divided by the number of unlabeled rows. No gradient flows through them."""
+    def _pseudo_labels(self, weak: Batch) -> tf.Tensor:
+        """One-hot labels [U, C] for the rows that the gate accepts. No gradient flows through them."""
         logits = self.in_micro_batches(lambda rows: self(rows, training=self._settings.teacher_dropout), weak)
         probabilities = tf.stop_gradient(tf.nn.softmax(logits))
-        pseudo_labels = self.gate(probabilities, real_weights(weak, weak["weights"]))
-        return pseudo_labels * loss_weights(weak, weak["weights"])[:, None]
+        return self.gate(probabilities, real_weights(weak, weak["weights"]))
 
     def _accepted_shares(self, weighted_pseudo_labels: tf.Tensor) -> Logs:
         logs = {"accepted": tf.reduce_sum(weighted_pseudo_labels)}

@@ -43,7 +43,7 @@ def plain_predictions(model, view, words):
     return torch.stack(class_probabilities), token_log_probabilities
 
 
-def plain_losses(model, batch, words, queue, threshold, prior):
+def plain_losses(model, batch, words, queue, threshold, prior, is_balanced):
     """The three losses, and which unlabeled rows pass the gate."""
     import torch
 
@@ -56,7 +56,12 @@ def plain_losses(model, batch, words, queue, threshold, prior):
     confidence, pseudo_labels = (aligned / aligned.sum(1, keepdim=True)).max(1)
     gate = confidence >= threshold
     strong, token_logs = plain_predictions(model, batch["strong"], words)
-    self_training = -(gate * strong[range(len(strong)), pseudo_labels].log()).mean()
+    row_losses = -strong[range(len(strong)), pseudo_labels].log()
+    self_training = (gate * row_losses).mean()
+    if is_balanced:
+        of_classes = [row_losses[gate & (pseudo_labels == label)] for label in range(len(prior))]
+        class_means = [share * rows.mean() for share, rows in zip(prior, of_classes, strict=True) if len(rows)]
+        self_training = gate.double().mean() * sum(class_means) / sum(prior)
 
     masked = batch.get("masked", batch["strong"])
     if "masked" in batch:
@@ -74,7 +79,7 @@ def plain_losses(model, batch, words, queue, threshold, prior):
         {"demonstrations": True},
         helpers.slow({"strong_view": "crop", "label_words": "fruit:fig pear,动物:cat dog", "prior": "fruit:3,动物:1"}),
         {"separate_masked_lm": True, "label_words": "fruit:figs,动物:cat", "uneven_words": "own_slots"},
-        {"label_words": "fruit:figs,动物:cat"},
+        {"label_words": "fruit:figs,动物:cat", "balanced_loss": False},
     ],
     ids=str,
 )
@@ -92,7 +97,8 @@ def test_losses_and_gradients_equal_a_plain_implementation(peer, flags, changes)
     for batch in batches:
         with tf.GradientTape() as tape:
             logs = ours.objective(ours.add_loss_weights(batch))
-        losses, gate = plain_losses(model, batch, ours.prompt.word_ids, queue, threshold, prior)
+        is_balanced = changes.get("balanced_loss", True)
+        losses, gate = plain_losses(model, batch, ours.prompt.word_ids, queue, threshold, prior, is_balanced)
         total = losses[0] + 0.5 * losses[1] + 0.1 * losses[2]
         keys = ("supervised_loss", "self_training_loss", "masked_lm_loss", "loss", "accepted")
         expected = [value.item() for value in (*losses, total, gate.double().mean())]
@@ -125,6 +131,17 @@ def test_alignment_on_a_worked_example():
     assert accepted(0.6317) == accepted(0.6922) == [[1, 0], [0, 0]]
     assert accepted(0.6924) == [[0, 0], [0, 0]]
     assert accepted(0.6924, alignment=False) == [[1, 0], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [({}, [2 / 3, 2 / 3, 2 / 3, 1]), ({"balanced_loss": False}, [1, 1, 1, 1]), ({"alignment": False}, [1, 1, 1, 1])],
+)
+def test_each_class_has_its_share_of_the_accepted_rows_weight(changes, expected):
+    """The third class has no accepted row, and its share is not given to the others."""
+    gate = Gate(RunSettings(model="", output="", **changes), [0.5, 0.25, 0.25])
+    pseudo_labels = tf.one_hot([0, 0, 0, 1, -1], 3)
+    assert gate.balancing_weights(pseudo_labels).numpy()[:4] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
