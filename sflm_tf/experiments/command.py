@@ -39,7 +39,7 @@ def run(settings: ExperimentSettings) -> results.Results:
     inputs = [settings.model, settings.bins_model, settings.similarity_filter]
     output = output_folder.claim(settings, _COMMAND, _fingerprints(plan), inputs)
     earlier = results.read(output.path) if output.resuming else results.empty()
-    rows = {task: plan.fingerprints(task) for task in settings.tasks}
+    rows = plan.fingerprints()
     results.check_same_rows(earlier, rows, output.path)
     shown = {name: value for name, value in output.identity.items() if name not in plan.sweep} | {"set": settings.set}
 

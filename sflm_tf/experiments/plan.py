@@ -138,8 +138,17 @@ class ExperimentPlan:
             held_out = self._published(name, shots, cell.seed).without_own(held_out)
         return {"held_out": self._sample(dataclasses.replace(all_rows, examples=held_out))}
 
-    def fingerprints(self, task: str) -> list[str]:
-        """A short hash of each file that a task reads, to tell whether they are those that earlier runs read."""
+    def fingerprints(self) -> dict[str, list[str]]:
+        """Short hashes of the files of each task and each published split, to tell whether earlier runs read those."""
+        found = {task: self._task_fingerprints(task) for task in self.settings.tasks}
+        if self.settings.published_splits:
+            for cell, shots in itertools.product(self.cells, self._values("shots")):
+                split = self._published(_task_names(cell.task).source, shots or DEFAULT_SHOTS, cell.seed)
+                name = f"{cell.task} {shots or DEFAULT_SHOTS}-{cell.seed}"
+                found[name] = [rows.fingerprint()[:16] for rows in split]
+        return found
+
+    def _task_fingerprints(self, task: str) -> list[str]:
         source, target = _task_names(task)
         names_and_splits = [(source, "train"), (target, "train")]
         if self.settings.score_on == "test":
@@ -160,10 +169,13 @@ class ExperimentPlan:
         target_data = reading.from_task(target_task, self._rows(target, "train"), settings, with_pool)
         return dataclasses.replace(source_data, pool=target_data.pool)
 
+    def _values(self, setting: str) -> list[Any]:
+        """Every value that a setting takes in some run."""
+        return (self.grid | self.sweep).get(setting, [getattr(self.settings, setting)])
+
     def _largest(self, setting: str) -> int:
-        """The largest value that a setting takes in any run, with 0 for None."""
-        values = (self.grid | self.sweep).get(setting, [getattr(self.settings, setting)])
-        return max(value or 0 for value in values)
+        """The largest of those, with 0 for None."""
+        return max(value or 0 for value in self._values(setting))
 
     def _sample(self, rows: Labelled) -> Labelled:
         """The same `score_rows` of the rows at every call, in their order."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -129,6 +130,15 @@ def test_published_splits_replace_the_draw_from_part_of_a_training_file(real):
         others = {*data.pool, *(row.texts for row in plan.rows_to_score(cell)["held_out"].examples)}
         assert len(data.pool) > 120
         assert not others & {row.texts for row in (*data.train.examples, *data.dev.examples)}
+
+
+def test_it_does_not_add_to_results_from_another_published_split(flags, toy_tasks, sflm, tmp_path):
+    split = shutil.copytree(toy_tasks / "one", tmp_path / "published/k-shot/one/4-13")
+    flags |= {"data_dir": f"{toy_tasks},{tmp_path / 'published'}", "published_splits": True}
+    flags |= {"methods": "lmbff", "seeds": 13, "steps": 0}
+    assert sflm("experiment", **flags).status == 0
+    shutil.copy(toy_tasks / "two/train.csv", split)
+    sflm("experiment", **flags).refused("different rows for", "4-13")
 
 
 @pytest.mark.parametrize("recipe", [name for name in config_files.shipped("sflm_recipes") if "_" in name])
