@@ -38,6 +38,7 @@ def test_the_pytorch_peer_has_our_sflm_loss(transformers, byte_pair, sample, poo
     for name, content in tokenizer.files().items():
         (tmp_path / "peer" / name).write_bytes(content)
     flags = {"template": "{text} {mask}", "label_words": "fruit:as,动物:sas", "supervised_share": 0, "threshold": 0.9}
+    flags["balanced_loss"] = False  # as in the recipe that is timed
     rows = {"train": sample / "train.csv", "unlabeled": pool}
     ours = sflm_tf.prepare(model=tmp_path / "peer", output=tmp_path / "out", **rows, **flags)
     batch = next(iter(ours.batches))

@@ -4,7 +4,7 @@ import collections
 from statistics import mean
 from typing import Any
 
-from tools.docs.cells import mean_and_each
+from tools.docs.cells import first_score, mean_and_each
 
 Results = dict[str, Any]
 
@@ -15,10 +15,11 @@ _TASKS = {
 }
 
 
-def main_table(replayed: Results, experiment: Results) -> list[list[str]]:
-    """The paper's Table 1, from the runs that JAX `replayed`. A task that the `experiment` has is taken from that."""
+def main_table(replayed: Results, *experiments: Results) -> list[list[str]]:
+    """The paper's Table 1, from the runs that JAX `replayed`. A cell is taken from the last experiment that has it."""
+    entries = (entry for experiment in experiments for entry in experiment["summary"])
     cells = _replayed_cells(replayed) | {
-        (entry["task"].removeprefix("fewshot/"), entry["method"]): entry["scores"] for entry in experiment["summary"]
+        (entry["task"].removeprefix("fewshot/"), entry["method"]): entry["scores"] for entry in entries
     }
     rows = [["Task", *(heading for method in _METHODS for heading in (f"`{method}`", "Each split"))]]
     for group, tasks in _TASKS.items():
@@ -34,8 +35,7 @@ def _replayed_cells(replayed: Results) -> dict[tuple[str, str], list[float]]:
     cells = collections.defaultdict(list)
     for run in replayed["runs"]:
         task, method = run["case"].split(".")
-        first_split = next(iter(run["scores"].values()))
-        cells[task, method].append(next(iter(first_split.values())))
+        cells[task, method].append(first_score(run)[1])
     return cells
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from bert_zoo.fileio import files
 from bert_zoo.workflows.compare import report
 from tools.docs import sflm_tables
-from tools.docs.cells import mean_and_each
+from tools.docs.cells import first_score, mean_and_each
 from tools.speed import tables as speed
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
@@ -181,10 +181,9 @@ def _replayed(*studies: dict[str, Any]) -> list[list[str]]:
     rows = [["Run", "Steps", "Score", "Mean", "Each seed"]]
     for results in studies:
         for case, runs in _by_case(results).items():
-            scores = [next(iter(run["scores"].values())) for run in runs]
-            metric = next(iter(scores[0]))
+            metric, _ = first_score(runs[0])
             if metric != "masked_lm_loss":
-                percents = mean_and_each(each[metric] for each in scores)
+                percents = mean_and_each(first_score(run)[1] for run in runs)
                 rows.append([f"`{case}`", f"{runs[0]['steps']:,}", f"`{metric}`", *percents])
     return rows
 
