@@ -58,7 +58,7 @@ def learning_rate(self_trains: bool, class_count: int, trains_whole_model: bool)
 
 
 def row_cost(mean_length: float) -> Default:
-    """As how many rows of the usual length one of `mean_length` tokens counts, in every limit on a run's work."""
+    """As how many rows of the usual length one of `mean_length` tokens counts, in the limits on a run's work."""
     return Default(round(min(max(1.0, mean_length / USUAL_LENGTH), _HIGHEST_ROW_COST), 1))
 
 

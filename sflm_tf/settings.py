@@ -61,7 +61,7 @@ class RunSettings(TrainingSettings, RowDecisions):
     steps: int | None = changeable(
         None,
         "Steps in all; 0 is zero-shot. Default: 4 passes over the labelled rows, but from 80 to 1,000 steps. "
-        "Long rows lower both limits.",
+        "With a pool, long rows lower both limits.",
         least=0,
         most=limits.MAX_STEPS,
     )

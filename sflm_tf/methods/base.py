@@ -140,7 +140,8 @@ class OneJob(Method):
 
     def _with_steps(self, settings: TrainSettings, data: Data) -> TrainSettings:
         rows = len(data.classes()) + len(data.pseudo_labelled)
-        return settings.with_defaults(steps=defaults.steps(rows, settings.batch_size, _EPOCHS, settings.row_cost))
+        row_cost = settings.row_cost if self.uses_pool(settings) else 1  # steps on labels alone are cheap enough
+        return settings.with_defaults(steps=defaults.steps(rows, settings.batch_size, _EPOCHS, row_cost))
 
     def train(
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy

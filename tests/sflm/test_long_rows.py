@@ -17,11 +17,11 @@ def model(words, tmp_path_factory):
     return helpers.random_model(tmp_path_factory.mktemp("long"), words, "pretrained", max_position_embeddings=1024)
 
 
-def flags_for(tokens, model, output, pool_rows=0):
+def flags_for(tokens, model, output, pool_rows):
     """Rows that have so many `tokens` with their special tokens and the room for a template."""
     labelled = [{"text": f"{word} " * (tokens - 20), "label": word} for word in ("fig", "cat")]
     pool = [{"text": "fig " * (tokens - 20)}] * pool_rows
-    return {"model": model, "train": labelled, "unlabeled": pool or None, "template": "{mask} {text}", "output": output}
+    return {"model": model, "train": labelled, "unlabeled": pool, "template": "{mask} {text}", "output": output}
 
 
 def planned_steps(flags):
@@ -31,10 +31,11 @@ def planned_steps(flags):
 
 
 @pytest.mark.parametrize(
-    ("tokens", "changes", "steps"), [(128, {}, 80), (256, {}, 40), (1024, {}, 20), (256, {"max_length": 128}, 80)]
+    ("tokens", "changes", "steps"),
+    [(128, {}, 80), (256, {}, 40), (1024, {}, 20), (256, {"max_length": 128}, 80), (256, {"unlabeled": None}, 80)],
 )
-def test_a_prompt_takes_fewer_steps_on_longer_rows(model, tmp_path, tokens, changes, steps):
-    assert planned_steps(flags_for(tokens, model, tmp_path) | changes) == steps
+def test_a_prompt_with_a_pool_takes_fewer_steps_on_longer_rows(model, tmp_path, tokens, changes, steps):
+    assert planned_steps(flags_for(tokens, model, tmp_path, pool_rows=4) | changes) == steps
 
 
 @pytest.mark.parametrize(("is_of_a_release", "pool_rows", "first_steps"), [(False, 500, 20), (True, 1000, 40)])
@@ -61,7 +62,7 @@ def test_combined_labels_less_of_a_long_pool_unless_a_release_began_the_run(
 def test_a_linear_head_and_suggest_read_the_same_part_of_a_long_pool(model, tmp_path, monkeypatch):
     monkeypatch.setattr(embedding.defaults, "MOST_EMBEDDED_ROWS", 120)
     pool = [{"text": "fig " * row + "cat " * (252 - row)} for row in range(1, 200)]
-    flags = flags_for(272, model, tmp_path / "run") | {"unlabeled": pool, "method": "embedding", "template": None}
+    flags = flags_for(272, model, tmp_path / "run", 0) | {"unlabeled": pool, "method": "embedding", "template": None}
     read, of_pool = [], embedding.vectors.Encoder.of_pool
     monkeypatch.setattr(
         embedding.vectors.Encoder, "of_pool", lambda self, rows: read.append(rows) or of_pool(self, rows)
