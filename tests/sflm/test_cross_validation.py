@@ -112,9 +112,9 @@ def test_a_prompt_that_learned_noise_is_not_sure_of_new_texts(method, hub, tmp_p
         flags |= {"sentence_model": flags["model"], "unlabeled": [{"text": text} for text in TEXTS[100:160]]}
     searched_rows, begin = [], search.Search.__init__
 
-    def watched(self, model, tokenizer, data, max_length):
+    def watched(self, model, tokenizer, data, *limits):
         searched_rows.append(len(data.train.examples))
-        begin(self, model, tokenizer, data, max_length)
+        begin(self, model, tokenizer, data, *limits)
 
     monkeypatch.setattr(search.Search, "__init__", watched)
     model = sflm_tf.train(**flags, output=tmp_path / "run")

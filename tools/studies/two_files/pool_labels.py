@@ -5,14 +5,11 @@
 A pool is drawn from training rows, so the figures may be used to choose a default.
 """
 
-import dataclasses
 import functools
 import logging
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from absl import app, flags
 
@@ -22,123 +19,21 @@ with tf_startup.starting():
     import numpy as np
     import tensorflow  # noqa: F401
 
-import sflm_tf
-from bert_zoo import kinds
-from bert_zoo.formatting import batching
-from bert_zoo.inference.predictor import BATCH_SIZE
-from bert_zoo.inputs.examples import Example
-from bert_zoo.training import loop
-from sflm_tf import defaults
-from sflm_tf.data import Data
-from sflm_tf.linear_head import contrastive, discriminant, vectors
-from sflm_tf.methods import combined, embedding
-from sflm_tf.prompts import quick_prompt, search
-from sflm_tf.prompts.start import with_prompt
-from tools import stopping
 from tools.studies import runner
-from tools.studies.two_files.cases import CASES, Case, records
+from tools.studies.two_files.cases import CASES, Case
+from tools.studies.two_files.pool_ways import Ways
 
 _DATA = flags.DEFINE_string("data", None, "The folder above clue, lm-bff, own and topics.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The JSON file for each run's figures.", required=True)
 _CASES = flags.DEFINE_list("cases", None, "Which data sets to run. Their pools must have labels.", required=True)
 _SEEDS = flags.DEFINE_list("seeds", ["87"], "Each seed draws labelled rows and a pool.")
-_WAYS = flags.DEFINE_list("ways", ["head", "prompt", "joint", "tuned_head"], "Which methods of `_Ways` to measure.")
-
-_PROMPTS_TO_AVERAGE = 3
-_MORE_POOL_ROWS = 1500
-
-
-class _Prompt:
-    """A first prompt of `combined`, with its model."""
-
-    def __init__(self, settings: Any, data: Data, start: Any) -> None:
-        with mock.patch.object(loop, "train_in_memory", wraps=loop.train_in_memory) as training:
-            steps = quick_prompt.steps_for(settings, data)
-            self._answer = quick_prompt.train("A prompt", settings, data, start, steps)
-        self.model = training.call_args.args[0]
-        self._formatter = kinds.of(start.card).formatter(start.card.max_length)
-
-    def logits(self, rows: Sequence[Example]) -> np.ndarray:
-        return self._answer(batching.encode(self._formatter, rows, None), BATCH_SIZE)
-
-
-class _Ways:
-    """Each public method gives a class to each row of the pool, [rows]."""
-
-    def __init__(self, case: Case) -> None:
-        self._spare = [Example((row.text,)) for row in case.spare[:_MORE_POOL_ROWS]]
-        labelled, pool = records(case.train), records(case.pool, with_labels=False)
-        with tempfile.TemporaryDirectory() as output:
-            train = functools.partial(sflm_tf.train, train=labelled, unlabeled=pool, method="combined", output=output)
-            self._settings, self.data, self._start, _ = stopping.arguments_at(combined.Combined, "train", train)
-        self.pool = self.data.pool_sample(len(case.pool))
-
-    def head(self) -> np.ndarray:
-        return discriminant.fit(self._problem).head.logits(self._problem.pool).argmax(axis=1)
-
-    def prompt(self) -> np.ndarray:
-        return self._prompt_logits.argmax(axis=1)
-
-    def joint(self) -> np.ndarray:
-        return discriminant.joint_pool_classes(self._problem, self._prompt_logits)
-
-    def tuned_head(self) -> np.ndarray:
-        """The head, once the encoder has been tuned as it is for many classes."""
-        encoder, steps = self._encoder(), defaults.contrastive_steps(defaults.FEW_CLASSES + 1, False, False).value
-        rows = encoder.formatter(batching.text_columns([*self.data.labelled_rows, *vectors.names_as_rows(self.data)]))
-        contrastive.tune(encoder.backbone, rows, self._problem, steps, self._settings)
-        tuned = vectors.of_sentences(encoder, self.data, self.pool)
-        return discriminant.self_trained(tuned).logits(tuned.pool).argmax(axis=1)
-
-    def averaged_prompts(self) -> np.ndarray:
-        """As `joint`, with the mean logits of prompts that have different templates."""
-        others = [prompt.logits(self.pool) for prompt in self._other_prompts]
-        return discriminant.joint_pool_classes(self._problem, np.mean([self._prompt_logits, *others], axis=0))
-
-    def averaged_weights(self) -> np.ndarray:
-        """As `joint`, with the mean weights of those prompts in the first one's template."""
-        first, own = self._prompt, self._prompt.model.get_weights()
-        others = [prompt.model.get_weights() for prompt in self._other_prompts]
-        first.model.set_weights([np.mean(values, axis=0) for values in zip(own, *others, strict=True)])
-        logits = first.logits(self.pool)
-        first.model.set_weights(own)
-        return discriminant.joint_pool_classes(self._problem, logits)
-
-    def large_pool(self) -> np.ndarray:
-        """As `joint`, where more rows follow the pool's."""
-        pool = np.concatenate([self._problem.pool, self._encoder()(self._spare)])
-        logits = np.concatenate([self._prompt_logits, self._prompt.logits(self._spare)])
-        classes = discriminant.joint_pool_classes(dataclasses.replace(self._problem, pool=pool), logits)
-        return classes[: len(self.pool)]
-
-    def _encoder(self) -> vectors.Encoder:
-        start = combined.open_sentence_encoder(self._settings, self.data)
-        model, formatter = embedding.build(start, self._settings)
-        return vectors.Encoder(model.backbone, formatter)
-
-    @functools.cached_property
-    def _problem(self) -> discriminant.Problem:
-        return vectors.of_sentences(self._encoder(), self.data, self.pool)
-
-    @functools.cached_property
-    def _prompt(self) -> _Prompt:
-        return _Prompt(self._settings, self.data, self._start)
-
-    @functools.cached_property
-    def _prompt_logits(self) -> np.ndarray:
-        return self._prompt.logits(self.pool)
-
-    @functools.cached_property
-    def _other_prompts(self) -> list[_Prompt]:
-        templates = [each for each in search.templates_for(self.data.train) if each != self._settings.template]
-        changed = (dataclasses.replace(self._settings, template=each) for each in templates[: _PROMPTS_TO_AVERAGE - 1])
-        return [_Prompt(each, self.data, with_prompt(each, self.data, self._start)[1]) for each in changed]
+_WAYS = flags.DEFINE_list("ways", ["head", "prompt", "joint", "tuned_head"], "Which methods of `Ways` to measure.")
 
 
 @functools.lru_cache(maxsize=1)  # the ways of one draw share their models
-def _drawn(case: str, seed: int) -> tuple[Case, _Ways]:
+def _drawn(case: str, seed: int) -> tuple[Case, Ways]:
     rows = CASES[case](Path(_DATA.value), seed)
-    return rows, _Ways(rows)
+    return rows, Ways(rows)
 
 
 def _measure(case: str, seed: int, way: str) -> dict[str, Any]:

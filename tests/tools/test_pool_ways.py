@@ -5,8 +5,8 @@ import pytest
 
 from bert_zoo.settings import defaults
 from tests import helpers
-from tools.studies.two_files import pool_labels
 from tools.studies.two_files.cases import Row, draw
+from tools.studies.two_files.pool_ways import Ways
 
 
 @pytest.mark.slow
@@ -16,7 +16,7 @@ def test_its_ways_label_each_row_of_the_pool(pretrained, classifier, monkeypatch
     topics = {"fig": helpers.TOPICS["fruit"], "cat": helpers.TOPICS["动物"]}
     rows = [Row(f"the {one} {other} .", name) for name, words in topics.items() for one in words for other in words]
     case = draw(rows, [], seed=0, shots=8)
-    ways = pool_labels._Ways(case._replace(spare=case.pool[:4]))
+    ways = Ways(case._replace(spare=case.pool[:4]))
     label_of = {row.text: row.label for row in rows}
     true = [label_of[row.texts[0]] for row in ways.pool]
 
