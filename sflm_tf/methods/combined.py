@@ -146,11 +146,15 @@ def _open_helper(method: Method, model: str, settings: TrainSettings, data: Data
     return start.with_card(max_length=min(settings.max_length or 0, start.card.encoder.max_position_embeddings))
 
 
+def first_prompt_steps(settings: TrainSettings, data: Data) -> int:
+    return defaults.affordable(quick_prompt.steps_for(data), settings.row_cost)
+
+
 def _first_prompt_logits(
     settings: TrainSettings, data: Data, start: StartingPoint, pool: Sequence[Example]
 ) -> np.ndarray:
     """What a prompt that has learned from the labelled rows alone makes of `pool`, [rows, classes]."""
     assert start.card.max_length is not None
-    answer = quick_prompt.train("A first prompt", settings, data, start, quick_prompt.steps_for(settings, data))
+    answer = quick_prompt.train("A first prompt", settings, data, start, first_prompt_steps(settings, data))
     formatter = kinds.of(start.card).formatter(start.card.max_length)
     return answer(batching.encode(formatter, pool, "The pool"), BATCH_SIZE)

@@ -80,7 +80,7 @@ def _fold(settings: TrainSettings, data: Data, start: StartingPoint, left_out: n
     fold_data = dataclasses.replace(
         data, train=dataclasses.replace(data.train, examples=[examples[i] for i in learned])
     )
-    quick_steps = quick_prompt.steps_for(settings, data)
+    quick_steps = quick_prompt.steps_for(data)
     steps = min(quick_steps, settings.steps or quick_steps)
     log.info("Cross-validating: a prompt learns without %d of the labelled rows.", len(left_out))
     chosen: dict[str, Any] = {name: None for name in ("template", "label_words") if settings.was_chosen(name)}

@@ -10,7 +10,6 @@ from bert_zoo.inference.runner import Runner
 from bert_zoo.training import loop
 from bert_zoo.training.optimizer import Schedule
 from bert_zoo.training.starting_point import StartingPoint
-from sflm_tf import defaults
 from sflm_tf.data import Data
 from sflm_tf.self_training.batches import Batches
 from sflm_tf.self_training.model import ADAM, SFLM, prompt_model
@@ -22,9 +21,8 @@ _FEWEST_STEPS = 40
 _MOST_STEPS = 200
 
 
-def steps_for(settings: TrainSettings, data: Data) -> int:
-    usual = min(_MOST_STEPS, max(_FEWEST_STEPS, math.ceil(_PASSES * len(data.classes()) / _BATCH_SIZE)))
-    return defaults.affordable(usual, settings.row_cost)
+def steps_for(data: Data) -> int:
+    return min(_MOST_STEPS, max(_FEWEST_STEPS, math.ceil(_PASSES * len(data.classes()) / _BATCH_SIZE)))
 
 
 def train(title: str, settings: TrainSettings, data: Data, start: StartingPoint, steps: int) -> Runner:

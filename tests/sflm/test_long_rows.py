@@ -46,7 +46,7 @@ def test_combined_labels_less_of_a_long_pool_unless_a_release_began_the_run(
     asked = []
 
     def first_prompt(settings, data, _start, pool):
-        asked.append((len(pool), combined.quick_prompt.steps_for(settings, data)))
+        asked.append((len(pool), combined.first_prompt_steps(settings, data)))
         return np.zeros((len(pool), 2))
 
     monkeypatch.setattr(combined, "_first_prompt_logits", first_prompt)

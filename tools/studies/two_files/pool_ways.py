@@ -33,7 +33,7 @@ class _Prompt:
 
     def __init__(self, settings: Any, data: Data, start: Any) -> None:
         with mock.patch.object(loop, "train_in_memory", wraps=loop.train_in_memory) as training:
-            steps = quick_prompt.steps_for(settings, data)
+            steps = combined.first_prompt_steps(settings, data)
             self._answer = quick_prompt.train("A prompt", settings, data, start, steps)
         self.model = training.call_args.args[0]
         self._formatter = kinds.of(start.card).formatter(start.card.max_length)
