@@ -142,10 +142,10 @@ class ExperimentPlan:
         """Short hashes of the files of each task and each published split, to tell whether earlier runs read those."""
         found = {task: self._task_fingerprints(task) for task in self.settings.tasks}
         if self.settings.published_splits:
-            for cell, shots in itertools.product(self.cells, self._values("shots")):
-                split = self._published(_task_names(cell.task).source, shots or DEFAULT_SHOTS, cell.seed)
-                name = f"{cell.task} {shots or DEFAULT_SHOTS}-{cell.seed}"
-                found[name] = [rows.fingerprint()[:16] for rows in split]
+            all_shots = [shots or DEFAULT_SHOTS for shots in self._values("shots")]
+            for seed, task, shots in itertools.product(self.settings.seeds, self.settings.tasks, all_shots):
+                split = self._published(_task_names(task).source, shots, seed)
+                found[f"{task} {shots}-{seed}"] = [rows.fingerprint()[:16] for rows in split]
         return found
 
     def _task_fingerprints(self, task: str) -> list[str]:
