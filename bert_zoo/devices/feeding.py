@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from bert_zoo.corpus.batches import WorkerSlice
+from bert_zoo.devices import hardware
 from bert_zoo.formatting.batching import stacked_parts
 
 # Takes the number of finished steps and a worker's slice. Gives that worker's rows of all the batches that follow.
@@ -109,7 +110,7 @@ def distribute(
 ) -> tf.data.Dataset:
     """Gives each replica an equal, contiguous run of its worker's rows, which divides into `micro_batches`."""
     if strategy is tf.distribute.get_strategy():
-        return worker_batches(WorkerSlice(multiple=micro_batches)).prefetch(2)
+        return _prefetched(worker_batches(WorkerSlice(multiple=micro_batches)), 2, strategy)
 
     @tf.autograph.experimental.do_not_convert
     def on_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -118,8 +119,19 @@ def distribute(
             context.input_pipeline_id, context.num_input_pipelines, local_replicas * micro_batches
         )
         by_replica = worker_batches(worker_slice).map(lambda batch: stacked_parts(batch, local_replicas))
-        return by_replica.unbatch().prefetch(2 * local_replicas)
+        return _prefetched(by_replica.unbatch(), 2 * local_replicas, strategy)
 
     # Batches never run out, so replicas need not ask each other at every step whether they have.
     strategy.extended.experimental_enable_get_next_as_optional = False
     return strategy.distribute_datasets_from_function(on_worker)
+
+
+def _prefetched(batches: tf.data.Dataset, count: int, strategy: tf.distribute.Strategy) -> tf.data.Dataset:
+    """Keeps `count` batches ready. Only for an accelerator does `tf.data` tune how many threads prepare them.
+
+    On a CPU those threads would take their cores from the step. And where cores are busy, the tuner's own thread can
+    miss the call to stop, so that the end of training waits up to a minute for it to wake.
+    """
+    options = tf.data.Options()
+    options.autotune.enabled = hardware.device_type(strategy) != "CPU"
+    return batches.prefetch(count).with_options(options)
