@@ -109,6 +109,11 @@ class LeftOut(NamedTuple):
         log_probabilities = scipy.special.log_softmax(self.logits * self.calibrating_factor(), axis=1)
         return -log_probabilities[np.arange(len(self.rows)), self.classes]
 
+    def beats(self, other: "LeftOut", standard_errors: float) -> bool:
+        """Whether its mean loss is lower than that of `other`, on the same rows, by more than so many errors."""
+        gains = other.losses() - self.losses()
+        return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)))
+
     def calibrating_factor(self) -> float:
         """The likeliest factor on the logits, given the true classes and the prior. It is one over a temperature."""
         unit_logits = self.logits.astype(np.float64) / median_margin(self.logits)

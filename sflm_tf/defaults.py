@@ -20,6 +20,8 @@ _GENTLE_RATE = 2e-5
 _FEWEST_STEPS = 80
 _MOST_STEPS = 1000
 _CONTRASTIVE_STEPS = 60
+_CONTRASTIVE_STEPS_FOR_FEW_CLASSES = 30
+_MOST_ROWS_TO_TRY_TUNING = 1000  # the trial encodes them three more times
 _CROSS_ENCODER_EPOCHS = 4
 _LABELS_THAT_OUTWEIGH_VOTES = 16  # for each class
 _FEWEST_SUGGESTIONS = 20
@@ -111,11 +113,15 @@ def suggestions(class_count: int) -> int:
     return max(_FEWEST_SUGGESTIONS, class_count)
 
 
-def contrastive_steps(class_count: int, is_from_names: bool, is_multi_label: bool) -> Default:
+def contrastive_steps(
+    class_count: int, labelled_rows: int, is_from_names: bool, is_multi_label: bool, row_cost: float | None
+) -> Default:
     if is_multi_label:
         return Default(0)
     if is_from_names:
         return Default(0, "a round of labelling should be quick")
     if class_count > FEW_CLASSES:
         return Default(_CONTRASTIVE_STEPS, "tuning the encoder helps with many classes")
-    return Default(0, "tuning the encoder can hurt with few classes")
+    if labelled_rows > affordable(_MOST_ROWS_TO_TRY_TUNING, row_cost):
+        return Default(0, "trying to tune the encoder would take too long on so many rows")
+    return Default(_CONTRASTIVE_STEPS_FOR_FEW_CLASSES, "left-out rows can show whether tuning the encoder helps")

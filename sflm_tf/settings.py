@@ -149,8 +149,8 @@ class TrainSettings(TaskSettings, RunSettings):
     )
     contrastive_steps: int | None = setting(
         None,
-        "For --method=embedding, the steps that tune the encoder; 0 leaves it as it is. "
-        "Default: 60 with over ten classes and no --classes, and otherwise 0.",
+        "For --method=embedding or combined, the steps that tune the sentence encoder; 0 leaves it as it is. "
+        "Default: 60 with over ten classes, 30 with fewer if left-out rows gain from them, and 0 with --classes.",
         least=0,
         most=100_000,
     )

@@ -82,7 +82,8 @@ def settings_added_later(command: str, settings: Values) -> Values:
         "finetune": one_rate | {"stop_early": False},
         "distill": one_rate,
         "relabel": {"optimizer": "adam"},
-        "sflm train": {"evens_classes": False, "teacher": None, "row_cost": 1.0, "balanced_loss": False},
+        "sflm train": {"evens_classes": False, "teacher": None, "row_cost": 1.0, "balanced_loss": False}
+        | {"contrastive_steps": 0},
         "sflm experiment": {"evens_classes": False, "published_splits": False, "balanced_loss": False},
         "compare": {"finetune_optimizer": "adam", "search_confirms": False},
     }
@@ -147,8 +148,6 @@ def _few_shot(run: Values, identity: Values, notes: Values, folder: Path) -> Non
         run["fingerprints"]["steps"] = identity["steps"]
     if "first_steps" in notes:
         settings["supervised_steps"] = int(identity["supervised_share"] * notes["first_steps"])
-    if method == "embedding":
-        settings.setdefault("contrastive_steps", 0)
     if models := _MODELS_BY_VOCABULARY_SIZE.get(identity["encoder"]["vocab_size"]):
         settings["model"] = models[method == "embedding"]
         settings["sentence_model"] = models[1] if method == "combined" else None

@@ -3,72 +3,117 @@
 The loss is the supervised contrastive one (Khosla et al. 2020). docs/ablations.md has the evidence for the constants.
 """
 
+import contextlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from bert_zoo.devices import strategy as strategies
-from bert_zoo.encoders.backbone import Backbone, Batch
+from bert_zoo.encoders.backbone import Batch
 from bert_zoo.formatting import batching
-from bert_zoo.formatting.template import Rows
+from bert_zoo.formatting.template import Formatter
 from bert_zoo.models.base import HeadedModel, Logs
+from bert_zoo.settings.defaults import USUAL_LENGTH
 from bert_zoo.training import loop
 from bert_zoo.training.optimizer import Schedule
-from sflm_tf.linear_head import discriminant
+from sflm_tf.data import Data
+from sflm_tf.defaults import FEW_CLASSES
+from sflm_tf.linear_head import discriminant, vectors
 from sflm_tf.self_training.model import ADAM
 from sflm_tf.settings import TrainSettings
 
-_TRAINED_BLOCKS = 3
-_LEARNING_RATE = 1e-4
 _TEMPERATURE = 0.07
-_CLASSES_IN_A_BATCH = 16
 _CLASSES_IN_A_GROUP = 4  # one that is drawn at random, and those most like it
-_ROWS_OF_A_CLASS = 4
+_FEWEST_ROWS_OF_A_CLASS = 4
+_FEWEST_ROWS_IN_A_BATCH = 16
 _LEFT_OUT = -1e4  # a logit that softmax turns into 0
+_NO_ROWS = np.zeros(0, int)
 
 
-def tune(backbone: Backbone, rows: Rows, problem: discriminant.Problem, steps: int, settings: TrainSettings) -> None:
-    """Trains the top blocks of `backbone` in place, on one device.
+class _Recipe(NamedTuple):
+    trained_blocks: int
+    learning_rate: float
+    classes_in_a_batch: int
+
+
+def _recipe(class_count: int, block_count: int) -> _Recipe:
+    """Many classes are topics or intents, which the top blocks already hold.
+
+    Few are often something else, such as a sentiment or a kind of question, which the lower blocks must first pass on.
+    """
+    if class_count > FEW_CLASSES:
+        return _Recipe(trained_blocks=3, learning_rate=1e-4, classes_in_a_batch=16)
+    return _Recipe(trained_blocks=block_count - 1, learning_rate=4e-5, classes_in_a_batch=6)
+
+
+class Tuner:
+    """Trains the upper blocks of a sentence encoder in place, on one device.
 
     Args:
-        backbone: The sentence encoder.
-        rows: The tokenized texts of `problem.known_rows()`, in that order.
-        problem: Their classes, and the vectors that the encoder gives them now.
-        steps: How many batches to train on.
+        encoder: The sentence encoder.
+        data: The labelled rows, and the classes' names.
+        problem: The vectors that the encoder gives those now.
         settings: Give the seed and the precision.
     """
-    vectors, one_hot_classes = problem.known_rows()
-    classes = one_hot_classes.argmax(axis=1)
-    labelled_rows = {**rows, "labels": tf.constant(classes)}
-    draws = draw_batches(vectors, classes, settings.seed)
-    row_numbers = tf.data.Dataset.from_tensor_slices(np.array([next(draws) for _ in range(steps)]))
-    batches = row_numbers.map(lambda numbers: batching.pad(batching.take(labelled_rows, numbers)))
 
-    backbone.freeze_all_but_top(_TRAINED_BLOCKS)
-    with strategies.precision(settings.precision):
-        model = _ContrastiveModel(backbone)
-    model.compile(ADAM(Schedule(_LEARNING_RATE, warmup=steps // 10, total=steps)))
-    loop.train_in_memory(model, "Tuning the encoder", lambda *position: batches, steps)
+    def __init__(
+        self, encoder: vectors.Encoder, data: Data, problem: discriminant.Problem, settings: TrainSettings
+    ) -> None:
+        self._settings = settings
+        self._recipe = _recipe(problem.class_count, len(encoder.backbone.blocks))
+        self._vectors, one_hot_classes = problem.known_rows()
+        self._classes = one_hot_classes.argmax(axis=1)
+        # A batch of this loss cannot be split, so its memory is bounded by reading only each text's start.
+        whole = encoder.formatter
+        formatter = Formatter(whole.tokenizer, whole.template, min(whole.max_length, USUAL_LENGTH))
+        rows = formatter(batching.text_columns([*data.labelled_rows, *vectors.names_as_rows(data)]))
+        self._rows = {**rows, "labels": tf.constant(self._classes)}
+        self._backbone = encoder.backbone
+        self._backbone.freeze_all_but_top(self._recipe.trained_blocks)
+
+    def tune(self, title: str, steps: int, without: np.ndarray = _NO_ROWS) -> None:
+        """Takes `steps` on all the rows but the labelled ones of the numbers `without`. `title` names the progress."""
+        kept = np.delete(np.arange(len(self._classes)), without)
+        draws = draw_batches(
+            self._vectors[kept], self._classes[kept], self._recipe.classes_in_a_batch, self._settings.seed
+        )
+        row_numbers = tf.data.Dataset.from_tensor_slices(np.array([kept[next(draws)] for _ in range(steps)]))
+        batches = row_numbers.map(lambda numbers: batching.pad(batching.take(self._rows, numbers)))
+        with strategies.precision(self._settings.precision):
+            model = _ContrastiveModel(self._backbone)
+        model.compile(ADAM(Schedule(self._recipe.learning_rate, warmup=steps // 10, total=steps)))
+        loop.train_in_memory(model, title, lambda *position: batches, steps)
+
+    @contextlib.contextmanager
+    def undone(self) -> Iterator[None]:
+        """After this block, the encoder has the weights that it had before."""
+        earlier = [(weight, weight.numpy()) for weight in self._backbone.trainable_weights]
+        yield
+        for weight, values in earlier:
+            weight.assign(values)
 
 
-def draw_batches(vectors: np.ndarray, classes: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+def draw_batches(vectors: np.ndarray, classes: np.ndarray, most_classes: int, seed: int) -> Iterator[np.ndarray]:
     """Yields batches of row numbers without end. Each has a few rows of several classes that are easy to confuse.
 
     Args:
         vectors: The rows' vectors, [rows, D].
         classes: The class of each row, [rows]. Every class has at least one.
+        most_classes: How many a batch may have.
         seed: Fixes the draws.
     """
     random = np.random.default_rng(seed)
     rows_by_class = [np.flatnonzero(classes == label) for label in np.unique(classes)]
+    rows_of_a_class = max(_FEWEST_ROWS_OF_A_CLASS, _FEWEST_ROWS_IN_A_BATCH // len(rows_by_class))
     groups = _groups_of_similar_classes(np.array([vectors[rows].mean(axis=0) for rows in rows_by_class]))
     while True:
         without_repeats = dict.fromkeys(random.permutation(groups).ravel())
-        chosen_classes = list(without_repeats)[:_CLASSES_IN_A_BATCH]
+        chosen_classes = list(without_repeats)[:most_classes]
         # A class with too few rows repeats them. Dropout makes the copies differ.
         yield np.concatenate(
-            [np.resize(random.permutation(rows_by_class[label]), _ROWS_OF_A_CLASS) for label in chosen_classes]
+            [np.resize(random.permutation(rows_by_class[label]), rows_of_a_class) for label in chosen_classes]
         )
 
 

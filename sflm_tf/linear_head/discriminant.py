@@ -135,19 +135,20 @@ def refit(before: Problem, fitted: Fit, after: Problem) -> Head:
     return head.scaled(_margin_scale(logits) / _margin_scale(earlier_logits))
 
 
-def joint_pool_classes(problem: Problem, partner_logits: np.ndarray) -> np.ndarray:
+def joint_pool_classes(problem: Problem, partner_logits: np.ndarray, partners_say: float = 1) -> np.ndarray:
     """Each pool row's class [U], as a head and another model agree on it.
 
-    Both have an equal say. The head learns from their joint answers in rounds, so it picks up what only the other
-    model can see. Unless the pool's shares are given, no class is favoured, for a common one would swallow a rare one.
+    The head learns from their joint answers in rounds, so it picks up what only the other model can see. Unless the
+    pool's shares are given, no class is favoured, for a common one would swallow a rare one.
 
     Args:
         problem: The head's vectors.
         partner_logits: What the other model makes of the pool, [U, C].
+        partners_say: Its weight, where the head's is 1.
     """
 
     def joint_probabilities(head: Head) -> np.ndarray:
-        logits = _at_typical_margin(head.logits(problem.pool)) + _at_typical_margin(partner_logits)
+        logits = _at_typical_margin(head.logits(problem.pool)) + partners_say * _at_typical_margin(partner_logits)
         probabilities = scipy.special.softmax(_at_typical_margin(logits), axis=1)
         return probabilities if problem.priors is None else _with_priors(probabilities, problem.priors)
 

@@ -1,7 +1,6 @@
 """Picks the method and the models that no flag names. The same rows always get the same choice."""
 
 import dataclasses
-import math
 from collections.abc import Iterable
 
 from bert_zoo import console
@@ -38,8 +37,9 @@ def resolve(settings: TrainSettings, data: Data, must_be_one_prompt: bool = Fals
     method = registry.of(settings)
     for other in registry.METHODS.values():
         for name in other.own_flags:
-            if getattr(settings, name) and other is not method:
-                raise UserError(f"--{name} is only for --method={other.name}, but the method is {method.name}.")
+            if getattr(settings, name) and name not in method.own_flags:
+                takers = " or ".join(each.name for each in registry.METHODS.values() if name in each.own_flags)
+                raise UserError(f"--{name} is only for --method={takers}, but the method is {method.name}.")
     if idle := _changed(settings, (name for name in method.idle_flags if name != "estimate_prior")):
         flags = ", ".join(f"--{name}" for name in idle)
         log.warning(
@@ -54,7 +54,7 @@ def with_best_model(settings: TrainSettings, data: Data) -> TrainSettings:
     """Fills in a `model` that `resolve` has left open: the one with the lowest loss in cross-validation."""
     if not settings.is_open("model"):
         return settings
-    method, losses, accuracies = registry.of(settings), {}, {}
+    method, answers = registry.of(settings), {}
     candidates = method.candidates(_models_for(settings, data))
     for name in candidates:
         log.info("Trying %s on the labelled rows.", name)
@@ -63,11 +63,13 @@ def with_best_model(settings: TrainSettings, data: Data) -> TrainSettings:
         training_run.free_memory()
         if left_out is None:
             return settings.with_defaults(model=Default(candidates[0], "there are too few labels to choose one"))
-        losses[name], accuracies[name] = left_out.losses(), left_out.estimate().accuracy
-    best = min(losses, key=lambda name: losses[name].mean())
-    gains = losses[candidates[0]] - losses[best]
-    if gains.mean() < method.doubt_of_other_candidates(data) * gains.std() / math.sqrt(len(gains)):
+        answers[name] = left_out
+    best = min(answers, key=lambda name: answers[name].losses().mean())
+    if best != candidates[0] and not answers[best].beats(
+        answers[candidates[0]], method.doubt_of_other_candidates(data)
+    ):
         return settings.with_defaults(model=Default(candidates[0], "no other fits left-out rows clearly better"))
+    accuracies = {name: left_out.estimate().accuracy for name, left_out in answers.items()}
     others = some(f"{accuracy:.0%}" for name, accuracy in accuracies.items() if name != best)
     reason = f"it fits left-out rows best, and gets {accuracies[best]:.0%} of them right against {others}"
     return settings.with_defaults(model=Default(best, reason))

@@ -33,7 +33,7 @@ class Method(abc.ABC):
         most_pool_rows: A larger pool is sampled.
         takes_the_rest_as_pool: Whether a task's pool is all the rows outside its split, and not `mu` for each label.
         can_be_zero_shot: Whether it gives a model with no labelled rows.
-        own_flags: The flags that only it takes.
+        own_flags: The flags that a method refuses unless it lists them too.
         idle_flags: The flags that change nothing for it.
     """
 

@@ -22,7 +22,7 @@ from bert_zoo.training import run as training_run
 from bert_zoo.training.starting_point import StartingPoint
 from sflm_tf import defaults, job
 from sflm_tf.data import Data, PseudoLabelled
-from sflm_tf.linear_head import class_priors, discriminant, vectors, voting
+from sflm_tf.linear_head import class_priors, discriminant, tuning_trial, vectors, voting
 from sflm_tf.methods import embedding
 from sflm_tf.methods.base import Method
 from sflm_tf.methods.prompt import LmBff
@@ -31,6 +31,7 @@ from sflm_tf.settings import TrainSettings
 
 _MOST_POOL_ROWS = 1000
 _EPOCHS = 2
+_PROMPTS_SAY_BESIDE_A_TUNED_ENCODER = 0.5  # as that encoder is then the better of the two
 
 
 class Combined(LmBff):
@@ -38,7 +39,7 @@ class Combined(LmBff):
     needs_pool = True
     can_be_zero_shot = False
     is_only_a_job = False
-    own_flags = ("sentence_model", "teacher")
+    own_flags = ("sentence_model", "teacher", "contrastive_steps")
 
     def uses_pool(self, settings: TrainSettings) -> bool:
         return True
@@ -59,7 +60,7 @@ class Combined(LmBff):
         can_be_hard = len(data.labels) > 2  # of two classes, even a guess gets half right
         if has_usual_models and can_be_hard and settings.is_open("teacher"):
             settings = settings.with_defaults(teacher=defaults.teacher(_sentence_accuracy(settings, data)))
-        return super().resolve(settings, data, start, strategy)
+        return super().resolve(embedding.with_tuning_steps(settings, data), data, start, strategy)
 
     def _with_steps(self, settings: TrainSettings, data: Data) -> TrainSettings:
         rows = len(data.classes()) + len(_pool(settings, data))
@@ -84,20 +85,26 @@ class Combined(LmBff):
         pool = _pool(settings, data)
 
         encoder, formatter = embedding.build(sentence_start, settings)
-        sentences = vectors.of_sentences(vectors.Encoder(encoder.backbone, formatter), data, pool)
-        problem = dataclasses.replace(sentences, priors=priors)
+        sentences = tuning_trial.learn(vectors.Encoder(encoder.backbone, formatter), settings, data, pool, priors)
         del encoder
+        training_run.free_memory()
         prompt_logits = _first_prompt_logits(settings, data, start, pool)
         if teacher_start:
             prompt_logits = voting.joint_logits([prompt_logits, *teacher.votes(settings, data, teacher_start, pool)])
-        classes = discriminant.joint_pool_classes(problem, prompt_logits)
+        classes = joint_classes(sentences, prompt_logits)
         training_run.free_memory()
 
         taught = [PseudoLabelled(row.texts, label) for row, label in zip(pool, classes.tolist(), strict=True)]
         if settings.evens_classes and priors is None:
             taught += _repeats_to_even_out(data, taught)
         taught_data = dataclasses.replace(data, pool=(), pseudo_labelled=taught)
-        self.job_class(settings, taught_data, start, strategy).train(output, partner=discriminant.fit(problem).left_out)
+        self.job_class(settings, taught_data, start, strategy).train(output, partner=sentences.fitted.left_out)
+
+
+def joint_classes(sentences: tuning_trial.Learned, prompt_logits: np.ndarray) -> np.ndarray:
+    """Each pool row's class [rows], from the sentence encoder and from a prompt's logits [rows, classes]."""
+    say = _PROMPTS_SAY_BESIDE_A_TUNED_ENCODER if sentences.is_tuned else 1
+    return discriminant.joint_pool_classes(sentences.problem, prompt_logits, say)
 
 
 def _pool(settings: TrainSettings, data: Data) -> Sequence[Example]:

@@ -1,4 +1,4 @@
-"""`--method=embedding`: a linear head on a sentence encoder, which is first tuned if there are many classes.
+"""`--method=embedding`: a linear head on a sentence encoder, which is first tuned where that helps.
 
 It is the one method that can learn from the names of the classes alone, or from rows with several labels.
 """
@@ -16,7 +16,6 @@ from bert_zoo.console import log
 from bert_zoo.devices import hardware
 from bert_zoo.devices.cluster import Cluster
 from bert_zoo.errors import UserError
-from bert_zoo.formatting import batching
 from bert_zoo.formatting.template import Formatter
 from bert_zoo.inference.predictor import Predictor
 from bert_zoo.inputs import duplicates
@@ -32,7 +31,7 @@ from sflm_tf import defaults, job
 from sflm_tf.cross_validation import LeftOut
 from sflm_tf.data import Data
 from sflm_tf.labelling import progress, votes
-from sflm_tf.linear_head import background, class_priors, contrastive, discriminant, label_sets, vectors
+from sflm_tf.linear_head import background, class_priors, contrastive, discriminant, label_sets, tuning_trial, vectors
 from sflm_tf.methods.base import Method
 from sflm_tf.prompts import choose
 from sflm_tf.settings import PROMPT, SELF_TRAINING, TrainSettings
@@ -111,8 +110,7 @@ class Embedding(Method):
     def resolve(
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
     ) -> TrainSettings:
-        tuning = defaults.contrastive_steps(len(data.labels), bool(data.descriptions), settings.multi_label)
-        return settings.with_defaults(contrastive_steps=tuning, precision=Default("float32"))
+        return with_tuning_steps(settings, data).with_defaults(precision=Default("float32"))
 
     def train(
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
@@ -121,6 +119,13 @@ class Embedding(Method):
         output = job.claim(settings, data, start)
         if not job.is_finished(output):
             _train(settings, data, start, strategy, output)
+
+
+def with_tuning_steps(settings: TrainSettings, data: Data) -> TrainSettings:
+    """Fills in `contrastive_steps`."""
+    counts = len(data.labels), len(data.labelled_rows)
+    steps = defaults.contrastive_steps(*counts, bool(data.descriptions), settings.multi_label, settings.row_cost)
+    return settings.with_defaults(contrastive_steps=steps)
 
 
 def _train(
@@ -166,6 +171,11 @@ def _learn(
     `known_priors` [C] are the pool's.
     """
     pool = _pool(settings, data)
+    if len(data.labels) <= defaults.FEW_CLASSES and not vectors.is_from_names(data):
+        learned = tuning_trial.learn(encoder, settings, data, pool, known_priors)
+        progress.report(learned.problem, learned.fitted, data.random_rows)
+        return learned.fitted.head, None
+
     pool_votes = votes.of_pool(data, pool) if settings.vote else ()
     problem = dataclasses.replace(vectors.of_sentences(encoder, data, pool), priors=known_priors, votes=pool_votes)
     fitted = discriminant.fit(problem)
@@ -173,13 +183,7 @@ def _learn(
     if not settings.contrastive_steps:
         return background.added(problem, fitted.left_out, fitted.head)
 
-    # A batch of the contrastive loss cannot be split, so its memory is bounded by reading only each text's start.
-    formatter = encoder.formatter
-    short_formatter = Formatter(
-        formatter.tokenizer, formatter.template, min(formatter.max_length, shared_defaults.USUAL_LENGTH)
-    )
-    rows = short_formatter(batching.text_columns([*data.labelled_rows, *vectors.names_as_rows(data)]))
-    contrastive.tune(encoder.backbone, rows, problem, settings.contrastive_steps, settings)
+    contrastive.Tuner(encoder, data, problem, settings).tune("Tuning the encoder", settings.contrastive_steps)
     tuned = dataclasses.replace(vectors.of_sentences(encoder, data, pool), votes=pool_votes)
     return background.added(tuned, fitted.left_out, discriminant.refit(problem, fitted, tuned))
 

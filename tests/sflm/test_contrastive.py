@@ -44,7 +44,7 @@ def test_a_batch_has_four_rows_of_each_of_sixteen_classes_that_resemble_each_oth
     """The 40 classes form ten families of four. A class has from one row to six."""
     classes = np.repeat(np.arange(40), 1 + np.arange(40) % 6)
     vectors = np.eye(10)[classes // 4] + np.random.default_rng(0).normal(scale=0.01, size=(len(classes), 10))
-    batches = list(itertools.islice(contrastive.draw_batches(vectors, classes, seed=0), 100))
+    batches = list(itertools.islice(contrastive.draw_batches(vectors, classes, 16, seed=0), 100))
     for rows in batches:
         assert list(collections.Counter(classes[rows]).values()) == [4] * 16
         assert len(set(classes[rows] // 4)) == 4

@@ -23,6 +23,11 @@ def test_its_ways_label_each_row_of_the_pool(pretrained, classifier, monkeypatch
     def accuracy(way):
         return np.mean(np.array(ways.data.labels)[way()] == true)
 
-    assert accuracy(ways.head) == accuracy(ways.tuned_head) == 1  # that encoder has learned these topics
-    for way in (ways.prompt, ways.joint, ways.large_pool):  # the prompt knows no language, so it can spoil these
+    assert accuracy(ways.head) == accuracy(ways.tried_head) == 1  # that encoder has learned these topics
+    for way in (
+        ways.prompt,
+        ways.joint,
+        ways.tried_joint,
+        ways.large_pool,
+    ):  # the prompt knows no language, so it can spoil these
         assert way().shape == (len(case.pool),)

@@ -1,6 +1,6 @@
 """Spares a Transformers encoder in PyTorch the work that cannot change what it learns, so that a CPU can train a peer.
 
-Most of a step on short texts goes to padding, and to the optimizer's pass over word embeddings that no labelled row has.
+Most of a step on short texts goes to padding, and to the optimizer's pass over embeddings that no labelled row has.
 """
 
 import contextlib

@@ -27,7 +27,7 @@ _DATA = flags.DEFINE_string("data", None, "The folder above clue, lm-bff, own an
 _OUTPUT = flags.DEFINE_string("output", None, "The JSON file for each run's figures.", required=True)
 _CASES = flags.DEFINE_list("cases", None, "Which data sets to run. Their pools must have labels.", required=True)
 _SEEDS = flags.DEFINE_list("seeds", ["87"], "Each seed draws labelled rows and a pool.")
-_WAYS = flags.DEFINE_list("ways", ["head", "prompt", "joint", "tuned_head"], "Which methods of `Ways` to measure.")
+_WAYS = flags.DEFINE_list("ways", ["head", "tried_head", "joint", "tried_joint"], "Which methods of `Ways` to measure.")
 
 
 @functools.lru_cache(maxsize=1)  # the ways of one draw share their models

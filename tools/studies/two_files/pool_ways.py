@@ -15,9 +15,8 @@ from bert_zoo.formatting import batching
 from bert_zoo.inference.predictor import BATCH_SIZE
 from bert_zoo.inputs.examples import Example
 from bert_zoo.training import loop
-from sflm_tf import defaults
 from sflm_tf.data import Data
-from sflm_tf.linear_head import contrastive, discriminant, vectors
+from sflm_tf.linear_head import discriminant, tuning_trial, vectors
 from sflm_tf.methods import combined, embedding
 from sflm_tf.prompts import quick_prompt, search
 from sflm_tf.prompts.start import with_prompt
@@ -62,13 +61,13 @@ class Ways:
     def joint(self) -> np.ndarray:
         return discriminant.joint_pool_classes(self._problem, self._prompt_logits)
 
-    def tuned_head(self) -> np.ndarray:
-        """The head, once the encoder has been tuned as it is for many classes."""
-        encoder, steps = self._encoder(), defaults.contrastive_steps(defaults.FEW_CLASSES + 1, False, False).value
-        rows = encoder.formatter(batching.text_columns([*self.data.labelled_rows, *vectors.names_as_rows(self.data)]))
-        contrastive.tune(encoder.backbone, rows, self._problem, steps, self._settings)
-        tuned = vectors.of_sentences(encoder, self.data, self.pool)
-        return discriminant.self_trained(tuned).logits(tuned.pool).argmax(axis=1)
+    def tried_head(self) -> np.ndarray:
+        """As `head`, where the encoder is tuned if left-out rows gain from that."""
+        return self._tried.fitted.head.logits(self._tried.problem.pool).argmax(axis=1)
+
+    def tried_joint(self) -> np.ndarray:
+        """As `joint`, with that encoder."""
+        return combined.joint_classes(self._tried, self._prompt_logits)
 
     def averaged_prompts(self) -> np.ndarray:
         """As `joint`, with the mean logits of prompts that have different templates."""
@@ -99,6 +98,10 @@ class Ways:
     @functools.cached_property
     def _problem(self) -> discriminant.Problem:
         return vectors.of_sentences(self._encoder(), self.data, self.pool)
+
+    @functools.cached_property
+    def _tried(self) -> tuning_trial.Learned:
+        return tuning_trial.learn(self._encoder(), self._settings, self.data, self.pool, priors=None)
 
     @functools.cached_property
     def _prompt(self) -> _Prompt:

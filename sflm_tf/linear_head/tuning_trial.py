@@ -1,0 +1,96 @@
+"""With few classes, tuning a sentence encoder can gain much or lose some. So it is first tried on part of the rows.
+
+In the shapes below, C is the number of classes.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bert_zoo.console import log
+from bert_zoo.inputs.examples import Example
+from sflm_tf import cross_validation
+from sflm_tf.cross_validation import LeftOut
+from sflm_tf.data import Data
+from sflm_tf.defaults import FEWEST_POOL_ROWS
+from sflm_tf.linear_head import contrastive, discriminant, vectors
+from sflm_tf.linear_head.discriminant import Fit, Problem
+from sflm_tf.settings import TrainSettings
+
+_FOLDS = 2  # each tunes the encoder, so they are few
+_CLEAR_WIN = 1  # standard errors; an encoder that is left as it is gains more from the pool, which the folds lack
+
+
+class Learned(NamedTuple):
+    """A head, with the vectors that the encoder now gives."""
+
+    problem: Problem
+    fitted: Fit
+    is_tuned: bool
+
+
+def learn(
+    encoder: vectors.Encoder, settings: TrainSettings, data: Data, pool: Sequence[Example], priors: np.ndarray | None
+) -> Learned:
+    """Tunes `encoder` in place if the flags or the left-out rows call for that, and fits a head on it.
+
+    Args:
+        encoder: The sentence encoder.
+        settings: Give the steps. Typed steps are always taken, and a default's only if they help.
+        data: The labelled rows, of which each class has at least one.
+        pool: The unlabeled rows to learn from.
+        priors: Each class's share of the pool [C], if known.
+    """
+    left_out = _tune_if_wanted(encoder, settings, data) if settings.contrastive_steps else None
+    problem = dataclasses.replace(vectors.of_sentences(encoder, data, pool), priors=priors)
+    if left_out is None:
+        return Learned(problem, discriminant.fit(problem), is_tuned=False)
+    head = discriminant.self_trained(problem)
+    if len(pool) >= FEWEST_POOL_ROWS:
+        factor = cross_validation.factor_for_confidence(head.logits(problem.pool), left_out.finished_confidence())
+    else:
+        factor = left_out.calibrating_factor() / cross_validation.median_margin(head.logits(problem.labelled))
+    return Learned(problem, Fit(head.scaled(factor), left_out), is_tuned=True)
+
+
+def _tune_if_wanted(encoder: vectors.Encoder, settings: TrainSettings, data: Data) -> LeftOut | None:
+    """The answers of the folds' tuned encoders, or None if there are no folds or `encoder` is left as it is."""
+    assert settings.contrastive_steps
+    steps, is_typed = settings.contrastive_steps, not settings.was_chosen("contrastive_steps")
+    frozen = vectors.of_sentences(encoder, data, ())
+    tuner = contrastive.Tuner(encoder, data, frozen, settings)
+
+    def tuned_answers(rows: np.ndarray) -> np.ndarray:
+        with tuner.undone():
+            tuner.tune(f"Tuning the encoder without {len(rows)} rows", max(1, steps // _FOLDS), without=rows)
+            return _answers(vectors.of_sentences(encoder, data, ()), rows)
+
+    tuned = cross_validation.left_out(frozen.classes, frozen.row_groups, _FOLDS, tuned_answers)
+    untuned = cross_validation.left_out(frozen.classes, frozen.row_groups, _FOLDS, lambda rows: _answers(frozen, rows))
+    if not is_typed and not (tuned and untuned and _is_better(tuned, untuned)):
+        return None
+    tuner.tune("Tuning the encoder", steps)
+    return tuned
+
+
+def _answers(problem: Problem, rows: np.ndarray) -> np.ndarray:
+    """The logits [rows, C] of the labelled `rows`, from a head that has learned from the others.
+
+    Their unit is the margin of those others, which a finished head can measure too.
+    """
+    learned = problem.without(rows)
+    head = discriminant.supervised(learned)
+    return head.logits(problem.labelled[rows]) / cross_validation.median_margin(head.logits(learned.labelled))
+
+
+def _is_better(tuned: LeftOut, untuned: LeftOut) -> bool:
+    is_better = tuned.beats(untuned, _CLEAR_WIN)
+    log.info(
+        "%s: left-out rows have a loss of %.2f with it, and of %.2f without.",
+        "Tuning the encoder helps" if is_better else "Tuning the encoder does not clearly help, so it is left out",
+        tuned.losses().mean(),
+        untuned.losses().mean(),
+    )
+    return is_better
