@@ -6,7 +6,7 @@ docs/ablations.md the evidence.
 
 import math
 
-from bert_zoo.settings.defaults import USUAL_LENGTH
+from bert_zoo.settings.defaults import ENGLISH, USUAL_LENGTH
 from bert_zoo.settings.resumable import Default
 
 FEWEST_POOL_ROWS = 50  # a smaller pool says too little about its neighbours and its classes' shares
@@ -124,4 +124,9 @@ def contrastive_steps(
         return Default(_CONTRASTIVE_STEPS, "tuning the encoder helps with many classes")
     if labelled_rows > affordable(_MOST_ROWS_TO_TRY_TUNING, row_cost):
         return Default(0, "trying to tune the encoder would take too long on so many rows")
-    return Default(_CONTRASTIVE_STEPS_FOR_FEW_CLASSES, "left-out rows can show whether tuning the encoder helps")
+    return Default(_CONTRASTIVE_STEPS_FOR_FEW_CLASSES, "tuning the encoder often helps with few classes")
+
+
+def tuning_can_hurt(sentence_model: str | None) -> bool:
+    """With few classes. The usual English encoder has gained on every set, more surely than a few rows can show."""
+    return sentence_model != ENGLISH.sentences[0]

@@ -128,6 +128,7 @@ class RunSettings(TrainingSettings, RowDecisions):
         "How label words of different lengths are scored: all their pieces at one mask, or each piece at its own.",
     )
     evens_classes: bool = decision(True)  # whether `combined` repeats the rows of the pool's rarer classes
+    tunes_for_few_classes: bool = decision(True)  # whether the sentence encoder may then be tuned without a flag
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,7 +151,7 @@ class TrainSettings(TaskSettings, RunSettings):
     contrastive_steps: int | None = setting(
         None,
         "For --method=embedding or combined, the steps that tune the sentence encoder; 0 leaves it as it is. "
-        "Default: 60 with over ten classes, 30 with fewer if left-out rows gain from them, and 0 with --classes.",
+        "Default: 60 with over ten classes, 30 with fewer where they help, and 0 with --classes.",
         least=0,
         most=100_000,
     )
@@ -179,6 +180,7 @@ class TrainSettings(TaskSettings, RunSettings):
     )
     supervised_steps: int | None = decision(None)  # a run that is extended keeps the step at which self-training began
     row_cost: float | None = decision(None)  # as how many usual rows a long one counts, in the limits on a run's work
+    tries_tuning: bool | None = decision(None)  # whether left-out rows decide if `contrastive_steps` are taken
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -78,13 +78,13 @@ def settings_added_later(command: str, settings: Values) -> Values:
     """What a run of any version did, if it has not stored these. Only a run for search corrected Adam's bias."""
     is_search = settings.get("retrieval") or settings.get("ranking")
     one_rate = {"optimizer": "adamw" if is_search else "adam", "head_learning_rate": None}
+    few_shot = {"evens_classes": False, "balanced_loss": False, "tunes_for_few_classes": False}
     by_command: dict[str, Values] = {
         "finetune": one_rate | {"stop_early": False},
         "distill": one_rate,
         "relabel": {"optimizer": "adam"},
-        "sflm train": {"evens_classes": False, "teacher": None, "row_cost": 1.0, "balanced_loss": False}
-        | {"contrastive_steps": 0},
-        "sflm experiment": {"evens_classes": False, "published_splits": False, "balanced_loss": False},
+        "sflm train": few_shot | {"teacher": None, "row_cost": 1.0, "contrastive_steps": 0, "tries_tuning": False},
+        "sflm experiment": few_shot | {"published_splits": False},
         "compare": {"finetune_optimizer": "adam", "search_confirms": False},
     }
     return by_command.get(command, {})

@@ -16,7 +16,7 @@ from sflm_tf.cross_validation import LeftOut
 from sflm_tf.data import Data
 from sflm_tf.defaults import FEWEST_POOL_ROWS
 from sflm_tf.linear_head import contrastive, discriminant, vectors
-from sflm_tf.linear_head.discriminant import Fit, Problem
+from sflm_tf.linear_head.discriminant import Fit, Head, Problem
 from sflm_tf.settings import TrainSettings
 
 _FOLDS = 2  # each tunes the encoder, so they are few
@@ -34,11 +34,11 @@ class Learned(NamedTuple):
 def learn(
     encoder: vectors.Encoder, settings: TrainSettings, data: Data, pool: Sequence[Example], priors: np.ndarray | None
 ) -> Learned:
-    """Tunes `encoder` in place if the flags or the left-out rows call for that, and fits a head on it.
+    """Tunes `encoder` in place if the settings and the left-out rows call for that, and fits a head on it.
 
     Args:
         encoder: The sentence encoder.
-        settings: Give the steps. Typed steps are always taken, and a default's only if they help.
+        settings: Give the steps, and say whether they are taken only if they help.
         data: The labelled rows, of which each class has at least one.
         pool: The unlabeled rows to learn from.
         priors: Each class's share of the pool [C], if known.
@@ -47,18 +47,22 @@ def learn(
     problem = dataclasses.replace(vectors.of_sentences(encoder, data, pool), priors=priors)
     if left_out is None:
         return Learned(problem, discriminant.fit(problem), is_tuned=False)
-    head = discriminant.self_trained(problem)
-    if len(pool) >= FEWEST_POOL_ROWS:
-        factor = cross_validation.factor_for_confidence(head.logits(problem.pool), left_out.finished_confidence())
-    else:
-        factor = left_out.calibrating_factor() / cross_validation.median_margin(head.logits(problem.labelled))
-    return Learned(problem, Fit(head.scaled(factor), left_out), is_tuned=True)
+    return Learned(problem, Fit(_calibrated_head(problem, left_out), left_out), is_tuned=True)
+
+
+def _calibrated_head(problem: Problem, left_out: LeftOut) -> Head:
+    """The folds give the temperature of a head like theirs, which has no pool. One with a pool is made as sure."""
+    alone = _in_own_margins(problem).scaled(left_out.calibrating_factor())
+    if len(problem.pool) < FEWEST_POOL_ROWS:
+        return alone
+    head, confidence = discriminant.self_trained(problem), cross_validation.mean_confidence(alone.logits(problem.pool))
+    return head.scaled(cross_validation.factor_for_confidence(head.logits(problem.pool), confidence))
 
 
 def _tune_if_wanted(encoder: vectors.Encoder, settings: TrainSettings, data: Data) -> LeftOut | None:
     """The answers of the folds' tuned encoders, or None if there are no folds or `encoder` is left as it is."""
     assert settings.contrastive_steps
-    steps, is_typed = settings.contrastive_steps, not settings.was_chosen("contrastive_steps")
+    steps = settings.contrastive_steps
     frozen = vectors.of_sentences(encoder, data, ())
     tuner = contrastive.Tuner(encoder, data, frozen, settings)
 
@@ -69,20 +73,21 @@ def _tune_if_wanted(encoder: vectors.Encoder, settings: TrainSettings, data: Dat
 
     tuned = cross_validation.left_out(frozen.classes, frozen.row_groups, _FOLDS, tuned_answers)
     untuned = cross_validation.left_out(frozen.classes, frozen.row_groups, _FOLDS, lambda rows: _answers(frozen, rows))
-    if not is_typed and not (tuned and untuned and _is_better(tuned, untuned)):
+    if settings.tries_tuning and not (tuned and untuned and _is_better(tuned, untuned)):
         return None
     tuner.tune("Tuning the encoder", steps)
     return tuned
 
 
 def _answers(problem: Problem, rows: np.ndarray) -> np.ndarray:
-    """The logits [rows, C] of the labelled `rows`, from a head that has learned from the others.
+    """The logits [rows, C] of the labelled `rows`, from a head that has learned from the others."""
+    return _in_own_margins(problem.without(rows)).logits(problem.labelled[rows])
 
-    Their unit is the margin of those others, which a finished head can measure too.
-    """
-    learned = problem.without(rows)
-    head = discriminant.supervised(learned)
-    return head.logits(problem.labelled[rows]) / cross_validation.median_margin(head.logits(learned.labelled))
+
+def _in_own_margins(problem: Problem) -> Head:
+    """The head of the labelled rows alone, scaled to a median margin of 1 on them. So all folds have one scale."""
+    head = discriminant.supervised(problem)
+    return head.scaled(1 / cross_validation.median_margin(head.logits(problem.labelled)))
 
 
 def _is_better(tuned: LeftOut, untuned: LeftOut) -> bool:

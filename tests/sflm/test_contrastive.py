@@ -80,3 +80,12 @@ def test_a_run_from_before_tuning_existed_is_still_finished(many_classes, sflm):
     helpers.store_as_version_1(many_classes["output"], without=["contrastive_steps"])
     assert "nothing is left to do" in sflm("train", **many_classes).err
     assert "holds a run with other settings" in sflm("train", **many_classes, contrastive_steps=60).err
+
+
+@pytest.mark.parametrize(("class_count", "sizes"), [(2, [8, 8]), (3, [5, 5, 5]), (10, [4] * 6)])
+def test_a_batch_of_few_classes_has_from_15_rows_to_24(class_count, sizes):
+    classes = np.repeat(np.arange(class_count), 16)
+    vectors = np.random.default_rng(0).normal(size=(len(classes), 4))
+    rows = next(contrastive.draw_batches(vectors, classes, 6, seed=0))
+    assert list(collections.Counter(classes[rows]).values()) == sizes
+    assert len(set(rows)) == len(rows)

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
-from bert_zoo.devices import hardware
+from bert_zoo.devices import feeding, hardware
 from bert_zoo.devices import strategy as strategies
 from bert_zoo.devices.fixed_inference import FixedInference
 from bert_zoo.encoders.backbone import Backbone
@@ -29,7 +29,7 @@ from tensorflow.python.distribute import mirrored_run, mirrored_strategy
 import bert_zoo
 from bert_zoo.layers import compat
 from bert_zoo.models.base import HeadedModel
-from bert_zoo.devices import hardware, strategy
+from bert_zoo.devices import feeding, hardware, strategy
 
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
@@ -146,3 +146,11 @@ def compiled_unless_step(work):
     if getattr(work, "__name__", "") == "on_replica":
         return work
     return lambda rows: tf.function(lambda rows: work(rows), jit_compile=True, autograph=False)(rows)
+
+
+@pytest.mark.parametrize(("device", "is_tuned"), [("CPU", False), ("GPU", True)])
+def test_only_an_accelerators_batches_have_the_tuner_that_can_delay_the_end_of_a_run(device, is_tuned, monkeypatch):
+    monkeypatch.setattr(hardware, "device_type", lambda _: device)
+    batches = feeding.distribute(tf.distribute.get_strategy(), lambda _: tf.data.Dataset.range(3), micro_batches=1)
+    assert batches.options().autotune.enabled is is_tuned
+    assert list(batches.as_numpy_iterator()) == [0, 1, 2]
