@@ -21,6 +21,7 @@ from sflm_tf.settings import TrainSettings
 
 _FOLDS = 2  # each tunes the encoder, so they are few
 _CLEAR_WIN = 1  # standard errors; an encoder that is left as it is gains more from the pool, which the folds lack
+_UNSEEN_POOL_ROWS = slice(None, None, 5)
 
 
 class Learned(NamedTuple):
@@ -51,12 +52,18 @@ def learn(
 
 
 def _calibrated_head(problem: Problem, left_out: LeftOut) -> Head:
-    """The folds give the temperature of a head like theirs, which has no pool. One with a pool is made as sure."""
+    """The folds give the temperature of a head like theirs, which has no pool. One with a pool is made as sure.
+
+    That one is surer of the pool's rows than of new ones, so the two are compared on rows that it learns without.
+    """
     alone = _in_own_margins(problem).scaled(left_out.calibrating_factor())
     if len(problem.pool) < FEWEST_POOL_ROWS:
         return alone
-    head, confidence = discriminant.self_trained(problem), cross_validation.mean_confidence(alone.logits(problem.pool))
-    return head.scaled(cross_validation.factor_for_confidence(head.logits(problem.pool), confidence))
+    unseen, rest = problem.pool[_UNSEEN_POOL_ROWS], np.delete(problem.pool, _UNSEEN_POOL_ROWS, axis=0)
+    pool_of_same_size = np.resize(rest, problem.pool.shape)
+    logits = discriminant.self_trained(dataclasses.replace(problem, pool=pool_of_same_size)).logits(unseen)
+    factor = cross_validation.factor_for_confidence(logits, cross_validation.mean_confidence(alone.logits(unseen)))
+    return discriminant.self_trained(problem).scaled(factor)
 
 
 def _tune_if_wanted(encoder: vectors.Encoder, settings: TrainSettings, data: Data) -> LeftOut | None:

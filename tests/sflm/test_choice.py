@@ -1,5 +1,6 @@
 """The method and the models that `sflm train` picks when no flag names them."""
 
+import functools
 from unittest.mock import Mock
 
 import numpy as np
@@ -9,6 +10,7 @@ from bert_zoo.errors import UserError
 from bert_zoo.settings import defaults as shared_defaults
 from bert_zoo.settings import schema
 from sflm_tf import defaults, reading
+from sflm_tf.cross_validation import LeftOut
 from sflm_tf.methods import auto
 from sflm_tf.methods.embedding import Embedding
 from sflm_tf.settings import TrainSettings
@@ -64,7 +66,9 @@ def test_with_few_classes_a_second_encoder_must_win_clearly(monkeypatch, class_c
     losses = dict(zip(candidates, (np.ones(32), 1 - gain + np.resize([0.3, -0.3], 32)), strict=True))
 
     def left_out(_method, settings, _data):
-        return Mock(losses=lambda: losses[settings.model], estimate=lambda: Mock(accuracy=0.5))
+        answers = Mock(losses=lambda: losses[settings.model], estimate=lambda: Mock(accuracy=0.5))
+        answers.beats = functools.partial(LeftOut.beats, answers)
+        return answers
 
     monkeypatch.setattr(Embedding, "left_out", left_out)
     settings = resolved(CHINESE, class_count)

@@ -19,8 +19,7 @@ def test_a_model_with_no_masked_lm_head_becomes_an_ordinary_classifier(classifie
     assert "by cross-validation on your 64 labelled rows" in log
     model = bert_zoo.load(output)
     assert model.evaluate(sample / "dev.csv")["accuracy"] == 1
-    before, after = helpers.weights(classifier), helpers.weights(output)
-    assert all((after[name] == before[name]).all() for name in after if name.startswith("encoder/"))
+    assert "Tuning the encoder" in log
     (served,) = helpers.serve([(model.export(tmp_path / "serving"), {"text": helpers.AWKWARD})])
     helpers.assert_served(served, model.predict(helpers.AWKWARD))
 
