@@ -92,6 +92,16 @@ def _setfit(results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _setfit_defaults(peer: dict[str, Any], *no_flag: dict[str, Any]) -> list[list[str]]:
+    """Of our runs with no flag, only the draws that SetFit has had count."""
+    ours = {(run["case"], run["seed"]): run["ours"] for results in no_flag for run in results["runs"]}
+    rows = [["Data", "Ours", "Each draw", "SetFit", "Each draw"]]
+    for case, runs in _by_case(peer).items():
+        own_scores = mean_and_each(ours[case, run["seed"]] for run in runs)
+        rows.append([f"`{case}`", *own_scores, *mean_and_each(run["setfit"]["accuracy"] for run in runs)])
+    return rows
+
+
 def _pool_labels(results: dict[str, Any]) -> list[list[str]]:
     ways = list(dict.fromkeys(run["way"] for run in results["runs"]))
     rows = [["Data", *(f"`{way}`" for way in ways)]]
@@ -247,6 +257,7 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "replayed": _replayed,
     "replayed_encoders": _replayed_encoders,
     "setfit": _setfit,
+    "setfit_defaults": _setfit_defaults,
     "two_files": _two_files,
     "sflm_changes": sflm_tables.changes,
     "sflm_table": sflm_tables.main_table,
