@@ -122,14 +122,14 @@ class Embedding(Method):
 
 
 def with_tuning_steps(settings: TrainSettings, data: Data) -> TrainSettings:
-    """Fills in `contrastive_steps`, and whether left-out rows may refuse them. They may not refuse typed steps."""
+    """Fills in `contrastive_steps`, and whether left-out rows may refuse them. Only the usual number can be refused."""
     counts = len(data.labels), len(data.labelled_rows)
     steps = defaults.contrastive_steps(*counts, bool(data.descriptions), settings.multi_label, settings.row_cost)
     if len(data.labels) <= defaults.FEW_CLASSES and not settings.tunes_for_few_classes:
         steps = Default(0)
+    settings = settings.with_defaults(contrastive_steps=steps)
     is_in_doubt = defaults.tuning_can_hurt(settings.sentence_model or settings.model)
-    tries_tuning = Default(is_in_doubt and settings.is_open("contrastive_steps"))
-    return settings.with_defaults(contrastive_steps=steps, tries_tuning=tries_tuning)
+    return settings.with_defaults(tries_tuning=Default(is_in_doubt and settings.contrastive_steps == steps.value))
 
 
 def _train(

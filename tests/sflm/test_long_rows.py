@@ -51,8 +51,9 @@ def test_combined_labels_less_of_a_long_pool_unless_a_release_began_the_run(
 
     monkeypatch.setattr(combined, "_first_prompt_logits", first_prompt)
     assert planned_steps(flags) == 63  # one pass over 502 rows
+    run = json.loads((tmp_path / "run.json").read_text())
+    assert run["settings"]["contrastive_steps"] == 0
     if is_of_a_release:
-        run = json.loads((tmp_path / "run.json").read_text())
         del run["settings"]["row_cost"], run["reasons"]["row_cost"]
         (tmp_path / "run.json").write_text(json.dumps(run))
         planned_steps(flags)
@@ -69,5 +70,5 @@ def test_a_linear_head_and_suggest_read_the_same_part_of_a_long_pool(model, tmp_
     )
     sflm_tf.train(**flags)
     sflm_tf.suggest(model=flags["output"], unlabeled=pool, output=tmp_path / "sheet.csv")
-    assert [len(rows) for rows in read] == [60, 60]
-    assert read[0] == read[1]
+    assert [len(rows) for rows in read if rows] == [60, 60]
+    assert read[-2] == read[-1]

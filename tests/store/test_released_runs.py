@@ -17,6 +17,7 @@ from bert_zoo.settings import commands, defaults
 from bert_zoo.settings.resumable import Default
 from sflm_tf import defaults as few_shot_defaults
 from sflm_tf import settings as few_shot_settings
+from sflm_tf.linear_head import contrastive
 from tests import helpers
 from tests.sflm import user_inputs
 
@@ -151,7 +152,11 @@ def test_a_finished_run_has_nothing_left_to_train(name, tmp_path, monkeypatch, c
 
 
 @pytest.mark.slow
-def test_a_run_that_saves_no_step_repeats_the_releases_weights(tmp_path, monkeypatch):
+def test_tuning_as_for_many_classes_repeats_the_releases_weights(tmp_path, monkeypatch):
+    """The release tuned its two classes in the same way as many."""
+    monkeypatch.setattr(few_shot_defaults, "FEW_CLASSES", 1)
+    monkeypatch.setattr(contrastive, "FEW_CLASSES", 1)
+    monkeypatch.setattr(contrastive, "_FEWEST_ROWS_IN_A_BATCH", 0)
     user_inputs.copy_of_stored("version_9", tmp_path, monkeypatch)
     call(RUNS["version_9", "embedding"], "embedding")
     resumed, unbroken = helpers.weights("embedding"), helpers.weights("embedding_finished")
