@@ -115,6 +115,11 @@ def weights(folder):
     return safetensors.numpy.load_file(Path(folder) / "model.safetensors")
 
 
+def changed_encoder_tensors(start, output):
+    before, after = weights(start), weights(output)
+    return [name for name in after if name.startswith("encoder/") and (after[name] != before[name]).any()]
+
+
 def assert_same_weights(first, second, tolerance=0.0):
     first, second = weights(first), weights(second)
     assert first.keys() == second.keys()

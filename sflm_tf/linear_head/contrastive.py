@@ -20,7 +20,8 @@ from bert_zoo.training import loop
 from bert_zoo.training.optimizer import Schedule
 from sflm_tf.data import Data
 from sflm_tf.defaults import FEW_CLASSES
-from sflm_tf.linear_head import discriminant, vectors
+from sflm_tf.linear_head import discriminant
+from sflm_tf.linear_head.vectors import Encoder, names_as_rows
 from sflm_tf.self_training.model import ADAM
 from sflm_tf.settings import TrainSettings
 
@@ -58,9 +59,7 @@ class Tuner:
         settings: Give the seed and the precision.
     """
 
-    def __init__(
-        self, encoder: vectors.Encoder, data: Data, problem: discriminant.Problem, settings: TrainSettings
-    ) -> None:
+    def __init__(self, encoder: Encoder, data: Data, problem: discriminant.Problem, settings: TrainSettings) -> None:
         self._settings = settings
         self._recipe = _recipe(problem.class_count, len(encoder.backbone.blocks))
         self._vectors, one_hot_classes = problem.known_rows()
@@ -68,7 +67,7 @@ class Tuner:
         # A batch of this loss cannot be split, so its memory is bounded by reading only each text's start.
         whole = encoder.formatter
         formatter = Formatter(whole.tokenizer, whole.template, min(whole.max_length, USUAL_LENGTH))
-        rows = formatter(batching.text_columns([*data.labelled_rows, *vectors.names_as_rows(data)]))
+        rows = formatter(batching.text_columns([*data.labelled_rows, *names_as_rows(data)]))
         self._rows = {**rows, "labels": tf.constant(self._classes)}
         self._backbone = encoder.backbone
         self._backbone.freeze_all_but_top(self._recipe.trained_blocks)

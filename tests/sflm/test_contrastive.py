@@ -21,11 +21,6 @@ def many_classes(classifier, tmp_path):
     return {"model": classifier, "train": train, "output": tmp_path / "run"}
 
 
-def changed_tensors(start, output):
-    before, after = helpers.weights(start), helpers.weights(output)
-    return [name for name in after if name.startswith("encoder/") and (after[name] != before[name]).any()]
-
-
 def test_the_loss_is_pytorchs_cross_entropy_on_each_rows_classmates():
     torch = pytest.importorskip("torch")
     vectors = np.random.default_rng(0).normal(size=(12, 8)).astype(np.float32)
@@ -55,7 +50,7 @@ def test_a_batch_has_four_rows_of_each_of_sixteen_classes_that_resemble_each_oth
 def test_many_classes_tune_the_encoder_repeatably(many_classes, sflm, tmp_path):
     output = many_classes["output"]
     assert "The model gets about" in sflm("train", **many_classes).err
-    assert changed_tensors(many_classes["model"], output)
+    assert helpers.changed_encoder_tensors(many_classes["model"], output)
     assert bert_zoo.evaluate(model=output, input=many_classes["train"])["accuracy"] == 1
     assert "nothing is left to do" in sflm("train", **many_classes).err
     assert "contrastive_steps" in sflm("train", **many_classes, contrastive_steps=5).err
@@ -68,7 +63,7 @@ def test_many_classes_tune_the_encoder_repeatably(many_classes, sflm, tmp_path):
 def test_the_encoder_is_tuned_on_one_device_at_the_precision_given(precision, many_classes, sflm):
     log = sflm("train", **many_classes, precision=precision, strategy="mirrored", devices=2).err
     assert f"Computing on one CPU in {precision}." in log
-    assert changed_tensors(many_classes["model"], many_classes["output"])
+    assert helpers.changed_encoder_tensors(many_classes["model"], many_classes["output"])
     # Untuned, the model gets half of the rows right. Tuned, a few are near ties, which each CPU rounds its own way.
     assert bert_zoo.evaluate(model=many_classes["output"], input=many_classes["train"])["accuracy"] > 0.8
 
@@ -76,7 +71,7 @@ def test_the_encoder_is_tuned_on_one_device_at_the_precision_given(precision, ma
 @pytest.mark.slow
 def test_a_run_from_before_tuning_existed_is_still_finished(many_classes, sflm):
     sflm("train", **many_classes, contrastive_steps=0)
-    assert not changed_tensors(many_classes["model"], many_classes["output"])
+    assert not helpers.changed_encoder_tensors(many_classes["model"], many_classes["output"])
     helpers.store_as_version_1(many_classes["output"], without=["contrastive_steps"])
     assert "nothing is left to do" in sflm("train", **many_classes).err
     assert "holds a run with other settings" in sflm("train", **many_classes, contrastive_steps=60).err

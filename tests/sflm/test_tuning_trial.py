@@ -28,10 +28,10 @@ def test_a_trial_that_fails_leaves_no_trace_and_typed_steps_are_taken_anyway(fla
     assert "Tuning the encoder does not clearly help" in caplog.text
     sflm_tf.train(**flags, contrastive_steps=0, output=tmp_path / "frozen")
     helpers.assert_same_weights(tmp_path / "tried", tmp_path / "frozen")
+    assert not helpers.changed_encoder_tensors(flags["model"], tmp_path / "frozen")
 
     sflm_tf.train(**flags, contrastive_steps=4, output=tmp_path / "typed")
-    frozen, typed = helpers.weights(tmp_path / "frozen"), helpers.weights(tmp_path / "typed")
-    changed = [name for name in typed if name.startswith("encoder/") and (typed[name] != frozen[name]).any()]
+    changed = helpers.changed_encoder_tensors(tmp_path / "frozen", tmp_path / "typed")
     assert changed
     assert not any("embedding" in name for name in changed)
 

@@ -24,10 +24,6 @@ def test_its_ways_label_each_row_of_the_pool(pretrained, classifier, monkeypatch
         return np.mean(np.array(ways.data.labels)[way()] == true)
 
     assert accuracy(ways.head) == accuracy(ways.tried_head) == 1  # that encoder has learned these topics
-    for way in (
-        ways.prompt,
-        ways.joint,
-        ways.tried_joint,
-        ways.large_pool,
-    ):  # the prompt knows no language, so it can spoil these
+    # The prompt knows no language, so it can spoil these.
+    for way in (ways.prompt, ways.joint, ways.tried_joint, ways.large_pool):
         assert way().shape == (len(case.pool),)

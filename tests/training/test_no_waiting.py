@@ -29,7 +29,7 @@ from tensorflow.python.distribute import mirrored_run, mirrored_strategy
 import bert_zoo
 from bert_zoo.layers import compat
 from bert_zoo.models.base import HeadedModel
-from bert_zoo.devices import feeding, hardware, strategy
+from bert_zoo.devices import hardware, strategy
 
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
