@@ -127,6 +127,15 @@ def contrastive_steps(
     return Default(_CONTRASTIVE_STEPS_FOR_FEW_CLASSES, "tuning the encoder often helps with few classes")
 
 
+def contrastive_steps_beside_a_prompt(class_count: int, labelled_rows: int, row_cost: float | None) -> Default:
+    """For an encoder that only helps to label the pool. The prompt then takes most of the run's time."""
+    if class_count > FEW_CLASSES:
+        return Default(0)
+    if row_cost and row_cost > 1:
+        return Default(0, "long rows leave no time for tuning")
+    return contrastive_steps(class_count, labelled_rows, is_from_names=False, is_multi_label=False, row_cost=row_cost)
+
+
 def tuning_can_hurt(sentence_model: str | None) -> bool:
     """With few classes. The usual English encoder has gained on every set, more surely than a few rows can show."""
     return sentence_model != ENGLISH.sentences[0]

@@ -151,7 +151,8 @@ class TrainSettings(TaskSettings, RunSettings):
     contrastive_steps: int | None = setting(
         None,
         "For --method=embedding or combined, the steps that tune the sentence encoder; 0 leaves it as it is. "
-        "Default: 60 with over ten classes, 30 with fewer where they help, and 0 with --classes.",
+        "Default: 30 with up to ten classes, where they help. With more, 60 for embedding and 0 for combined. "
+        "With --classes, 0.",
         least=0,
         most=100_000,
     )

@@ -5,6 +5,7 @@ import dataclasses
 import keras
 import tensorflow as tf
 
+from bert_zoo.devices import feeding
 from bert_zoo.devices import strategy as strategies
 from bert_zoo.errors import UserError
 from bert_zoo.model import Model
@@ -72,7 +73,7 @@ class Prepared:
     def __init__(self, built: Job, output: output_folder.Output) -> None:
         self._job, self._output = built, output
         self.steps: int = built.steps
-        self.batches: tf.data.Dataset = built.batches(0).prefetch(2)
+        self.batches: tf.data.Dataset = feeding.prefetched(built.batches(0), 2, tf.distribute.get_strategy())
         self.model: keras.Model = built.model
         self.model.compile(ADAM(Schedule(built.settings.learning_rate, 0, built.steps)))
 

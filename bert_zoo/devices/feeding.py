@@ -110,7 +110,7 @@ def distribute(
 ) -> tf.data.Dataset:
     """Gives each replica an equal, contiguous run of its worker's rows, which divides into `micro_batches`."""
     if strategy is tf.distribute.get_strategy():
-        return _prefetched(worker_batches(WorkerSlice(multiple=micro_batches)), 2, strategy)
+        return prefetched(worker_batches(WorkerSlice(multiple=micro_batches)), 2, strategy)
 
     @tf.autograph.experimental.do_not_convert
     def on_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -119,14 +119,14 @@ def distribute(
             context.input_pipeline_id, context.num_input_pipelines, local_replicas * micro_batches
         )
         by_replica = worker_batches(worker_slice).map(lambda batch: stacked_parts(batch, local_replicas))
-        return _prefetched(by_replica.unbatch(), 2 * local_replicas, strategy)
+        return prefetched(by_replica.unbatch(), 2 * local_replicas, strategy)
 
     # Batches never run out, so replicas need not ask each other at every step whether they have.
     strategy.extended.experimental_enable_get_next_as_optional = False
     return strategy.distribute_datasets_from_function(on_worker)
 
 
-def _prefetched(batches: tf.data.Dataset, count: int, strategy: tf.distribute.Strategy) -> tf.data.Dataset:
+def prefetched(batches: tf.data.Dataset, count: int, strategy: tf.distribute.Strategy) -> tf.data.Dataset:
     """Keeps `count` batches ready. Only for an accelerator does `tf.data` tune how many threads prepare them.
 
     On a CPU those threads would take their cores from the step. And where cores are busy, the tuner's own thread can

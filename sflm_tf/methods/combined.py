@@ -60,9 +60,8 @@ class Combined(LmBff):
         can_be_hard = len(data.labels) > 2  # of two classes, even a guess gets half right
         if has_usual_models and can_be_hard and settings.is_open("teacher"):
             settings = settings.with_defaults(teacher=defaults.teacher(_sentence_accuracy(settings, data)))
-        if settings.row_cost and settings.row_cost > 1:
-            settings = settings.with_defaults(contrastive_steps=Default(0, "long rows leave no time for tuning"))
-        return super().resolve(embedding.with_tuning_steps(settings, data), data, start, strategy)
+        steps = defaults.contrastive_steps_beside_a_prompt(len(data.labels), len(data.labelled_rows), settings.row_cost)
+        return super().resolve(embedding.with_tuning_steps(settings, data, steps), data, start, strategy)
 
     def _with_steps(self, settings: TrainSettings, data: Data) -> TrainSettings:
         rows = len(data.classes()) + len(_pool(settings, data))

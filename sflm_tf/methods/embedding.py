@@ -110,7 +110,9 @@ class Embedding(Method):
     def resolve(
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
     ) -> TrainSettings:
-        return with_tuning_steps(settings, data).with_defaults(precision=Default("float32"))
+        counts = len(data.labels), len(data.labelled_rows)
+        steps = defaults.contrastive_steps(*counts, bool(data.descriptions), settings.multi_label, settings.row_cost)
+        return with_tuning_steps(settings, data, steps).with_defaults(precision=Default("float32"))
 
     def train(
         self, settings: TrainSettings, data: Data, start: StartingPoint, strategy: tf.distribute.Strategy
@@ -121,15 +123,13 @@ class Embedding(Method):
             _train(settings, data, start, strategy, output)
 
 
-def with_tuning_steps(settings: TrainSettings, data: Data) -> TrainSettings:
-    """Fills in `contrastive_steps`, and whether left-out rows may refuse them. Only the usual number can be refused."""
-    counts = len(data.labels), len(data.labelled_rows)
-    steps = defaults.contrastive_steps(*counts, bool(data.descriptions), settings.multi_label, settings.row_cost)
+def with_tuning_steps(settings: TrainSettings, data: Data, usual: Default) -> TrainSettings:
+    """Fills in `contrastive_steps`, and whether left-out rows may refuse them. Only the `usual` ones can be refused."""
     if len(data.labels) <= defaults.FEW_CLASSES and not settings.tunes_for_few_classes:
-        steps = Default(0)
-    settings = settings.with_defaults(contrastive_steps=steps)
+        usual = Default(0)
+    settings = settings.with_defaults(contrastive_steps=usual)
     is_in_doubt = defaults.tuning_can_hurt(settings.sentence_model or settings.model)
-    return settings.with_defaults(tries_tuning=Default(is_in_doubt and settings.contrastive_steps == steps.value))
+    return settings.with_defaults(tries_tuning=Default(is_in_doubt and settings.contrastive_steps == usual.value))
 
 
 def _train(

@@ -87,6 +87,7 @@ def test_our_loop_and_keras_fit_agree(flags, tmp_path):
     flags |= {"set": helpers.NO_DROPOUT, "learning_rate": 1e-3, "supervised_share": 0.4}
     sflm_tf.train(**flags | {"output": tmp_path / "one_device"})
     prepared = sflm_tf.prepare(**flags)
+    assert prepared.batches.options().autotune.enabled is False  # on a CPU, its thread would delay the end
     history = prepared.model.fit(prepared.batches, steps_per_epoch=prepared.steps, shuffle=False, verbose=0).history
     prepared.save()
     one = helpers.metrics(tmp_path / "one_device")

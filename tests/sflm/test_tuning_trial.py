@@ -7,7 +7,9 @@ import sflm_tf
 from sflm_tf import defaults
 from sflm_tf.cross_validation import LeftOut
 from sflm_tf.linear_head import contrastive, tuning_trial
+from sflm_tf.methods import combined
 from tests import helpers
+from tools import stopping
 from tools.studies.two_files import cases
 
 pytestmark = pytest.mark.slow
@@ -64,6 +66,16 @@ def test_a_lower_loss_on_a_single_row_is_no_clear_win():
 @pytest.mark.parametrize(("rows", "row_cost", "steps"), [(1000, 1.0, 30), (1001, 1.0, 0), (300, 4.0, 0)])
 def test_there_is_no_trial_on_more_rows_than_it_can_read_quickly(rows, row_cost, steps):
     assert defaults.contrastive_steps(2, rows, False, False, row_cost).value == steps
+
+
+@pytest.mark.parametrize(("class_count", "steps"), [(10, 30), (11, 0)])
+def test_combined_tunes_its_encoder_only_for_few_classes(pretrained, class_count, steps, tmp_path):
+    names = ["the", "it", "is", *helpers.TOPICS["fruit"], *helpers.TOPICS["动物"]][:class_count]
+    rows = [{"text": name, "label": name} for name in names]
+    flags = {"model": pretrained, "sentence_model": pretrained, "template": "{mask} {text}", "output": tmp_path}
+    flags |= {"train": rows, "unlabeled": rows}
+    settings, _ = stopping.arguments_at(combined, "open_sentence_encoder", lambda: sflm_tf.train(**flags))
+    assert (settings.method, settings.contrastive_steps) == ("combined", steps)
 
 
 @pytest.mark.parametrize("pool_rows", [0, 200])
