@@ -93,7 +93,7 @@ def _setfit(results: dict[str, Any]) -> list[list[str]]:
 
 
 def _setfit_defaults(peer: dict[str, Any], *no_flag: dict[str, Any]) -> list[list[str]]:
-    """Of our runs with no flag, only the draws that SetFit has had count."""
+    """Of our runs with no flag, only the draws that SetFit has had count. Of two with one draw, the later does."""
     ours = {(run["case"], run["seed"]): run["ours"] for results in no_flag for run in results["runs"]}
     rows = [["Data", "Ours", "Each draw", "SetFit", "Each draw"]]
     for case, runs in _by_case(peer).items():
