@@ -66,7 +66,7 @@ def change_the_defaults(monkeypatch, rules):
                     monkeypatch.setitem(usual, name, OTHER_VALUES[name])
     for module, values in OTHER_RULES.items():
         for name in values.keys() & rules:
-            monkeypatch.setattr(module, name, lambda *_, value=values[name]: Default(value))
+            monkeypatch.setattr(module, name, lambda *_, value=values[name], **__: Default(value))
 
 
 def call(run, output):
