@@ -29,7 +29,9 @@ _TEACHER = "hf://FacebookAI/roberta-large"
 _HARD_BELOW = 0.5  # the share of the rows that is answered right
 
 
-def method(class_count: int, is_pair: bool, is_english: bool, pool_rows: int, wants_prompt: bool) -> Default:
+def method(
+    class_count: int, is_pair: bool, is_english: bool, labelled_rows: int, pool_rows: int, wants_prompt: bool
+) -> Default:
     """The method for rows with classes. `wants_prompt` is whether a flag describes a prompt."""
     if is_pair and wants_prompt:
         return one_prompt(pool_rows > 0, "a flag describes a prompt")
@@ -39,11 +41,14 @@ def method(class_count: int, is_pair: bool, is_english: bool, pool_rows: int, wa
         return Default("embedding", f"{class_count} classes are too many for a prompt")
     if not is_english and not wants_prompt:
         return Default("embedding", "the texts are not English")
-    if pool_rows >= FEWEST_POOL_ROWS:
-        return Default("combined", "the classes suit a prompt, and there is a pool")
-    return Default(
-        "sflm" if pool_rows else "lmbff", "the classes suit a prompt, and there are few unlabeled rows or none"
-    )
+    if pool_rows < FEWEST_POOL_ROWS:
+        reason = "the classes suit a prompt, and there are few unlabeled rows or none"
+        return Default("sflm" if pool_rows else "lmbff", reason)
+    if wants_prompt:
+        return Default("combined", "a flag describes a prompt, and there is a pool")
+    if labelled_rows > _MOST_ROWS_TO_TRY_TUNING:
+        return Default("combined", "the classes suit a prompt, and the rows are too many to tune an encoder on")
+    return Default("cotraining", "the classes suit a prompt, which can help to label the pool")
 
 
 def one_prompt(has_pool: bool, reason: str) -> Default:

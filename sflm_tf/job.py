@@ -33,16 +33,19 @@ COMMAND = "sflm train"
 
 def claim(settings: TrainSettings, data: Data, start: StartingPoint, **fingerprints: Any) -> output_folder.Output:
     """Checks that `--output` is free for this run, or holds this very run."""
-    card = start.card
-    fingerprints |= start.fingerprints | data.fingerprints()
-    fingerprints |= {
+    fingerprints = start.fingerprints | data.fingerprints() | prompt_fingerprints(start.card) | fingerprints
+    helpers = (settings.sentence_model, settings.prompt_model, settings.teacher, settings.similarity_filter)
+    rows = (*sheets.sources(settings.train), settings.dev, settings.unlabeled, class_list.path_in(settings.classes))
+    return training_run.claim(settings, COMMAND, fingerprints, settings.model, *helpers, *rows)
+
+
+def prompt_fingerprints(card: ModelCard) -> dict[str, str | None]:
+    """Hashes of the card's template and of whatever fills it."""
+    return {
         "template_sha256": files.digest_json([piece.to_json() for piece in card.template or ()]),
         "label words or demonstrations_sha256": files.digest_json(card.prompt and dataclasses.asdict(card.prompt)),
         "similarity_filter_sha256": files.digest(card.embedder.weight_files) if card.embedder else None,
     }
-    models = (settings.model, settings.sentence_model, settings.teacher, settings.similarity_filter)
-    rows = (*sheets.sources(settings.train), settings.dev, settings.unlabeled, class_list.path_in(settings.classes))
-    return training_run.claim(settings, COMMAND, fingerprints, *models, *rows)
 
 
 def is_finished(output: output_folder.Output) -> bool:

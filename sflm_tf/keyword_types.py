@@ -40,6 +40,7 @@ class _Run(Training, total=False):
 class Train(Task, _Run, total=False):
     method: TrainMethod | None
     sentence_model: AnyPath | None
+    prompt_model: AnyPath | None
     teacher: AnyPath | None
     contrastive_steps: int | None
     classes: Sequence[str] | AnyPath | None

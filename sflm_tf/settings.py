@@ -1,7 +1,7 @@
 """The settings of the `sflm` commands. This module loads no TensorFlow."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 from bert_zoo.fileio.memory_table import TableSource
 from bert_zoo.settings import limits
@@ -20,7 +20,9 @@ from bert_zoo.settings.resumable import Resumable
 from bert_zoo.settings.schema import REQUIRED, changeable, decision, free, setting
 
 Method = Literal["sflm", "lmbff", "pet", "pet_full", "ft"]
-TrainMethod = Literal["auto", "sflm", "lmbff", "embedding", "combined", "cross_encoder", "pet", "pet_full", "ft"]
+TrainMethod = Literal[
+    "auto", "sflm", "lmbff", "embedding", "cotraining", "combined", "cross_encoder", "pet", "pet_full", "ft"
+]
 StrongView = Literal["mask", "dropout", "crop", "swap", "deletion"]
 
 DEFAULT_SHOTS = 16
@@ -136,12 +138,17 @@ class TrainSettings(TaskSettings, RunSettings):
     method: TrainMethod = setting(
         "auto",
         "sflm is a prompt with self-training, and lmbff the prompt alone. embedding is a linear head on a sentence "
-        "encoder. combined is a prompt that learns the pool's labels from those two. cross_encoder tunes a "
-        "model that was trained on pairs. pet and pet_full add pseudo-labelled rows in rounds. ft is plain "
-        "fine-tuning. auto picks one of the first five.",
+        "encoder. cotraining tunes that encoder on the pool, as it and a prompt have labelled it. combined trains a "
+        "new prompt on those labels instead. cross_encoder tunes a model that was trained on pairs. pet and pet_full "
+        "add pseudo-labelled rows in rounds. ft is plain fine-tuning. auto picks one of the first six.",
     )
     sentence_model: ModelName | None = changeable(
         None, "The sentence encoder that helps to label the pool for --method=combined. Default: one for the language."
+    )
+    prompt_model: ModelName | None = changeable(
+        None,
+        "The masked language model that helps to label the pool for --method=cotraining, and is not served. "
+        "Default: one for the language.",
     )
     teacher: ModelName | None = changeable(
         None,
@@ -150,8 +157,8 @@ class TrainSettings(TaskSettings, RunSettings):
     )
     contrastive_steps: int | None = setting(
         None,
-        "For --method=embedding or combined, the steps that tune the sentence encoder; 0 leaves it as it is. "
-        "Default: 30 with up to ten classes, where they help. With more, 60 for embedding and 0 for combined. "
+        "For --method=embedding, cotraining or combined, the steps that tune the sentence encoder on the labelled "
+        "rows. Default: 30 with up to ten classes, where they help. With more, 60, but 0 for combined. "
         "With --classes, 0.",
         least=0,
         most=100_000,
@@ -182,6 +189,10 @@ class TrainSettings(TaskSettings, RunSettings):
     supervised_steps: int | None = decision(None)  # a run that is extended keeps the step at which self-training began
     row_cost: float | None = decision(None)  # as how many usual rows a long one counts, in the limits on a run's work
     tries_tuning: bool | None = decision(None)  # whether left-out rows decide if `contrastive_steps` are taken
+
+    def for_helper(self, model: str) -> Self:
+        """The settings with which to open a model that only helps. It has its own architecture and casing."""
+        return replace(self, model=model, set=None, lower_case=None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from bert_zoo.settings import encoder as encoder_settings
 from bert_zoo.settings import schema
 
 _FILES = ("train", "dev", "unlabeled", "input", "corrections")
-_MODELS = ("model", "sentence_model", "teacher", "similarity_filter")
+_MODELS = ("model", "sentence_model", "prompt_model", "teacher", "similarity_filter")
 
 
 def show(result: Any) -> None:

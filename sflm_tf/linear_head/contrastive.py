@@ -4,7 +4,8 @@ The loss is the supervised contrastive one (Khosla et al. 2020). docs/ablations.
 """
 
 import contextlib
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +15,15 @@ from bert_zoo.devices import strategy as strategies
 from bert_zoo.encoders.backbone import Batch
 from bert_zoo.formatting import batching
 from bert_zoo.formatting.template import Formatter
+from bert_zoo.inputs.examples import Example
 from bert_zoo.models.base import HeadedModel, Logs
 from bert_zoo.settings.defaults import USUAL_LENGTH
 from bert_zoo.training import loop
 from bert_zoo.training.optimizer import Schedule
-from sflm_tf.data import Data
 from sflm_tf.defaults import FEW_CLASSES
 from sflm_tf.linear_head import discriminant
-from sflm_tf.linear_head.vectors import Encoder, names_as_rows
+from sflm_tf.linear_head.vectors import Encoder
+from sflm_tf.self_training import augment
 from sflm_tf.self_training.model import ADAM
 from sflm_tf.settings import TrainSettings
 
@@ -54,36 +56,54 @@ class Tuner:
 
     Args:
         encoder: The sentence encoder.
-        data: The labelled rows, and the classes' names.
+        rows: The texts of the problem's labelled rows, and then any names of its classes.
         problem: The vectors that the encoder gives those now.
         settings: Give the seed and the precision.
     """
 
-    def __init__(self, encoder: Encoder, data: Data, problem: discriminant.Problem, settings: TrainSettings) -> None:
+    def __init__(
+        self, encoder: Encoder, rows: Sequence[Example], problem: discriminant.Problem, settings: TrainSettings
+    ) -> None:
         self._settings = settings
         self._recipe = _recipe(problem.class_count, len(encoder.backbone.blocks))
         self._vectors, one_hot_classes = problem.known_rows()
         self._classes = one_hot_classes.argmax(axis=1)
-        # A batch of this loss cannot be split, so its memory is bounded by reading only each text's start.
         whole = encoder.formatter
-        formatter = Formatter(whole.tokenizer, whole.template, min(whole.max_length, USUAL_LENGTH))
-        rows = formatter(batching.text_columns([*data.labelled_rows, *names_as_rows(data)]))
-        self._rows = {**rows, "labels": tf.constant(self._classes)}
+        self._token_ids = Formatter(whole.tokenizer, whole.template, whole.max_length).tokenize(
+            batching.text_columns(rows)
+        )
+        # A batch of this loss cannot be split, so its memory is bounded by reading only a span of each long text.
+        self._formatter = Formatter(whole.tokenizer, whole.template, min(whole.max_length, USUAL_LENGTH))
         self._backbone = encoder.backbone
         self._backbone.freeze_all_but_top(self._recipe.trained_blocks)
 
+    def steps_for(self, passes: int) -> int:
+        """How many steps read about `passes` times as many rows as there are."""
+        batch_size = len(next(self._draws(np.arange(len(self._classes)))))
+        return math.ceil(passes * len(self._classes) / batch_size)
+
     def tune(self, title: str, steps: int, without: np.ndarray = _NO_ROWS) -> None:
         """Takes `steps` on all the rows but the labelled ones of the numbers `without`. `title` names the progress."""
-        kept = np.delete(np.arange(len(self._classes)), without)
-        draws = draw_batches(
-            self._vectors[kept], self._classes[kept], self._recipe.classes_in_a_batch, self._settings.seed
-        )
-        row_numbers = tf.data.Dataset.from_tensor_slices(np.array([kept[next(draws)] for _ in range(steps)]))
-        batches = row_numbers.map(lambda numbers: batching.pad(batching.take(self._rows, numbers)))
+        draws = self._draws(np.delete(np.arange(len(self._classes)), without))
+        row_numbers = tf.data.Dataset.from_tensor_slices(np.array([next(draws) for _ in range(steps)]))
+        batches = row_numbers.enumerate().map(self._batch)
         with strategies.precision(self._settings.precision):
             model = _ContrastiveModel(self._backbone)
         model.compile(ADAM(Schedule(self._recipe.learning_rate, warmup=steps // 10, total=steps)))
         loop.train_in_memory(model, title, lambda *position: batches, steps)
+
+    def _draws(self, kept: np.ndarray) -> Iterator[np.ndarray]:
+        """Endless batches of the row numbers in `kept`."""
+        most_classes, seed = self._recipe.classes_in_a_batch, self._settings.seed
+        return (kept[draw] for draw in draw_batches(self._vectors[kept], self._classes[kept], most_classes, seed))
+
+    def _batch(self, step: tf.Tensor, numbers: tf.Tensor) -> Batch:
+        """The rows of these `numbers` [B]. A long text gives another span at each step, so all of it is learned."""
+        texts = [tf.gather(token_ids, numbers) for token_ids in self._token_ids]
+        kept_lengths = self._formatter.kept_lengths([text.row_lengths() for text in texts])
+        seed = tf.stack([self._settings.seed, step])
+        spans = [augment.random_spans(text, lengths, seed) for text, lengths in zip(texts, kept_lengths, strict=True)]
+        return batching.pad(self._formatter.assemble(spans) | {"labels": tf.gather(self._classes, numbers)})
 
     @contextlib.contextmanager
     def undone(self) -> Iterator[None]:

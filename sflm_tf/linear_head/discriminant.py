@@ -80,6 +80,16 @@ class Problem:
         labelled, classes = np.delete(self.labelled, rows, axis=0), np.delete(self.classes, rows)
         return dataclasses.replace(self, labelled=labelled, classes=classes, groups=None)
 
+    def with_pool_labelled(self, rows: np.ndarray, classes: np.ndarray) -> "Problem":
+        """The problem in which the pool's rows of the numbers `rows` follow the labelled ones, with these `classes`."""
+        return dataclasses.replace(
+            self,
+            labelled=np.concatenate([self.labelled, self.pool[rows]]),
+            classes=np.concatenate([self.classes, classes]),
+            pool=np.delete(self.pool, rows, axis=0),
+            groups=None,
+        )
+
 
 class Head(NamedTuple):
     """The weights of a dense layer."""

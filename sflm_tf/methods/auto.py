@@ -14,7 +14,7 @@ from bert_zoo.tokenization import language
 from bert_zoo.training import run as training_run
 from sflm_tf import defaults
 from sflm_tf.data import Data
-from sflm_tf.methods import registry
+from sflm_tf.methods import combined, registry
 from sflm_tf.prompts.syntax import CHINESE_WORD
 from sflm_tf.settings import PROMPT, SELF_TRAINING, TrainSettings
 
@@ -24,7 +24,7 @@ _SELF_TRAINING = ("mu", *(name for name in SELF_TRAINING if name != "estimate_pr
 
 
 def resolve(settings: TrainSettings, data: Data, must_be_one_prompt: bool = False) -> TrainSettings:
-    """Fills in `method` and `sentence_model`, and `model` unless the labelled rows are to choose it.
+    """Fills in `method` and the models that help it, and `model` unless the labelled rows are to choose it.
 
     Args:
         settings: The flags, with what the run that is resumed has stored.
@@ -92,23 +92,44 @@ def _method(settings: TrainSettings, data: Data, models: Models, must_be_one_pro
         return Default("embedding", "--classes is given" if settings.classes else "--multi_label is given")
     if (settings.sentence_model or settings.teacher) and can_be_linear:
         return Default("combined", "--sentence_model is given" if settings.sentence_model else "--teacher is given")
-    if settings.contrastive_steps and can_be_linear:
-        return Default("embedding", "--contrastive_steps is given")
+    if settings.prompt_model and can_be_linear:
+        return Default("cotraining", "--prompt_model is given")
     if not can_be_linear or settings.steps == 0:
         return defaults.one_prompt(has_pool, "these settings need a prompt")
 
-    wants_prompt = bool(_changed(settings, PROMPT))
-    is_english = models is shared_defaults.ENGLISH
-    usual = defaults.method(len(data.labels), data.text_count == 2, is_english, len(data.pool), wants_prompt)
-    if _changed(settings, _SELF_TRAINING):
-        usual = defaults.one_prompt(has_pool, "these settings need a prompt")
-    if settings.model in (None, *registry.METHODS[usual.value].candidates(models)):
+    usual = _for_the_rows(settings, data, models)
+    method = registry.METHODS[usual.value]
+    has_usual_model = settings.model in (None, *method.candidates(models))
+    if settings.contrastive_steps and not (has_usual_model and "contrastive_steps" in method.own_flags):
+        return Default("embedding", "--contrastive_steps is given")
+    if has_usual_model:
         return usual
     if settings.template or settings.label_words or _has(settings.model, "masked_lm"):
         return defaults.one_prompt(has_pool, "--model is to fill a prompt")
     if data.text_count == 2 and _has(settings.model, "classifier"):
         return Default("cross_encoder", "the rows are pairs, and --model has a head for them")
     return Default("embedding", "--model has no masked-LM head")
+
+
+def _for_the_rows(settings: TrainSettings, data: Data, models: Models) -> Default:
+    """The method for rows with classes, if `--model` is one of the usual ones or is left out."""
+    if _changed(settings, _SELF_TRAINING):
+        return defaults.one_prompt(bool(data.pool), "these settings need a prompt")
+    usual = defaults.method(
+        len(data.labels),
+        is_pair=data.text_count == 2,
+        is_english=models is shared_defaults.ENGLISH,
+        labelled_rows=len(data.labelled_rows),
+        pool_rows=len(data.pool),
+        wants_prompt=bool(_changed(settings, PROMPT)),
+    )
+    if usual.value != "cotraining":
+        return usual
+    if settings.model == models.prompt:
+        return Default("combined", "--model is to fill a prompt, and there is a pool")
+    if settings.model is None and combined.usual_teacher(settings, data).value:
+        return Default("combined", "the classes are hard to tell apart, and a prompt then learns the pool best")
+    return usual
 
 
 def _has(model: str, head: str) -> bool:

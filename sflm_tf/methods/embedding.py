@@ -5,8 +5,9 @@ It is the one method that can learn from the names of the classes alone, or from
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -38,6 +39,13 @@ from sflm_tf.settings import PROMPT, SELF_TRAINING, TrainSettings
 
 _CLEAR_WIN = 2  # standard errors; a few dozen rows cannot tell encoders apart
 _MOST_ROWS_TO_VOTE_ON = 400  # the inference model reads each once for every class
+
+
+class Taught(NamedTuple):
+    """The head for an encoder that may have been tuned, and the logit that stands for none of its classes."""
+
+    head: discriminant.Head
+    background_logit: float | None = None
 
 
 class Embedding(Method):
@@ -120,7 +128,9 @@ class Embedding(Method):
         """The model is an ordinary classifier. A run that is stopped starts again."""
         output = job.claim(settings, data, start)
         if not job.is_finished(output):
-            _train(settings, data, start, strategy, output)
+            priors = class_priors.known(settings, data)
+            learn = functools.partial(_learn, settings, data, priors)
+            write_classifier(settings, data, start, strategy, output, learn)
 
 
 def with_tuning_steps(settings: TrainSettings, data: Data, usual: Default) -> TrainSettings:
@@ -132,25 +142,21 @@ def with_tuning_steps(settings: TrainSettings, data: Data, usual: Default) -> Tr
     return settings.with_defaults(tries_tuning=Default(is_in_doubt and settings.contrastive_steps == usual.value))
 
 
-def _train(
+def write_classifier(
     settings: TrainSettings,
     data: Data,
     start: StartingPoint,
     strategy: tf.distribute.Strategy,
     output: output_folder.Output,
+    learn: Callable[[vectors.Encoder], Taught],
 ) -> None:
-    known_priors = class_priors.known(settings, data)
-    card = dataclasses.replace(start.card, settings=settings.as_json())
+    """Builds the model of `start`, lets `learn` tune its encoder and give its head, and writes it to `output`."""
     model, formatter = build(start, settings)
     hardware.report(tf.distribute.get_strategy(), model.compute_dtype, is_compiled=False)
     cluster = Cluster(strategy)
     with output.held() if cluster.is_chief else contextlib.nullcontext():
-        encoder = vectors.Encoder(model.backbone, formatter)
-        if settings.multi_label:
-            head = _learn_sets(encoder, settings, data)
-        else:
-            head, background_logit = _learn(encoder, settings, data, known_priors)
-            card = dataclasses.replace(card, background_logit=background_logit)
+        head, background_logit = learn(vectors.Encoder(model.backbone, formatter))
+        card = dataclasses.replace(start.card, settings=settings.as_json(), background_logit=background_logit)
         model.head.kernel.assign(head.kernel)
         model.head.bias.assign(head.bias)
         if data.dev:
@@ -167,29 +173,28 @@ def _pool(settings: TrainSettings, data: Data) -> Sequence[Example]:
     return data.pool_sample(defaults.affordable(usual_rows, settings.row_cost))
 
 
-def _learn(
-    encoder: vectors.Encoder, settings: TrainSettings, data: Data, known_priors: np.ndarray | None
-) -> tuple[discriminant.Head, float | None]:
-    """Tunes the encoder if the settings say so. It gives the head for it, and that head's background logit.
+def _learn(settings: TrainSettings, data: Data, known_priors: np.ndarray | None, encoder: vectors.Encoder) -> Taught:
+    """Tunes the encoder if the settings say so, and fits its head. `known_priors` [C] are the pool's."""
+    if settings.multi_label:
+        return Taught(_learn_sets(encoder, settings, data))
 
-    `known_priors` [C] are the pool's.
-    """
     pool = _pool(settings, data)
     if len(data.labels) <= defaults.FEW_CLASSES and not vectors.is_from_names(data):
         learned = tuning_trial.learn(encoder, settings, data, pool, known_priors)
         progress.report(learned.problem, learned.fitted, data.random_rows)
-        return learned.fitted.head, None
+        return Taught(learned.fitted.head)
 
     pool_votes = votes.of_pool(data, pool) if settings.vote else ()
     problem = dataclasses.replace(vectors.of_sentences(encoder, data, pool), priors=known_priors, votes=pool_votes)
     fitted = discriminant.fit(problem)
     progress.report(problem, fitted, data.random_rows)
     if not settings.contrastive_steps:
-        return background.added(problem, fitted.left_out, fitted.head)
+        return Taught(*background.added(problem, fitted.left_out, fitted.head))
 
-    contrastive.Tuner(encoder, data, problem, settings).tune("Tuning the encoder", settings.contrastive_steps)
+    tuner = contrastive.Tuner(encoder, [*data.labelled_rows, *vectors.names_as_rows(data)], problem, settings)
+    tuner.tune("Tuning the encoder", settings.contrastive_steps)
     tuned = dataclasses.replace(vectors.of_sentences(encoder, data, pool), votes=pool_votes)
-    return background.added(tuned, fitted.left_out, discriminant.refit(problem, fitted, tuned))
+    return Taught(*background.added(tuned, fitted.left_out, discriminant.refit(problem, fitted, tuned)))
 
 
 def _learn_sets(encoder: vectors.Encoder, settings: TrainSettings, data: Data) -> discriminant.Head:

@@ -2,6 +2,7 @@
 
 from sflm_tf.methods.base import Method
 from sflm_tf.methods.combined import Combined
+from sflm_tf.methods.cotraining import CoTraining
 from sflm_tf.methods.cross_encoder import CrossEncoder
 from sflm_tf.methods.embedding import Embedding
 from sflm_tf.methods.finetuning import FineTuning
@@ -24,6 +25,7 @@ METHODS: dict[str, Method] = {
         Sflm(),
         LmBff(),
         Embedding(),
+        CoTraining(),
         Combined(),
         CrossEncoder(),
         Pet(),

@@ -24,7 +24,12 @@ def crop(sentences: tf.RaggedTensor, seed: tf.Tensor) -> tf.RaggedTensor:
     """Keeps one span of 85% of each sentence."""
     lengths = sentences.row_lengths()
     kept_lengths = tf.cast(tf.round((1 - _REMOVED_SHARE) * tf.cast(lengths, tf.float64)), tf.int64)
-    starts = _random_below(lengths - kept_lengths + 1, seed)
+    return random_spans(sentences, kept_lengths, seed)
+
+
+def random_spans(sentences: tf.RaggedTensor, kept_lengths: tf.Tensor, seed: tf.Tensor) -> tf.RaggedTensor:
+    """Keeps one span of each sentence, of `kept_lengths` [rows] tokens."""
+    starts = _random_below(sentences.row_lengths() - kept_lengths + 1, seed)
     return take_prefix(sentences, kept_lengths, skip=starts)
 
 

@@ -51,6 +51,7 @@ def commands(sample, pool, words, classifier, tmp_path_factory):
         "relabel": ("bert_zoo.relabel", {"model": model, "input": sample / "train.csv"}),
         "sflm": ("sflm_tf.train", few_shot),
         "combined": ("sflm_tf.train", few_shot | {"sentence_model": model}),
+        "cotraining": ("sflm_tf.train", few_shot | {"model": classifier, "prompt_model": model}),
         "embedding": ("sflm_tf.train", few_shot | {"model": classifier}),
         "split": ("sflm_tf.split", {"input": sample / "train.csv", "shots": 2}),
     }
@@ -60,7 +61,7 @@ def commands(sample, pool, words, classifier, tmp_path_factory):
     "name",
     [
         *("data", "split", "compare", "relabel", "finetune"),
-        *map(helpers.slow, ("pretrain", "finetune with dev", "distill", "sflm", "combined", "embedding")),
+        *map(helpers.slow, ("pretrain", "finetune with dev", "distill", "sflm", "combined", "cotraining", "embedding")),
     ],
 )
 def test_typing_resolved_values_changes_nothing(commands, name, tmp_path):

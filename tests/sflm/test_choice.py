@@ -31,15 +31,19 @@ def resolved(texts=ENGLISH, class_count=2, pool=100, **flags):
 @pytest.mark.parametrize(
     ("case", "method", "model"),
     [
-        ({}, "combined", "FacebookAI/roberta-base"),
+        ({}, "cotraining", "all-mpnet-base-v2"),
+        ({"template": "{text} {mask}"}, "combined", "FacebookAI/roberta-base"),
+        ({"texts": ENGLISH * 167}, "combined", "FacebookAI/roberta-base"),
         ({"pool": 10}, "sflm", "FacebookAI/roberta-base"),
         ({"pool": 0}, "lmbff", "FacebookAI/roberta-base"),
         ({"threshold": 0.8}, "sflm", "FacebookAI/roberta-base"),
         ({"class_count": 11}, "embedding", "all-mpnet-base-v2"),
         ({"class_count": 11, "template": "{text} {mask}"}, "combined", "FacebookAI/roberta-base"),
         ({"class_count": 11, "teacher": "any"}, "combined", "FacebookAI/roberta-base"),
-        ({"contrastive_steps": 30}, "embedding", "all-mpnet-base-v2"),
-        ({"texts": [text.upper() for text in ENGLISH]}, "combined", "FacebookAI/roberta-base"),
+        ({"contrastive_steps": 30}, "cotraining", "all-mpnet-base-v2"),
+        ({"contrastive_steps": 30, "pool": 0}, "embedding", "all-mpnet-base-v2"),
+        ({"texts": GERMAN, "prompt_model": "any"}, "cotraining", "paraphrase-multilingual-mpnet-base-v2"),
+        ({"texts": [text.upper() for text in ENGLISH]}, "cotraining", "all-mpnet-base-v2"),
         ({"texts": CHINESE, "method": "sflm"}, "sflm", "bert-base-chinese"),
         ({"texts": GERMAN, "pool": 0}, "embedding", "paraphrase-multilingual-mpnet-base-v2"),
         ({"texts": GERMAN, "method": "lmbff"}, "lmbff", "xlm-roberta-base"),
@@ -50,6 +54,20 @@ def test_the_rows_decide_and_the_log_says_so(case, method, model, capsys):
     assert settings.method == method
     assert settings.model.endswith(model)
     assert f"Using --model={settings.model}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "model", "method"),
+    [
+        (0.49, None, "combined"),
+        (0.5, None, "cotraining"),
+        (0.5, shared_defaults.ENGLISH.prompt, "combined"),
+        (0.49, shared_defaults.ENGLISH.sentences[0], "cotraining"),
+    ],
+)
+def test_hard_classes_keep_a_prompt_unless_the_model_is_named(monkeypatch, accuracy, model, method):
+    monkeypatch.setattr(Embedding, "left_out", lambda *_: Mock(estimate=lambda: Mock(accuracy=accuracy)))
+    assert resolved(class_count=3, model=model).method == method
 
 
 def test_the_labelled_rows_choose_among_a_languages_encoders():
@@ -84,7 +102,7 @@ def test_a_named_model_fills_a_prompt_if_it_can(pretrained, classifier):
 @pytest.mark.parametrize("case", [{}, {"class_count": 11}, {"texts": CHINESE}, {"pool": 0}], ids=str)
 def test_typing_a_default_or_the_chosen_model_changes_no_choice(case):
     def choices(settings):
-        return settings.method, settings.model, settings.sentence_model
+        return settings.method, settings.model, settings.sentence_model, settings.prompt_model
 
     usual = resolved(**case)
     typed = {field.name: getattr(usual, field.name) for field in schema.flags(usual)} | {

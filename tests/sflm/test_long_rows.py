@@ -4,10 +4,11 @@ import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import sflm_tf
 from bert_zoo.training import loop
-from sflm_tf.methods import combined, embedding
+from sflm_tf.methods import embedding, joint_labels
 from tests import helpers
 from tools import stopping
 
@@ -46,10 +47,10 @@ def test_combined_labels_less_of_a_long_pool_unless_a_release_began_the_run(
     asked = []
 
     def first_prompt(settings, data, _start, pool):
-        asked.append((len(pool), combined.first_prompt_steps(settings, data)))
+        asked.append((len(pool), joint_labels.first_prompt_steps(settings, data)))
         return np.zeros((len(pool), 2))
 
-    monkeypatch.setattr(combined, "_first_prompt_logits", first_prompt)
+    monkeypatch.setattr(joint_labels, "first_prompt_logits", first_prompt)
     assert planned_steps(flags) == 63  # one pass over 502 rows
     run = json.loads((tmp_path / "run.json").read_text())
     assert run["settings"]["contrastive_steps"] == 0
@@ -58,6 +59,16 @@ def test_combined_labels_less_of_a_long_pool_unless_a_release_began_the_run(
         (tmp_path / "run.json").write_text(json.dumps(run))
         planned_steps(flags)
     assert asked[-1] == (pool_rows, first_steps)
+
+
+def test_tuning_reads_all_of_a_long_text_in_spans_of_the_usual_length(model, words, tmp_path, monkeypatch):
+    batches = []
+    monkeypatch.setattr(loop, "train_in_memory", lambda _model, _title, make, _steps: batches.extend(make()))
+    labelled = [{"text": "the " * 200 + f"{word} " * 50, "label": str(row)} for row, word in enumerate(("fig", "cat"))]
+    sflm_tf.train(model=model, train=labelled, method="embedding", contrastive_steps=4, output=tmp_path)
+    assert {batch["token_ids"].shape[1] for batch in batches} == {128}
+    (last_word,) = words.leading_ids(tf.constant(["fig"]), 1).flat_values.numpy()
+    assert len({int(np.sum(row == last_word)) for batch in batches for row in batch["token_ids"].numpy()}) > 4
 
 
 def test_a_linear_head_and_suggest_read_the_same_part_of_a_long_pool(model, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 import bert_zoo
 import sflm_tf
-from sflm_tf.methods import combined
+from sflm_tf.methods import combined, joint_labels
 from tests import helpers
 from tests.fileio.planted import Planted, unrecorded
 
@@ -35,12 +35,12 @@ def test_the_prompt_learns_the_pools_labels_and_resumes(flags, classifier, sflm,
     """One labelled row of each class shows the prompt two words. It can learn the other eight only from the pool."""
     first_answers = []
 
-    def abstain(*arguments, answer=combined._first_prompt_logits):
+    def abstain(*arguments, answer=joint_labels.first_prompt_logits):
         """The tests' model knows no language, so its guesses about those eight would only be noise."""
         first_answers.append(answer(*arguments))
         return np.zeros_like(first_answers[-1])
 
-    monkeypatch.setattr(combined, "_first_prompt_logits", abstain)
+    monkeypatch.setattr(joint_labels, "first_prompt_logits", abstain)
     (few := tmp_path / "few.csv").write_text("text,label\nthe apple apple .,fruit\nthe dog dog .,动物\n")
     (others := tmp_path / "others.csv").write_text(
         "text,label\n"
@@ -118,8 +118,8 @@ def test_the_new_prompt_sees_a_rare_class_about_as_often_unless_the_shares_are_g
         taught.extend([*data.classes(), *(row.label for row in data.pseudo_labelled)])
         raise ZeroDivisionError
 
-    monkeypatch.setattr(combined, "_first_prompt_logits", lambda *_: None)
-    monkeypatch.setattr(combined.discriminant, "joint_pool_classes", lambda *_: np.repeat([0, 1], [90, 10]))
+    monkeypatch.setattr(joint_labels, "first_prompt_logits", lambda *_: None)
+    monkeypatch.setattr(joint_labels.discriminant, "joint_pool_classes", lambda *_: np.repeat([0, 1], [90, 10]))
     monkeypatch.setattr(combined.Combined, "job_class", staticmethod(stop_before_training))
     labelled = [
         {"text": f"{word} " * count, "label": label}

@@ -17,7 +17,7 @@ from bert_zoo.inputs.examples import Example
 from bert_zoo.training import loop
 from sflm_tf.data import Data
 from sflm_tf.linear_head import discriminant, tuning_trial, vectors
-from sflm_tf.methods import combined, embedding
+from sflm_tf.methods import combined, embedding, joint_labels
 from sflm_tf.prompts import quick_prompt, search
 from sflm_tf.prompts.start import with_prompt
 from tools import stopping
@@ -32,7 +32,7 @@ class _Prompt:
 
     def __init__(self, settings: Any, data: Data, start: Any) -> None:
         with mock.patch.object(loop, "train_in_memory", wraps=loop.train_in_memory) as training:
-            steps = combined.first_prompt_steps(settings, data)
+            steps = joint_labels.first_prompt_steps(settings, data)
             self._answer = quick_prompt.train("A prompt", settings, data, start, steps)
         self.model = training.call_args.args[0]
         self._formatter = kinds.of(start.card).formatter(start.card.max_length)
@@ -67,7 +67,7 @@ class Ways:
 
     def tried_joint(self) -> np.ndarray:
         """As `joint`, with that encoder."""
-        return combined.joint_classes(self._tried, self._prompt_logits)
+        return joint_labels.classes(self._tried, self._prompt_logits)
 
     def averaged_prompts(self) -> np.ndarray:
         """As `joint`, with the mean logits of prompts that have different templates."""
