@@ -9,6 +9,7 @@ import functools
 import numpy as np
 import tensorflow as tf
 
+from bert_zoo.console import log
 from bert_zoo.errors import UserError
 from bert_zoo.settings.defaults import Models
 from bert_zoo.settings.resumable import Default
@@ -23,6 +24,7 @@ from sflm_tf.methods.prompt import LmBff
 from sflm_tf.settings import SELF_TRAINING, TrainSettings
 
 _UNSEEN_POOL_ROWS = slice(None, None, 10)  # they show how sure the finished model is of new rows
+_LARGEST_SHARE = 0.75  # of one class in the pool; the rows of the others are then few, and often wrongly labelled
 
 
 class CoTraining(embedding.Embedding):
@@ -80,11 +82,15 @@ def _learn(
     training_run.free_memory()
     first = tuning_trial.learn(encoder, settings, data, pool, priors)
     cross_validation.log_estimate(first.fitted.left_out, data.random_rows)
+    classes = joint_labels.classes(first, prompt_logits)
+    if (largest_share := np.bincount(classes).max() / len(classes)) > _LARGEST_SHARE:
+        log.info("The encoder is not tuned on the pool, as %.0f%% of that seems to be one class.", 100 * largest_share)
+        return embedding.Taught(first.fitted.head)
 
     is_seen = np.ones(len(pool), bool)
     is_seen[_UNSEEN_POOL_ROWS] = False
     seen = np.flatnonzero(is_seen)
-    with_pool = first.problem.with_pool_labelled(seen, joint_labels.classes(first, prompt_logits)[seen])
+    with_pool = first.problem.with_pool_labelled(seen, classes[seen])
     rows = [*data.labelled_rows, *(pool[number] for number in seen), *vectors.names_as_rows(data)]
     tuner = contrastive.Tuner(encoder, rows, with_pool, settings)
     tuner.tune("Tuning the encoder on the pool", tuner.steps_for(joint_labels.passes(settings)))

@@ -44,6 +44,7 @@ def resolved(texts=ENGLISH, class_count=2, pool=100, **flags):
         ({"contrastive_steps": 30, "pool": 0}, "embedding", "all-mpnet-base-v2"),
         ({"texts": GERMAN, "prompt_model": "any"}, "cotraining", "paraphrase-multilingual-mpnet-base-v2"),
         ({"texts": [text.upper() for text in ENGLISH]}, "cotraining", "all-mpnet-base-v2"),
+        ({"texts": [f"{ENGLISH[0]} {number * 37}" for number in range(500)]}, "cotraining", "all-mpnet-base-v2"),
         ({"texts": CHINESE, "method": "sflm"}, "sflm", "bert-base-chinese"),
         ({"texts": GERMAN, "pool": 0}, "embedding", "paraphrase-multilingual-mpnet-base-v2"),
         ({"texts": GERMAN, "method": "lmbff"}, "lmbff", "xlm-roberta-base"),

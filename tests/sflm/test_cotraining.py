@@ -58,6 +58,14 @@ def test_only_the_encoder_is_kept_and_a_finished_run_knows_its_prompt(flags, cla
         sflm_tf.train(**flags | {"prompt_model": classifier})
 
 
+def test_a_pool_that_is_mostly_one_class_only_helps_to_fit_the_head(flags, monkeypatch, tmp_path):
+    monkeypatch.setattr(joint_labels, "first_prompt_logits", lambda *_: None)
+    monkeypatch.setattr(joint_labels, "classes", lambda *_: np.repeat([0, 1], [38, 12]))
+    sflm_tf.train(**flags)
+    sflm_tf.train(**flags | {"prompt_model": None, "template": None, "output": tmp_path / "alone"})
+    helpers.assert_same_weights(flags["output"], tmp_path / "alone")
+
+
 def test_a_small_pool_is_refused(flags):
     with pytest.raises(UserError, match="needs a pool of 50 rows"):
         sflm_tf.train(**flags | {"unlabeled": flags["unlabeled"][:49]})

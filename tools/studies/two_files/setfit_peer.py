@@ -79,7 +79,7 @@ def _measure(case: str, seed: int, encoder: str) -> dict[str, Any]:
     if _LEAN.value:
         return {"setfit": _peer(rows, seed, encoder)}
     with tempfile.TemporaryDirectory() as work:
-        figures = ours.figures(rows, Path(work), f"--model=hf://{encoder}")
+        figures = ours.figures(rows, Path(work), f"--model=hf://{encoder}", "--method=embedding")
     return figures | {"setfit": _peer(rows, seed, encoder)}
 
 
