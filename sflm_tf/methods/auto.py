@@ -14,7 +14,7 @@ from bert_zoo.tokenization import language
 from bert_zoo.training import run as training_run
 from sflm_tf import defaults
 from sflm_tf.data import Data
-from sflm_tf.methods import combined, registry
+from sflm_tf.methods import combined, cotraining, registry
 from sflm_tf.prompts.syntax import CHINESE_WORD
 from sflm_tf.settings import PROMPT, SELF_TRAINING, TrainSettings
 
@@ -129,6 +129,8 @@ def _for_the_rows(settings: TrainSettings, data: Data, models: Models) -> Defaul
         return Default("combined", "--model is to fill a prompt, and there is a pool")
     if settings.model is None and combined.usual_teacher(settings, data).value:
         return Default("combined", "the classes are hard to tell apart, and a prompt then learns the pool best")
+    if settings.model is None and cotraining.has_lopsided_pool(settings, data):
+        return Default("combined", "the pool is mostly of one class, and a prompt then learns it best")
     return usual
 
 

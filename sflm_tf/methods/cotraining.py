@@ -9,9 +9,10 @@ import functools
 import numpy as np
 import tensorflow as tf
 
+from bert_zoo import console
 from bert_zoo.console import log
 from bert_zoo.errors import UserError
-from bert_zoo.settings.defaults import Models
+from bert_zoo.settings.defaults import ENGLISH, Models
 from bert_zoo.settings.resumable import Default
 from bert_zoo.training import acceleration
 from bert_zoo.training import run as training_run
@@ -24,6 +25,7 @@ from sflm_tf.methods.prompt import LmBff
 from sflm_tf.settings import SELF_TRAINING, TrainSettings
 
 _UNSEEN_POOL_ROWS = slice(None, None, 10)  # they show how sure the finished model is of new rows
+_POOL_ROWS_TO_TELL_THE_SHARES = 300
 _LARGEST_SHARE = 0.75  # of one class in the pool; the rows of the others are then few, and often wrongly labelled
 
 
@@ -69,6 +71,20 @@ class CoTraining(embedding.Embedding):
             embedding.write_classifier(settings, data, start, strategy, output, learn)
 
 
+def has_lopsided_pool(settings: TrainSettings, data: Data) -> bool:
+    """Whether one class fills too much of an English pool, by a head on the usual sentence encoder."""
+    method = CoTraining()
+    method.check(settings, data)
+    with console.muted():
+        problem = method.untuned_problem(settings.for_helper(ENGLISH.sentences[0]), data, _POOL_ROWS_TO_TELL_THE_SHARES)
+    training_run.free_memory()
+    return _is_lopsided(discriminant.self_trained(problem).logits(problem.pool).argmax(axis=1))
+
+
+def _is_lopsided(classes: np.ndarray) -> bool:
+    return bool(np.bincount(classes).max() > _LARGEST_SHARE * len(classes))
+
+
 def _learn(
     settings: TrainSettings,
     data: Data,
@@ -83,15 +99,15 @@ def _learn(
     first = tuning_trial.learn(encoder, settings, data, pool, priors)
     cross_validation.log_estimate(first.fitted.left_out, data.random_rows)
     classes = joint_labels.classes(first, prompt_logits)
-    if (largest_share := np.bincount(classes).max() / len(classes)) > _LARGEST_SHARE:
-        log.info("The encoder is not tuned on the pool, as %.0f%% of that seems to be one class.", 100 * largest_share)
+    if _is_lopsided(classes):
+        log.info("The encoder is not tuned on the pool, as that seems to be mostly of one class.")
         return embedding.Taught(first.fitted.head)
 
     is_seen = np.ones(len(pool), bool)
     is_seen[_UNSEEN_POOL_ROWS] = False
     seen = np.flatnonzero(is_seen)
     with_pool = first.problem.with_pool_labelled(seen, classes[seen])
-    rows = [*data.labelled_rows, *(pool[number] for number in seen), *vectors.names_as_rows(data)]
+    rows = [*data.labelled_rows, *(pool[number] for number in seen.tolist()), *vectors.names_as_rows(data)]
     tuner = contrastive.Tuner(encoder, rows, with_pool, settings)
     tuner.tune("Tuning the encoder on the pool", tuner.steps_for(joint_labels.passes(settings)))
 

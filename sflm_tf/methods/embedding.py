@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -50,8 +50,16 @@ class Taught(NamedTuple):
 
 class Embedding(Method):
     name = "embedding"
-    own_flags = ("contrastive_steps", "classes", "vote", "multi_label")
-    idle_flags = (*SELF_TRAINING, "mu", *PROMPT, "steps", "batch_size", "learning_rate", "train_layers")
+    own_flags: ClassVar[tuple[str, ...]] = ("contrastive_steps", "classes", "vote", "multi_label")
+    idle_flags: ClassVar[tuple[str, ...]] = (
+        *SELF_TRAINING,
+        "mu",
+        *PROMPT,
+        "steps",
+        "batch_size",
+        "learning_rate",
+        "train_layers",
+    )
 
     def uses_pool(self, settings: TrainSettings) -> bool:
         return True
@@ -73,9 +81,14 @@ class Embedding(Method):
     def left_out(self, settings: TrainSettings, data: Data) -> LeftOut | None:
         if settings.multi_label or not data.train:
             return None
+        return discriminant.fit(self.untuned_problem(settings, data)).left_out
+
+    def untuned_problem(self, settings: TrainSettings, data: Data, pool_rows: int = 0) -> discriminant.Problem:
+        """The vectors that `settings.model` gives the labelled rows, and so many of the pool's if they are short."""
         settings, start = self.start(dataclasses.replace(settings, precision="float32"), data)
         model, formatter = build(start, settings)
-        return discriminant.fit(vectors.of_sentences(vectors.Encoder(model.backbone, formatter), data, ())).left_out
+        pool = data.pool_sample(defaults.affordable(pool_rows, settings.row_cost))
+        return vectors.of_sentences(vectors.Encoder(model.backbone, formatter), data, pool)
 
     def check(self, settings: TrainSettings, data: Data) -> None:
         if not data.labels:

@@ -11,6 +11,7 @@ from bert_zoo.settings import defaults as shared_defaults
 from bert_zoo.settings import schema
 from sflm_tf import defaults, reading
 from sflm_tf.cross_validation import LeftOut
+from sflm_tf.linear_head.discriminant import Problem
 from sflm_tf.methods import auto
 from sflm_tf.methods.embedding import Embedding
 from sflm_tf.settings import TrainSettings
@@ -18,6 +19,19 @@ from sflm_tf.settings import TrainSettings
 ENGLISH = ["The battery died within a week.", "Setup took two minutes and it just works.", "I would not buy it again."]
 CHINESE = ["送餐太慢了，饭都凉了。", "味道很好，分量也足，下次还会再点。", "包装破了，汤洒得到处都是。"]
 GERMAN = ["Der Akku war nach einer Woche leer.", "Das Gerät läuft einfach.", "Ich würde es nicht wieder kaufen."]
+
+
+@pytest.fixture(autouse=True)
+def pool_classes(monkeypatch):
+    """Stands in for the usual encoder, whose vectors of the pool are clearly of these classes."""
+    classes = [0, 1] * 50
+
+    def problem(*_):
+        vectors = np.eye(2)[[0, 1, *classes]] + np.random.default_rng(0).normal(0, 0.01, (2 + len(classes), 2))
+        return Problem(vectors[:2], np.arange(2), vectors[2:])
+
+    monkeypatch.setattr(Embedding, "untuned_problem", problem)
+    return classes
 
 
 def resolved(texts=ENGLISH, class_count=2, pool=100, **flags):
@@ -69,6 +83,12 @@ def test_the_rows_decide_and_the_log_says_so(case, method, model, capsys):
 def test_hard_classes_keep_a_prompt_unless_the_model_is_named(monkeypatch, accuracy, model, method):
     monkeypatch.setattr(Embedding, "left_out", lambda *_: Mock(estimate=lambda: Mock(accuracy=accuracy)))
     assert resolved(class_count=3, model=model).method == method
+
+
+@pytest.mark.parametrize(("commonest", "method"), [(75, "cotraining"), (76, "combined")])
+def test_a_pool_that_is_mostly_one_class_keeps_a_prompt(pool_classes, commonest, method):
+    pool_classes[:] = [1] * commonest + [0] * (100 - commonest)
+    assert resolved().method == method
 
 
 def test_the_labelled_rows_choose_among_a_languages_encoders():
