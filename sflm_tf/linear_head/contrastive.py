@@ -20,9 +20,10 @@ from bert_zoo.models.base import HeadedModel, Logs
 from bert_zoo.settings.defaults import USUAL_LENGTH
 from bert_zoo.training import loop
 from bert_zoo.training.optimizer import Schedule
+from sflm_tf.data import Data
 from sflm_tf.defaults import FEW_CLASSES
 from sflm_tf.linear_head import discriminant
-from sflm_tf.linear_head.vectors import Encoder
+from sflm_tf.linear_head.vectors import Encoder, names_as_rows
 from sflm_tf.self_training import augment
 from sflm_tf.self_training.model import ADAM
 from sflm_tf.settings import TrainSettings
@@ -56,13 +57,19 @@ class Tuner:
 
     Args:
         encoder: The sentence encoder.
-        rows: The texts of the problem's labelled rows, and then any names of its classes.
+        data: The labelled rows, and the classes' names.
         problem: The vectors that the encoder gives those now.
         settings: Give the seed and the precision.
+        pool_rows: The rows of the pool that follow the labelled ones in `problem`.
     """
 
     def __init__(
-        self, encoder: Encoder, rows: Sequence[Example], problem: discriminant.Problem, settings: TrainSettings
+        self,
+        encoder: Encoder,
+        data: Data,
+        problem: discriminant.Problem,
+        settings: TrainSettings,
+        pool_rows: Sequence[Example] = (),
     ) -> None:
         self._settings = settings
         self._recipe = _recipe(problem.class_count, len(encoder.backbone.blocks))
@@ -70,7 +77,7 @@ class Tuner:
         self._classes = one_hot_classes.argmax(axis=1)
         whole = encoder.formatter
         self._token_ids = Formatter(whole.tokenizer, whole.template, whole.max_length).tokenize(
-            batching.text_columns(rows)
+            batching.text_columns([*data.labelled_rows, *pool_rows, *names_as_rows(data)])
         )
         # A batch of this loss cannot be split, so its memory is bounded by reading only a span of each long text.
         self._formatter = Formatter(whole.tokenizer, whole.template, min(whole.max_length, USUAL_LENGTH))

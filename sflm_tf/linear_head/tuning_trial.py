@@ -71,7 +71,7 @@ def _tune_if_wanted(encoder: vectors.Encoder, settings: TrainSettings, data: Dat
     assert settings.contrastive_steps
     steps = settings.contrastive_steps
     frozen = vectors.of_sentences(encoder, data, ())
-    tuner = contrastive.Tuner(encoder, [*data.labelled_rows, *vectors.names_as_rows(data)], frozen, settings)
+    tuner = contrastive.Tuner(encoder, data, frozen, settings)
 
     def tuned_answers(rows: np.ndarray) -> np.ndarray:
         with tuner.undone():

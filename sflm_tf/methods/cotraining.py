@@ -107,8 +107,7 @@ def _learn(
     is_seen[_UNSEEN_POOL_ROWS] = False
     seen = np.flatnonzero(is_seen)
     with_pool = first.problem.with_pool_labelled(seen, classes[seen])
-    rows = [*data.labelled_rows, *(pool[number] for number in seen.tolist()), *vectors.names_as_rows(data)]
-    tuner = contrastive.Tuner(encoder, rows, with_pool, settings)
+    tuner = contrastive.Tuner(encoder, data, with_pool, settings, [pool[number] for number in seen.tolist()])
     tuner.tune("Tuning the encoder on the pool", tuner.steps_for(joint_labels.passes(settings)))
 
     problem = dataclasses.replace(vectors.of_sentences(encoder, data, pool), priors=priors)

@@ -204,8 +204,7 @@ def _learn(settings: TrainSettings, data: Data, known_priors: np.ndarray | None,
     if not settings.contrastive_steps:
         return Taught(*background.added(problem, fitted.left_out, fitted.head))
 
-    tuner = contrastive.Tuner(encoder, [*data.labelled_rows, *vectors.names_as_rows(data)], problem, settings)
-    tuner.tune("Tuning the encoder", settings.contrastive_steps)
+    contrastive.Tuner(encoder, data, problem, settings).tune("Tuning the encoder", settings.contrastive_steps)
     tuned = dataclasses.replace(vectors.of_sentences(encoder, data, pool), votes=pool_votes)
     return Taught(*background.added(tuned, fitted.left_out, discriminant.refit(problem, fitted, tuned)))
 
