@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import subprocess
 
@@ -7,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import bert_zoo
+import sflm_tf
 from bert_zoo.corpus.batches import WorkerSlice
 from bert_zoo.layers.base import stored_weights
 from tests import helpers
@@ -41,7 +43,19 @@ def test_a_feed_gives_its_batches_back_and_stores_each_row_once(tmp_path):
     assert len(bundle.arrays(feed["weak"]["rows"])["labels"]) == 5
 
 
-@pytest.mark.skipif(not os.environ.get("BERT_ZOO_TEST_JAX"), reason="BERT_ZOO_TEST_JAX is not set")
+needs_jax = pytest.mark.skipif(not os.environ.get("BERT_ZOO_TEST_JAX"), reason="BERT_ZOO_TEST_JAX is not set")
+
+
+def replayed_by_jax(runs, folder):
+    """What was recorded of each run, and what came of each."""
+    bundle = Bundle(folder)
+    bundle.write_job("job", recording.record(bundle, runs))
+    replay = ["-m", "tools.accelerator.replay", f"--bundle={folder}", f"--answers={folder}", "job"]
+    subprocess.run([os.environ["BERT_ZOO_TEST_JAX"], *replay], cwd=helpers.ROOT, check=True)
+    return bundle.read_job("job")["runs"], json.loads((folder / "job.json").read_text())
+
+
+@needs_jax
 def test_jax_repeats_the_losses_and_the_answers_of_the_commands(real, sample, tmp_path, monkeypatch):
     shared = {"steps": 12, "batch_size": 8, "learning_rate": 1e-2, "precision": "float32", "seed": 3}
     start = {"encoder": "origin", "set": helpers.TINY | helpers.NO_DROPOUT}
@@ -51,11 +65,7 @@ def test_jax_repeats_the_losses_and_the_answers_of_the_commands(real, sample, tm
         Run("first", "pretrain", shared | start | {"data": sample / "records"}),
         Run("second", "finetune", tuning | start | {"vocab": sample / "vocab.txt"}, starts_from="first"),
     ]
-    bundle = Bundle(tmp_path)
-    bundle.write_job("job", recording.record(bundle, runs))
-    replay = ["-m", "tools.accelerator.replay", f"--bundle={tmp_path}", f"--answers={tmp_path}", "job"]
-    subprocess.run([os.environ["BERT_ZOO_TEST_JAX"], *replay], cwd=helpers.ROOT, check=True)
-    first, second = json.loads((tmp_path / "job.json").read_text())
+    recorded, (first, second) = replayed_by_jax(runs, tmp_path)
 
     uniform = tf.random.stateless_uniform  # XLA draws other numbers from one key, so the masks must come from it too
 
@@ -70,8 +80,27 @@ def test_jax_repeats_the_losses_and_the_answers_of_the_commands(real, sample, tm
     for replayed in (first, second):
         losses = [line["loss"] for line in helpers.metrics(tmp_path / replayed["name"])]
         np.testing.assert_allclose(replayed["losses"], losses, atol=1e-4)
-    scores = report.scores(bundle.read_job("job")["runs"][1], second["answers"])
+    scores = report.scores(recorded[1], second["answers"])
     assert scores["dev"]["accuracy"] == pytest.approx(model.evaluate(**task)["accuracy"], abs=1e-4)
+
+
+@needs_jax
+def test_jax_chooses_the_step_and_gives_the_scores_that_an_experiment_does(real, hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(bundles, "_HALVED_FROM", math.inf)  # in float16, another row may pass the threshold
+    flags = {"model": "hf://google/bert_uncased_L-2_H-128_A-2", "set": helpers.NO_DROPOUT, "precision": "float32"}
+    flags |= {"tasks": ["fewshot/subj"], "methods": ["sflm"], "data_dir": [str(real / "data/lm-bff")]}
+    flags |= {"published_splits": True, "score_rows": 300, "estimate_prior": False, "demonstrations": True, "draws": 2}
+    flags |= {"steps": 24, "eval_steps": 4, "learning_rate": 3e-4}
+    runs = [Run(f"run.{seed}", "experiment", flags | {"seeds": [seed]}, chooses_step=True) for seed in (13, 21)]
+    recorded, results = replayed_by_jax(runs, tmp_path)
+    expected = sflm_tf.experiment(**flags, seeds=[13, 21], output=tmp_path / "experiment")["runs"]
+    chosen = [report.chosen(*each) for each in zip(recorded, results, strict=True)]
+    assert any(each["chosen_step"] < 24 for each in chosen)
+    for result, of_step, run in zip(results, chosen, expected, strict=True):
+        assert [max(result["dev_accuracies"])] == run["dev_scores"]
+        assert list(of_step["chosen_scores"]) == ["test"]
+        accuracies = (scores["test"]["accuracy"] for scores in (of_step["chosen_scores"], run["scores"]))
+        assert next(accuracies) == pytest.approx(next(accuracies), abs=0.004)  # one row
 
 
 @pytest.mark.parametrize("task", ["clue/cmrc2018", "clue/chid"])
@@ -95,8 +124,9 @@ def test_recorded_rows_get_the_scores_of_the_run_itself_and_the_peer_can_answer_
         "batch_size": 2,
         "xla": False,
     }
-    training = recording.training_of(Run("run", "finetune", flags))
-    scored, truth = scored_rows.dev_rows(training)
+    run = Run("run", "finetune", flags)
+    training = recording.training_of(run)
+    scored, truth = scored_rows.dev_rows(training, scored_rows.splits_of(run, training))
     batches = [dict(zip(scored, values, strict=True)) for values in zip(*scored.values(), strict=True)]
     answers = np.concatenate([scored_rows.answer(training.model, batch) for batch in batches])
     scores = report.scores(truth | {"name": "run", "flags": flags}, answers.tolist())["dev"]

@@ -28,9 +28,9 @@ from tools.studies.recipe import changes
 
 Views = dict[str, Arrays]  # each array is [steps, rows, ...]
 
-_COMMANDS = {"finetune": ("bert_zoo", "finetune"), "pretrain": ("bert_zoo", "pretrain"), "sflm": ("sflm_tf", "train")}
+_PACKAGES = {"finetune": "bert_zoo", "pretrain": "bert_zoo", "experiment": "sflm_tf"}
 # Runs that differ only in these share a program. The learning rate is none of them, as a head's share of it is fixed.
-_NOT_IN_THE_PROGRAM = ("seed", "steps", "epochs", "warmup_steps", "averaging")
+_NOT_IN_THE_PROGRAM = ("seed", "seeds", "steps", "epochs", "warmup_steps", "averaging")
 
 
 class _GivenRate(keras.optimizers.schedules.LearningRateSchedule):
@@ -49,7 +49,7 @@ def training_of(run: Run) -> training_run.Training:
         flags: dict[str, Any] = {"xla": True, "output": output} | run.flags
         precision, layer_decay = flags.pop("precision", "bfloat16"), flags.pop("layer_decay", None)
         flags.pop("averaging", None)  # `replay` does that
-        training = prepared_run(*_COMMANDS[run.command], {"flags": flags, "precision": precision})
+        training = prepared_run(_PACKAGES[run.command], run.command, {"flags": flags, "precision": precision})
     return changes.with_layer_decay(training, layer_decay) if layer_decay else training
 
 
@@ -127,17 +127,21 @@ def record(bundle: Bundle, runs: Sequence[Run], usual_buckets: bool = False) -> 
     programs: list[dict[str, Any]] = []
     described = {}
     for runs_of_program in sharing.values():
-        sizes = []
+        sizes, scored_of = [], {}
         for run in runs_of_program:
             built = _Built(run)
             truth: dict[str, Any] = {}
             if run.command == "pretrain":
-                scored = scored_rows.held_out_text(built.training.settings)
+                scored_of[run.name] = scored_rows.held_out_text(built.training.settings)
             else:
-                scored, truth = scored_rows.dev_rows(built.training)
+                scored_of[run.name], truth = scored_rows.dev_rows(
+                    built.training, scored_rows.splits_of(run, built.training)
+                )
             sizes.append(built.bucket())
-            described[run.name] = _describe(bundle, built, run, scored) | truth | {"program": len(programs)}
+            described[run.name] = _describe(bundle, built, run) | truth | {"program": len(programs)}
             training_run.free_memory()
+        for name, scored in scored_rows.of_one_length(scored_of).items():
+            described[name]["scored"] = feeds.put(bundle, {feeds.ONLY_VIEW: scored})
         buckets = [Bucket(*map(max, zip(*sizes, strict=True)))]
         if usual_buckets:
             training = built.training
@@ -146,7 +150,7 @@ def record(bundle: Bundle, runs: Sequence[Run], usual_buckets: bool = False) -> 
     return {"programs": programs, "runs": [described[run.name] for run in runs]}
 
 
-def _describe(bundle: Bundle, built: _Built, run: Run, scored: Arrays) -> dict[str, Any]:
+def _describe(bundle: Bundle, built: _Built, run: Run) -> dict[str, Any]:
     settings = built.training.settings
     variables = lowering.variables(built.model)
     return {
@@ -154,6 +158,7 @@ def _describe(bundle: Bundle, built: _Built, run: Run, scored: Arrays) -> dict[s
         "flags": {name: str(value) if isinstance(value, Path) else value for name, value in run.flags.items()},
         "starts_from": run.starts_from,
         "averaging": run.flags.get("averaging"),
+        "chooses_every": built.training.plan.eval_steps if run.chooses_step else None,
         "seed": settings.seed,
         "settings": {name: getattr(settings, name) for name in ("batch_size", "learning_rate")},
         "encoder": built.training.card.encoder.to_dict(),
@@ -162,7 +167,6 @@ def _describe(bundle: Bundle, built: _Built, run: Run, scored: Arrays) -> dict[s
         "flops_per_step": costs.flops_per_step(built.training) if run.counts_flops else None,
         "rates": bundle.put_arrays({"rates": built.rates()}),
         "batches": feeds.put(bundle, built.batches),
-        "scored": feeds.put(bundle, {feeds.ONLY_VIEW: scored}),
     }
 
 

@@ -61,20 +61,60 @@ def _moved(averages: State, weights: State, share: float) -> State:
     return jax.tree.map(lambda average, weight: average + share * (weight - average), averages, weights)
 
 
-def _take_steps(train: Program, state: State, all_inputs: Iterator[Arrays], horizon: float | None) -> np.ndarray:
+def _copied_weights(state: State) -> State:
+    """Copies, since a step writes its new values over the old ones."""
+    return {name: values.copy() for name, values in state.items() if not name.startswith("state/")}
+
+
+class _Scorer:
+    """Answers a run's scored rows, and keeps the weights that were most accurate on its first split.
+
+    Attributes:
+        every: How many steps lie between two such accuracies, or None if the run chooses no step.
+        accuracies: Those so far.
+        best: The weights of the first of the highest.
+    """
+
+    def __init__(self, bundle: Bundle, run: Mapping[str, Any], answer: Program) -> None:
+        self._batches = list(feeds.batches(bundle, run["scored"]))
+        self._answer, self._run = answer, run
+        self.every: int | None = run.get("chooses_every")
+        self.accuracies: list[float] = []
+        self.best: State = {}
+
+    def answers(self, state: State) -> list[Any]:
+        return np.concatenate(jax.device_get([self._answer(batch, state) for batch in self._batches])).tolist()
+
+    def consider(self, state: State) -> None:
+        targets = next(iter(self._run["targets"].values()))
+        answers = (each for batch in self._batches for each in np.asarray(self._answer(batch, state)))
+        accuracy = float(np.mean([target == answer for target, answer in zip(targets, answers, strict=False)]))
+        if accuracy > max(self.accuracies, default=-1):
+            self.best = _copied_weights(state)
+        self.accuracies.append(accuracy)
+
+
+def _take_steps(
+    train: Program, state: State, all_inputs: Iterator[Arrays], horizon: float | None, scorer: _Scorer
+) -> np.ndarray:
     """Each step's loss. With a `horizon`, the weights end as their moving average over that share of the steps."""
     losses = []
-    averages = {name: values.copy() for name, values in state.items() if horizon and not name.startswith("state/")}
+    averages = _copied_weights(state) if horizon else {}
     for step, inputs in enumerate(all_inputs, start=1):
         losses.append(train(inputs, state))
         if horizon:
             averages = _moved(averages, {name: state[name] for name in averages}, min(1.0, 1 / (horizon * step)))
+        if scorer.every and step % scorer.every == 0:
+            scorer.consider(state)
     state.update(averages)
     return np.array(jax.device_get(losses))
 
 
 def carry_out(bundle: Bundle, job: Mapping[str, Any], runs: Sequence[Any]) -> Iterator[dict[str, Any]]:
-    """For each of these runs, its `name`, its `losses` as means over equal stretches of steps, and its `answers`."""
+    """For each of these runs, its `name`, its `losses` as means over equal stretches of steps, and its `answers`.
+
+    A run that chooses a step also has its `dev_accuracies`, and the `chosen_answers` of the best of them.
+    """
     compilers = concurrent.futures.ThreadPoolExecutor(2)
     programs = {
         number: {purpose: compilers.submit(Program, bundle, described) for purpose, described in pair.items()}
@@ -86,13 +126,17 @@ def carry_out(bundle: Bundle, job: Mapping[str, Any], runs: Sequence[Any]) -> It
     for run in runs:
         state = first_state(bundle, run) | jax.device_put(encoders[run["starts_from"]])
         train, answer = (programs[run["program"]][purpose].result() for purpose in ("train", "answer"))
+        scorer = _Scorer(bundle, run, answer)
         started = time.perf_counter()
-        losses = _take_steps(train, state, step_inputs(bundle, run), run.get("averaging"))
+        losses = _take_steps(train, state, step_inputs(bundle, run), run.get("averaging"), scorer)
         seconds = time.perf_counter() - started
-        answers = jax.device_get([answer(batch, state) for batch in feeds.batches(bundle, run["scored"])])
+        answers = {"answers": scorer.answers(state)}
+        if scorer.every:
+            answers |= {"dev_accuracies": scorer.accuracies, "chosen_answers": scorer.answers(state | scorer.best)}
         if run["name"] in starts:
             encoders[run["name"]] = {name: np.array(state[name]) for name in state if name.startswith("encoder/")}
         state.clear()  # before the next run takes memory for its own
+        scorer.best.clear()
         stretches = np.array_split(losses, min(len(losses), _POINTS_OF_A_CURVE))
         yield {
             "name": run["name"],
@@ -100,7 +144,7 @@ def carry_out(bundle: Bundle, job: Mapping[str, Any], runs: Sequence[Any]) -> It
             "steps": len(losses),
             "seconds": round(seconds, 1),
             "losses": [float(stretch.mean()) for stretch in stretches],
-            "answers": np.concatenate(answers).tolist(),
+            **answers,
         }
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import sklearn.metrics
 from absl import app, flags
 
 from bert_zoo.fileio import files
@@ -38,14 +39,26 @@ def scores(run: Mapping[str, Any], answers: Sequence[float]) -> dict[str, dict[s
     by_split, start = {}, 0
     for split, targets in run["targets"].items():
         given, start = np.array(answers[start : start + len(targets)]), start + len(targets)
+        if split == scored_rows.CHOOSING:
+            continue
         if "pearson" in run["metrics"]:  # a correlation needs no scale, and these answers are standardised
             found = regression.scores(given, np.array(targets))
         else:
             one_hot = np.eye(max(*targets, *given) + 1)[given]
             found = classification.class_scores(one_hot, np.array(targets), run["metrics"])
-        kept = (*run["metrics"], "accuracy", "majority_accuracy")
+            if split == "held_out":  # of a few-shot task, whose training rows may be skewed though its test is not
+                found["mean_recall"] = sklearn.metrics.balanced_accuracy_score(targets, given)
+        kept = (*run["metrics"], "accuracy", "majority_accuracy", "mean_recall")
         by_split[split] = {name: round(found[name], 4) for name in kept if name in found} | {"rows": len(targets)}
     return by_split
+
+
+def chosen(run: Mapping[str, Any], result: Mapping[str, Any]) -> Record:
+    """The `chosen_step` and its `chosen_scores`, if the run chose one."""
+    if "chosen_answers" not in result:
+        return {}
+    step = run["chooses_every"] * (1 + int(np.argmax(result["dev_accuracies"])))
+    return {"chosen_step": step, "chosen_scores": scores(run, result["chosen_answers"])}
 
 
 def _finished(bundle: Bundle, answers: Path) -> Iterator[tuple[Record, Record]]:
@@ -59,7 +72,7 @@ def _listed(run: Record, result: Record) -> Record:
     study, *case, _ = run["name"].split(".")
     losses = {"losses": [round(loss, 3) for loss in result["losses"]]} if "losses" in result else {}
     about = {"study": study, "case": ".".join(case), "seed": run["seed"], "steps": result["steps"], **run["settings"]}
-    return about | {"scores": scores(run, result["answers"])} | losses
+    return about | {"scores": scores(run, result["answers"])} | chosen(run, result) | losses
 
 
 def _accuracies(run: Record, answers: Sequence[int]) -> Record:

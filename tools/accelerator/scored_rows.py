@@ -16,10 +16,16 @@ from bert_zoo.formatting.template import Rows
 from bert_zoo.inputs import tasks
 from bert_zoo.kinds.base import Dataset
 from bert_zoo.models import choice, span
+from bert_zoo.settings import schema
 from bert_zoo.training.run import Training
 from bert_zoo.workflows import finetune
+from sflm_tf.experiments.plan import ExperimentPlan
+from sflm_tf.settings import ExperimentSettings
 from tools.accelerator.bundle import Arrays
 from tools.accelerator.feeds import BEST_POSITIONS
+from tools.accelerator.studies import Run
+
+CHOOSING = "few_shot_dev"  # the name of the dev rows of a few-shot split
 
 _TOGETHER = 128  # inputs of the encoder in a batch
 _HELD_OUT_BATCHES = 20
@@ -45,9 +51,31 @@ def held_out_text(settings: Any) -> Arrays:
     return stacked(filled, records.max_length, records.most_targets(rate))
 
 
-def dev_rows(training: Training) -> tuple[Arrays, dict[str, Any]]:
-    """Batches [batches, rows, ...] of a run's dev rows, and the `targets` and `metrics` that score their answers."""
-    card, splits = training.card, _splits(training)
+def splits_of(run: Run, training: Training) -> dict[str, Dataset]:
+    """The rows to score, by split. The first is the one on which a step may be chosen."""
+    if run.command != "experiment":
+        return _splits(training)
+    plan = ExperimentPlan(schema.resolve(ExperimentSettings, run.flags | {"output": "unused"}))
+    (cell,) = plan.cells
+    choosing: Any = {CHOOSING: plan.data(cell, plan.run_settings(cell, {})).dev} if run.chooses_step else {}
+    return choosing | plan.rows_to_score(cell)
+
+
+def of_one_length(views: Mapping[str, Arrays]) -> dict[str, Arrays]:
+    """Pads the scored rows of several runs to the longest of them, so that one program can answer all."""
+    length = max(view["token_ids"].shape[-1] for view in views.values())
+
+    def padded(values: np.ndarray) -> np.ndarray:
+        return np.pad(values, [*[(0, 0)] * (values.ndim - 1), (0, length - values.shape[-1])])
+
+    return {
+        name: view | {key: padded(view[key]) for key in batching.INPUTS if key in view} for name, view in views.items()
+    }
+
+
+def dev_rows(training: Training, splits: Mapping[str, Dataset]) -> tuple[Arrays, dict[str, Any]]:
+    """Batches [batches, rows, ...] of the `splits`, and the `targets` and `metrics` that score their answers."""
+    card = training.card
     view = _inputs(training, [example for rows in splits.values() for example in rows.examples])
     view = feeding.padded_to(min(training.plan.length, length_of(view["padding_mask"].numpy())), 0, view)
     row_count, *inputs_in_a_row, _ = view["token_ids"].shape

@@ -1,5 +1,6 @@
 """The runs of each study. A job is some runs that one process carries out in order."""
 
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,11 +16,12 @@ class Run(NamedTuple):
 
     Attributes:
         name: Its parts, between dots, are the study, what is compared, and last the seed.
-        command: `finetune`, `pretrain` or `sflm`.
+        command: `finetune`, `pretrain`, or `experiment` with one task, method and seed.
         flags: The keywords of that command's Python function, and any `layer_decay` or `averaging` of
             `tools.studies.recipe.changes`.
         starts_from: The name of an earlier run of the job, whose trained encoder replaces this one's first weights.
         counts_flops: Whether to count the arithmetic of a step, for which the CPU has to take one.
+        chooses_step: Whether the step with the best dev accuracy is scored too, beside the last.
     """
 
     name: str
@@ -27,6 +29,7 @@ class Run(NamedTuple):
     flags: Flags
     starts_from: str | None = None
     counts_flops: bool = False
+    chooses_step: bool = False
 
 
 Jobs = dict[str, list[Run]]
@@ -45,18 +48,18 @@ PARTLY_HELD = (
     "clue/c3",
 )
 FEW_SHOT_TASKS = ("sst2", "sst5", "mr", "cr", "mpqa", "subj", "mnli", "snli", "qnli", "rte", "mrpc")
-FEW_SHOT_METHODS: dict[str, Flags] = {
-    "ft": {"method": "ft"},
-    "lmbff": {"method": "lmbff"},
-    "sflm": {"method": "sflm", "estimate_prior": False},
-    "thorough": {"method": "sflm", "estimate_prior": False, "config": "thorough"},
+_WHOLE_MODEL: Flags = {"train_layers": 0, "learning_rate": 1e-5, "demonstrations": True}
+FEW_SHOT_RECIPES: dict[str, Flags] = {
+    "few_shot": {},
+    "whole_model": _WHOLE_MODEL | {"draws": 2},
+    "paper": {"config": "paper", "draws": 4},
 }
-# Each takes one of `sflm`'s settings some way towards the paper's.
-FEW_SHOT_CHANGES: dict[str, Flags] = {
-    "all_layers": {"train_layers": 0},
+# Each takes one more setting to the paper's, and keeps those before it. Only the first two change LM-BFF.
+TOWARDS_PAPER: dict[str, Flags] = {
+    "whole_model": _WHOLE_MODEL | {"draws": 4, "balanced_loss": False},
+    "more_steps": {"steps": 1000},
     "fixed_threshold": {"threshold": 0.95},
-    "more_steps": {"steps": 400},
-    "demonstrations": {"demonstrations": True, "draws": 2, "max_length": 256},
+    "pool_at_once": {"supervised_share": 0},
 }
 RECIPE_CHANGES: dict[str, Flags] = {
     "none": {},
@@ -77,7 +80,7 @@ _ROBERTA, _MINILM = "hf://FacebookAI/roberta-base", "hf://sentence-transformers/
 
 def jobs(data: Path, records: Path) -> Jobs:
     """Every job by name. `records` holds the records for pre-training, and takes the files that a study writes."""
-    studies = (_benchmarks, _from_bert, _from_scratch, _gain, _race, _few_shot, _recipe, _speed)
+    studies = (_benchmarks, _from_bert, _from_scratch, _gain, _race, _few_shot, _towards_paper, _recipe, _speed)
     return {name: runs for study in studies for name, runs in study(data, records).items()}
 
 
@@ -98,7 +101,9 @@ def _benchmarks(data: Path, _: Path) -> Jobs:
         flags = _task(task, data / suite) | recipes.settings | recipes.tasks[task].settings | _LIGHTER.get(task, {})
         flags["model"] = _CASED if suite == "glue" else _CHINESE
         seeds = _SEEDS if task in three_seeds else _SEEDS[:1]
-        found[job] = [Run(f"{job}.{seed}", "finetune", flags | {"seed": seed}) for seed in seeds]
+        chooses = task == "clue/cluewsc"  # its published score is that of the best step
+        flags |= {"eval_steps": 100} if chooses else {}
+        found[job] = [Run(f"{job}.{seed}", "finetune", flags | {"seed": seed}, chooses_step=chooses) for seed in seeds]
     return found
 
 
@@ -141,7 +146,11 @@ def _from_scratch(data: Path, records: Path) -> Jobs:
     for encoder in ENCODERS:
         job, stages = f"from_scratch.{encoder}", _stages_from_scratch(encoder, data, records)
         found[job] = [run for seed in _SEEDS for run in _two_stages(job, seed, *stages)]
-    return found | _control(_stages_from_scratch("origin", data, records)[1])
+    finetuning = _stages_from_scratch("origin", data, records)[1]
+    found |= _control(job := f"from_scratch.{CONTROL}", finetuning)
+    at_half = finetuning | {"learning_rate": finetuning["learning_rate"] / 2}
+    found[job].append(Run(f"{job}.tnews_at_half.0", "finetune", at_half))
+    return found
 
 
 def _gain(data: Path, records: Path) -> Jobs:
@@ -152,20 +161,16 @@ def _gain(data: Path, records: Path) -> Jobs:
         "with_headlines": (pretraining | {"data": records / "with_headlines"}, finetuning),
         "twice_the_rate": (pretraining, finetuning | {"learning_rate": 2 * finetuning["learning_rate"]}),
     }
-    return {
+    found = {
         f"gain.{name}": [run for seed in _SEEDS for run in _two_stages(f"gain.{name}", seed, *stages)]
         for name, stages in changed.items()
     }
+    return found | _control(f"gain.{CONTROL}_at_twice_the_rate", changed["twice_the_rate"][1])
 
 
-def _control(finetuning: Flags) -> Jobs:
-    """Other rates are tried too, to show whether the shared one holds it back."""
-    job = f"from_scratch.{CONTROL}"
-    runs = [Run(f"{job}.tnews.{seed}", "finetune", finetuning | {"seed": seed}) for seed in _SEEDS]
-    for name, factor in (("half", 0.5), ("twice", 2)):
-        flags = finetuning | {"learning_rate": factor * finetuning["learning_rate"]}
-        runs.append(Run(f"{job}.tnews_at_{name}.0", "finetune", flags))
-    return {job: runs}
+def _control(job: str, finetuning: Flags) -> Jobs:
+    """Fine-tuning with no pre-training."""
+    return {job: [Run(f"{job}.tnews.{seed}", "finetune", finetuning | {"seed": seed}) for seed in _SEEDS]}
 
 
 def _race(_: Path, records: Path) -> Jobs:
@@ -179,17 +184,34 @@ def _race(_: Path, records: Path) -> Jobs:
     }
 
 
+def _experiment(job: str, data: Path, task: str, method: str, flags: Flags) -> Jobs:
+    """RoBERTa-base on each split. The paper's pools are balanced, so their shares are not estimated."""
+    shared = {"model": _ROBERTA, "data_dir": [str(data / "lm-bff"), str(data / "glue")], "estimate_prior": False}
+    flags = shared | {"tasks": [f"fewshot/{task}"], "methods": [method]} | flags
+    chooses = "steps" in flags or "config" in flags  # a brief run ends before its first dev score
+    return {
+        job: [Run(f"{job}.{seed}", "experiment", flags | {"seeds": [seed]}, chooses_step=chooses) for seed in _SPLITS]
+    }
+
+
 def _few_shot(data: Path, _: Path) -> Jobs:
-    """The SFLM paper's Table 1. The last step is scored, so no dev row is used. The paper's pools are balanced."""
+    """The SFLM paper's Table 1 by each recipe."""
     found: Jobs = {}
-    for task in FEW_SHOT_TASKS:
-        methods = dict(FEW_SHOT_METHODS)
-        if task in ("sst5", "snli"):  # one task of single texts and one of pairs, both short of the paper
-            methods |= {name: FEW_SHOT_METHODS["sflm"] | change for name, change in FEW_SHOT_CHANGES.items()}
-        for method, of_method in methods.items():
-            flags = _task(f"fewshot/{task}", data / "lm-bff", data / "glue") | {"model": _ROBERTA} | of_method
-            job = f"few_shot.{task}.{method}"
-            found[job] = [Run(f"{job}.{seed}", "sflm", flags | {"seed": seed}) for seed in _SPLITS]
+    for (recipe, flags), task in itertools.product(FEW_SHOT_RECIPES.items(), FEW_SHOT_TASKS):
+        scored = {"published_splits": True} | ({"score_rows": 1000} if task in ("mnli", "snli", "qnli") else {})
+        for method in ("ft", "lmbff", "sflm") if recipe == "few_shot" else ("lmbff", "sflm"):
+            found |= _experiment(f"{recipe}.{task}.{method}", data, task, method, flags | scored)
+    return found
+
+
+def _towards_paper(data: Path, _: Path) -> Jobs:
+    """What self-training gains on MPQA's held-out training rows, with one change at a time."""
+    found: Jobs = {}
+    flags: Flags = {"score_on": "held_out", "score_rows": 2000}
+    for number, (name, change) in enumerate(TOWARDS_PAPER.items()):
+        flags = flags | change
+        for method in ("lmbff", "sflm") if number < 2 else ("sflm",):
+            found |= _experiment(f"towards_paper.{name}.{method}", data, "mpqa", method, flags)
     return found
 
 
