@@ -150,3 +150,15 @@ def test_answers_are_scored_split_by_split_and_their_filler_is_not():
         "dev": (0.6667, 0.6667),
         "other": (1, 1),
     }
+
+
+def test_a_report_keeps_the_earlier_runs_that_were_not_repeated():
+    def run(case, seed, score):
+        return {"case": case, "seed": seed, "scores": score}
+
+    earlier = {"devices": ["a"], "runs": [run("rte", 0, 1), run("rte", 1, 2)], "peer": [run("rte", 0, 3)]}
+    assert report.added_to(earlier, {"devices": ["b"], "runs": [run("rte", 1, 4), run("cola", 0, 5)]}) == {
+        "devices": ["a", "b"],
+        "runs": [run("cola", 0, 5), run("rte", 0, 1), run("rte", 1, 4)],
+        "peer": [run("rte", 0, 3)],
+    }

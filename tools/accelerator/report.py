@@ -1,6 +1,8 @@
 """Scores the answers that `replay` wrote, and writes a file for each study.
 
-python -m tools.accelerator.report --bundle=runs/bundle --answers=runs/answers --output=docs/results
+    python -m tools.accelerator.report --bundle=runs/bundle --answers=runs/answers --output=docs/results
+
+Runs are added to a file that is there. A comparison of encoders is written anew, since its test needs every answer.
 """
 
 import collections
@@ -99,6 +101,16 @@ def _comparison(finished: Sequence[tuple[Record, Record]]) -> Record:
     return summary.summarise({name: costs for name, costs in encoders.items() if costs}, runs, "origin")
 
 
+def added_to(earlier: Record, results: Record) -> Record:
+    """A study's results together with its `earlier` ones. A run that was repeated counts as it came out last."""
+    joined: Record = {"devices": sorted({*earlier["devices"], *results["devices"]})}
+    for side in ("runs", "peer"):
+        latest = {(run["case"], run["seed"]): run for each in (earlier, results) for run in each.get(side, ())}
+        if latest:
+            joined[side] = [latest[key] for key in sorted(latest)]
+    return joined
+
+
 def main(_: Sequence[str]) -> None:
     bundle, answers = Bundle(Path(_BUNDLE.value)), Path(_ANSWERS.value)
     by_study = collections.defaultdict(list)
@@ -106,13 +118,16 @@ def main(_: Sequence[str]) -> None:
         by_study[run["name"].split(".")[0]].append((run, result))
     peers = [_listed(*each) for each in _finished(bundle, answers / "peer")]
     for study, finished in by_study.items():
+        path = Path(_OUTPUT.value) / f"gpu-{study.replace('_', '-')}.json"
         results: Record = {"devices": sorted({result["device"] for _, result in finished})}
         if study in _COMPARISONS:
             results["encoders"] = _comparison(finished)
         results["runs"] = [_listed(*each) for each in finished]
         if of_study := [run for run in peers if run["study"] == study]:
             results["peer"] = of_study
-        files.write_json(Path(_OUTPUT.value) / f"gpu-{study.replace('_', '-')}.json", results)
+        if path.exists() and study not in _COMPARISONS:
+            results = added_to(files.read_json(path), results)
+        files.write_json(path, results)
 
 
 if __name__ == "__main__":

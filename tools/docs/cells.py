@@ -1,8 +1,20 @@
-"""How the docs' tables write scores."""
+"""How the docs' tables group runs and write scores."""
 
+import collections
 from collections.abc import Iterable
 from statistics import mean
 from typing import Any
+
+
+def grouped(runs: Iterable[dict[str, Any]], *keys: str) -> dict[tuple[Any, ...], list[dict[str, Any]]]:
+    groups = collections.defaultdict(list)
+    for run in runs:
+        groups[tuple(run[key] for key in keys)].append(run)
+    return groups
+
+
+def by_case(results: dict[str, Any]) -> dict[str, list[Any]]:
+    return {case: runs for (case,), runs in grouped(results["runs"], "case").items()}
 
 
 def mean_and_each(shares: Iterable[float]) -> list[str]:

@@ -3,17 +3,16 @@
 A table stands under a line like `<!-- compare: tnews.json -->`, which names its maker and its files, parted by commas.
 """
 
-import collections
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
 from bert_zoo.fileio import files
 from bert_zoo.workflows.compare import report
-from tools.docs import sflm_tables
-from tools.docs.cells import first_score, mean_and_each
+from tools.docs import replayed_tables, sflm_tables
+from tools.docs.cells import by_case, grouped, mean_and_each
 from tools.speed import tables as speed
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
@@ -28,20 +27,9 @@ def _flipped(*trials: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _grouped(runs: Iterable[dict[str, Any]], *keys: str) -> dict[tuple[Any, ...], list[dict[str, Any]]]:
-    groups = collections.defaultdict(list)
-    for run in runs:
-        groups[tuple(run[key] for key in keys)].append(run)
-    return groups
-
-
-def _by_case(results: dict[str, Any]) -> dict[str, list[Any]]:
-    return {case: runs for (case,), runs in _grouped(results["runs"], "case").items()}
-
-
 def _two_files(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Data", "Labelled", "Pool", "Method", "Ours", "Each draw", "Logistic regression", "Its best encoder"]]
-    for case, runs in _by_case(results).items():
+    for case, runs in by_case(results).items():
         first = runs[0]
         peers = {model: mean(100 * run["peers"][model] for run in runs) for model in first["peers"]}
         best = max(peers, key=peers.__getitem__, default=None)
@@ -54,7 +42,7 @@ def _two_files(results: dict[str, Any]) -> list[list[str]]:
 
 def _few_shot_confidence(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Data", "Method", "Accuracy", "Estimate", "Intervals that hold it", "Calibration error", "Each draw"]]
-    for case, runs in _by_case(results).items():
+    for case, runs in by_case(results).items():
         accuracy, estimate = mean(run["ours"] for run in runs), mean(run["estimate"]["accuracy"] for run in runs)
         held = sum(run["estimate"]["low"] <= run["ours"] <= run["estimate"]["high"] for run in runs)
         errors = [run["calibration_error"] for run in runs]
@@ -72,7 +60,7 @@ def _few_shot_confidence(results: dict[str, Any]) -> list[list[str]]:
 def _chosen_models(results: dict[str, Any]) -> list[list[str]]:
     """For pairs and other languages, where the labelled rows choose the model."""
     rows = [["Data", "Labelled", "Scored", "Model taken", "Accuracy", "Each split", "Majority", "F1", "CPU seconds"]]
-    for case, runs in _by_case(results).items():
+    for case, runs in by_case(results).items():
         first = runs[0]
         models = ", ".join(dict.fromkeys(f"`{run['model'].rpartition('/')[2]}`" for run in runs))
         f1 = f"{100 * mean(run['f1'] for run in runs):.1f}" if first["f1"] else ""
@@ -84,7 +72,7 @@ def _chosen_models(results: dict[str, Any]) -> list[list[str]]:
 
 def _setfit(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Data", "Encoder", "Ours", "Each draw", "SetFit", "Each draw", "CPU seconds: ours", "SetFit's"]]
-    for (case, encoder), runs in _grouped(results["runs"], "case", "encoder").items():
+    for (case, encoder), runs in grouped(results["runs"], "case", "encoder").items():
         peers = [run["setfit"] for run in runs]
         scores = [*mean_and_each(run["ours"] for run in runs), *mean_and_each(run["accuracy"] for run in peers)]
         seconds = (f"{mean(run['cpu_seconds'] for run in side):.0f}" for side in (runs, peers))
@@ -96,7 +84,7 @@ def _setfit_defaults(peer: dict[str, Any], *no_flag: dict[str, Any]) -> list[lis
     """Of our runs with no flag, only the draws that SetFit has had count. Of two with one draw, the later does."""
     ours = {(run["case"], run["seed"]): run["ours"] for results in no_flag for run in results["runs"]}
     rows = [["Data", "Ours", "Each draw", "SetFit", "Each draw"]]
-    for case, runs in _by_case(peer).items():
+    for case, runs in by_case(peer).items():
         own_scores = mean_and_each(ours[case, run["seed"]] for run in runs)
         rows.append([f"`{case}`", *own_scores, *mean_and_each(run["setfit"]["accuracy"] for run in runs)])
     return rows
@@ -105,8 +93,8 @@ def _setfit_defaults(peer: dict[str, Any], *no_flag: dict[str, Any]) -> list[lis
 def _pool_labels(results: dict[str, Any]) -> list[list[str]]:
     ways = list(dict.fromkeys(run["way"] for run in results["runs"]))
     rows = [["Data", *(f"`{way}`" for way in ways)]]
-    for case, runs in _by_case(results).items():
-        by_way = {way: 100 * mean(run["right"] for run in each) for (way,), each in _grouped(runs, "way").items()}
+    for case, runs in by_case(results).items():
+        by_way = {way: 100 * mean(run["right"] for run in each) for (way,), each in grouped(runs, "way").items()}
         rows.append([f"`{case}`", *(f"{by_way[way]:.1f}" if way in by_way else "" for way in ways)])
     return rows
 
@@ -186,39 +174,15 @@ def _precision(results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _replayed(*studies: dict[str, Any]) -> list[list[str]]:
-    """The first score of each run that has labelled rows, on its first split."""
-    rows = [["Run", "Steps", "Score", "Mean", "Each seed"]]
-    for results in studies:
-        for case, runs in _by_case(results).items():
-            metric, _ = first_score(runs[0])
-            if metric != "masked_lm_loss":
-                percents = mean_and_each(first_score(run)[1] for run in runs)
-                rows.append([f"`{case}`", f"{runs[0]['steps']:,}", f"`{metric}`", *percents])
-    return rows
-
-
-def _replayed_encoders(results: dict[str, Any]) -> list[list[str]]:
-    rows = [["Encoder", "Mean", "Each seed", "Against Origin (95%)", "Verdict", "Parameters"]]
-    for name, entry in results["encoders"].items():
-        gap = entry["difference"]
-        against = report.in_points(gap, sign="+") if gap else ""
-        seeds = ", ".join(f"{100 * score:.1f}" for score in entry["scores"])
-        rows.append(
-            [f"`{name}`", f"{100 * entry['mean']:.2f}", seeds, against, entry["verdict"], f"{entry['parameters']:,}"]
-        )
-    return rows
-
-
 def _percent(runs: list[dict[str, Any]]) -> float:
     return 100 * mean(run["score"] for run in runs)
 
 
 def _recipe_changes(results: dict[str, Any]) -> list[list[str]]:
-    cases = list(_by_case(results))
+    cases = list(by_case(results))
     rows = [["Change", *(f"`{case}`" for case in cases), "Mean", "Steps"]]
-    for (recipe,), runs in _grouped(results["runs"], "recipe").items():
-        scores = [_percent(_grouped(runs, "case")[case,]) for case in cases]
+    for (recipe,), runs in grouped(results["runs"], "recipe").items():
+        scores = [_percent(grouped(runs, "case")[case,]) for case in cases]
         steps = f"{mean(run['steps'] for run in runs):,.0f}"
         name = " ".join(f"`{flag}`" for flag in recipe.split(",")) if recipe else "none"
         rows.append([name, *(f"{score:.1f}" for score in [*scores, mean(scores)]), steps])
@@ -228,9 +192,9 @@ def _recipe_changes(results: dict[str, Any]) -> list[list[str]]:
 def _recipe_peer(results: dict[str, Any]) -> list[list[str]]:
     """The peer's best rate is the one with the best mean on the scored rows."""
     rows = [["Model", "Data", "Ours", "Each seed", "`transformers`", "Each seed", "Its rate", "Our time"]]
-    for (model, case), runs in _grouped(results["runs"], "model", "case").items():
+    for (model, case), runs in grouped(results["runs"], "model", "case").items():
         ours = [run for run in runs if "recipe" in run]
-        theirs = max(_grouped((run for run in runs if "peer_rate" in run), "peer_rate").values(), key=_percent)
+        theirs = max(grouped((run for run in runs if "peer_rate" in run), "peer_rate").values(), key=_percent)
         row = [f"`{model.rpartition('/')[2]}`", f"`{case}`"]
         for side in (ours, theirs):
             row += mean_and_each(run["score"] for run in side)
@@ -254,8 +218,10 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "pretraining_race": _pretraining_race,
     "recipe_changes": _recipe_changes,
     "recipe_peer": _recipe_peer,
-    "replayed": _replayed,
-    "replayed_encoders": _replayed_encoders,
+    "replayed": replayed_tables.scores,
+    "replayed_encoders": replayed_tables.encoders,
+    "replayed_peer": replayed_tables.beside_peer,
+    "replayed_recipe": replayed_tables.recipe_changes,
     "setfit": _setfit,
     "setfit_defaults": _setfit_defaults,
     "two_files": _two_files,
