@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import sklearn.metrics
 from absl import app, flags
 
 from bert_zoo.fileio import files
@@ -48,9 +47,7 @@ def scores(run: Mapping[str, Any], answers: Sequence[float]) -> dict[str, dict[s
         else:
             one_hot = np.eye(max(*targets, *given) + 1)[given]
             found = classification.class_scores(one_hot, np.array(targets), run["metrics"])
-            if split == "held_out":  # of a few-shot task, whose training rows may be skewed though its test is not
-                found["mean_recall"] = sklearn.metrics.balanced_accuracy_score(targets, given)
-        kept = (*run["metrics"], "accuracy", "majority_accuracy", "mean_recall")
+        kept = (*run["metrics"], "accuracy", "majority_accuracy")
         by_split[split] = {name: round(found[name], 4) for name in kept if name in found} | {"rows": len(targets)}
     return by_split
 

@@ -48,18 +48,10 @@ PARTLY_HELD = (
     "clue/c3",
 )
 FEW_SHOT_TASKS = ("sst2", "sst5", "mr", "cr", "mpqa", "subj", "mnli", "snli", "qnli", "rte", "mrpc")
-_WHOLE_MODEL: Flags = {"train_layers": 0, "learning_rate": 1e-5, "demonstrations": True}
 FEW_SHOT_RECIPES: dict[str, Flags] = {
     "few_shot": {},
-    "whole_model": _WHOLE_MODEL | {"draws": 2},
+    "whole_model": {"train_layers": 0, "learning_rate": 1e-5, "demonstrations": True, "draws": 2},
     "paper": {"config": "paper", "draws": 4},
-}
-# Each takes one more setting to the paper's, and keeps those before it. Only the first two change LM-BFF.
-TOWARDS_PAPER: dict[str, Flags] = {
-    "whole_model": _WHOLE_MODEL | {"draws": 4, "balanced_loss": False},
-    "more_steps": {"steps": 1000},
-    "fixed_threshold": {"threshold": 0.95},
-    "pool_at_once": {"supervised_share": 0},
 }
 RECIPE_CHANGES: dict[str, Flags] = {
     "none": {},
@@ -80,7 +72,7 @@ _ROBERTA, _MINILM = "hf://FacebookAI/roberta-base", "hf://sentence-transformers/
 
 def jobs(data: Path, records: Path) -> Jobs:
     """Every job by name. `records` holds the records for pre-training, and takes the files that a study writes."""
-    studies = (_benchmarks, _from_bert, _from_scratch, _gain, _race, _few_shot, _towards_paper, _recipe, _speed)
+    studies = (_benchmarks, _from_bert, _from_scratch, _gain, _race, _few_shot, _recipe, _speed)
     return {name: runs for study in studies for name, runs in study(data, records).items()}
 
 
@@ -188,7 +180,7 @@ def _experiment(job: str, data: Path, task: str, method: str, flags: Flags) -> J
     """RoBERTa-base on each split. The paper's pools are balanced, so their shares are not estimated."""
     shared = {"model": _ROBERTA, "data_dir": [str(data / "lm-bff"), str(data / "glue")], "estimate_prior": False}
     flags = shared | {"tasks": [f"fewshot/{task}"], "methods": [method]} | flags
-    chooses = "steps" in flags or "config" in flags  # a brief run ends before its first dev score
+    chooses = "config" in flags  # a brief run ends before its first dev score
     return {
         job: [Run(f"{job}.{seed}", "experiment", flags | {"seeds": [seed]}, chooses_step=chooses) for seed in _SPLITS]
     }
@@ -201,17 +193,6 @@ def _few_shot(data: Path, _: Path) -> Jobs:
         scored = {"published_splits": True} | ({"score_rows": 1000} if task in ("mnli", "snli", "qnli") else {})
         for method in ("ft", "lmbff", "sflm") if recipe == "few_shot" else ("lmbff", "sflm"):
             found |= _experiment(f"{recipe}.{task}.{method}", data, task, method, flags | scored)
-    return found
-
-
-def _towards_paper(data: Path, _: Path) -> Jobs:
-    """What self-training gains on MPQA's held-out training rows, with one change at a time."""
-    found: Jobs = {}
-    flags: Flags = {"score_on": "held_out", "score_rows": 2000}
-    for number, (name, change) in enumerate(TOWARDS_PAPER.items()):
-        flags = flags | change
-        for method in ("lmbff", "sflm") if number < 2 else ("sflm",):
-            found |= _experiment(f"towards_paper.{name}.{method}", data, "mpqa", method, flags)
     return found
 
 

@@ -9,6 +9,7 @@ from tools.docs.cells import first_score, mean_and_each
 Results = dict[str, Any]
 
 _METHODS = ("ft", "lmbff", "sflm")
+_TOWARDS_PAPER = ("learning_rate", "train_layers", "demonstrations", "threshold", "supervised_share", "steps")
 _TASKS = {
     "single texts": ("sst2", "sst5", "mr", "cr", "mpqa", "subj"),
     "pairs": ("mnli", "mnli dev_mismatched", "snli", "qnli", "rte", "mrpc"),
@@ -40,14 +41,17 @@ def _replayed_cells(replayed: Results) -> dict[tuple[str, str], list[float]]:
 
 
 def changes(*experiments: Results) -> list[list[str]]:
-    """A row for each experiment's settings. A score is the mean of the classes' recalls."""
+    """A row for each experiment, named by what it changes. A score is the mean of the classes' recalls."""
     columns = sorted({(run["method"], run["task"]) for experiment in experiments for run in experiment["runs"]})
     names = (f"`{method}`, `{task.removeprefix('fewshot/')}`" for method, task in columns)
-    rows = [["Trained", "Rate", "Demonstrations", *names]]
-    for experiment in experiments:
+    rows = [["Change", *names]]
+    all_settings = [experiment["settings"] for experiment in experiments]
+    for experiment, earlier in zip(experiments, [all_settings[0], *all_settings], strict=False):
         settings = experiment["settings"]
-        trained = f"top {settings['train_layers']} blocks" if settings["train_layers"] else "everything"
-        row = [trained, f"{settings['learning_rate'] or 'default'}", "yes" if settings["demonstrations"] else "no"]
+        row = [
+            " ".join(f"`{name}={settings[name]}`" for name in _TOWARDS_PAPER if settings[name] != earlier[name])
+            or "none"
+        ]
         for column in columns:
             runs = [run for run in experiment["runs"] if (run["method"], run["task"]) == column]
             scores = [mean(run["recalls"].values()) for run in sorted(runs, key=lambda run: run["seed"])]

@@ -220,8 +220,6 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "recipe_peer": _recipe_peer,
     "replayed": replayed_tables.scores,
     "replayed_encoders": replayed_tables.encoders,
-    "replayed_peer": replayed_tables.beside_peer,
-    "replayed_recipe": replayed_tables.recipe_changes,
     "setfit": _setfit,
     "setfit_defaults": _setfit_defaults,
     "two_files": _two_files,
