@@ -48,10 +48,8 @@ def changes(*experiments: Results) -> list[list[str]]:
     all_settings = [experiment["settings"] for experiment in experiments]
     for experiment, earlier in zip(experiments, [all_settings[0], *all_settings], strict=False):
         settings = experiment["settings"]
-        row = [
-            " ".join(f"`{name}={settings[name]}`" for name in _TOWARDS_PAPER if settings[name] != earlier[name])
-            or "none"
-        ]
+        changed = (name for name in _TOWARDS_PAPER if settings[name] not in (earlier[name], None))  # None is a default
+        row = [" ".join(f"`{name}={settings[name]}`" for name in changed) or "none"]
         for column in columns:
             runs = [run for run in experiment["runs"] if (run["method"], run["task"]) == column]
             scores = [mean(run["recalls"].values()) for run in sorted(runs, key=lambda run: run["seed"])]
