@@ -99,8 +99,8 @@ def test_jax_chooses_the_step_and_gives_the_scores_that_an_experiment_does(real,
     for result, of_step, run in zip(results, chosen, expected, strict=True):
         assert [max(result["dev_accuracies"])] == run["dev_scores"]
         assert list(of_step["chosen_scores"]) == ["test"]
-        accuracies = (scores["test"]["accuracy"] for scores in (of_step["chosen_scores"], run["scores"]))
-        assert next(accuracies) == pytest.approx(next(accuracies), abs=0.004)  # one row
+        accuracy = of_step["chosen_scores"]["test"]["accuracy"]
+        assert accuracy == pytest.approx(run["scores"]["test"]["accuracy"], abs=1e-4)
 
 
 @pytest.mark.parametrize("task", ["clue/cmrc2018", "clue/chid"])

@@ -65,12 +65,11 @@ def of_one_length(views: Mapping[str, Arrays]) -> dict[str, Arrays]:
     """Pads the scored rows of several runs to the longest of them, so that one program can answer all."""
     length = max(view["token_ids"].shape[-1] for view in views.values())
 
-    def padded(values: np.ndarray) -> np.ndarray:
-        return np.pad(values, [*[(0, 0)] * (values.ndim - 1), (0, length - values.shape[-1])])
+    def padded(view: Arrays) -> Arrays:
+        inputs = feeding.padded_to(length, 0, {key: view[key] for key in batching.INPUTS if key in view})
+        return view | {key: np.asarray(values) for key, values in inputs.items()}
 
-    return {
-        name: view | {key: padded(view[key]) for key in batching.INPUTS if key in view} for name, view in views.items()
-    }
+    return {name: padded(view) for name, view in views.items()}
 
 
 def dev_rows(training: Training, splits: Mapping[str, Dataset]) -> tuple[Arrays, dict[str, Any]]:

@@ -139,10 +139,9 @@ def _from_scratch(data: Path, records: Path) -> Jobs:
         job, stages = f"from_scratch.{encoder}", _stages_from_scratch(encoder, data, records)
         found[job] = [run for seed in _SEEDS for run in _two_stages(job, seed, *stages)]
     finetuning = _stages_from_scratch("origin", data, records)[1]
-    found |= _control(job := f"from_scratch.{CONTROL}", finetuning)
+    job = f"from_scratch.{CONTROL}"
     at_half = finetuning | {"learning_rate": finetuning["learning_rate"] / 2}
-    found[job].append(Run(f"{job}.tnews_at_half.0", "finetune", at_half))
-    return found
+    return found | {job: [*_control(job, finetuning), Run(f"{job}.tnews_at_half.0", "finetune", at_half)]}
 
 
 def _gain(data: Path, records: Path) -> Jobs:
@@ -157,12 +156,13 @@ def _gain(data: Path, records: Path) -> Jobs:
         f"gain.{name}": [run for seed in _SEEDS for run in _two_stages(f"gain.{name}", seed, *stages)]
         for name, stages in changed.items()
     }
-    return found | _control(f"gain.{CONTROL}_at_twice_the_rate", changed["twice_the_rate"][1])
+    job = f"gain.{CONTROL}_at_twice_the_rate"
+    return found | {job: _control(job, changed["twice_the_rate"][1])}
 
 
-def _control(job: str, finetuning: Flags) -> Jobs:
+def _control(job: str, finetuning: Flags) -> list[Run]:
     """Fine-tuning with no pre-training."""
-    return {job: [Run(f"{job}.tnews.{seed}", "finetune", finetuning | {"seed": seed}) for seed in _SEEDS]}
+    return [Run(f"{job}.tnews.{seed}", "finetune", finetuning | {"seed": seed}) for seed in _SEEDS]
 
 
 def _race(_: Path, records: Path) -> Jobs:

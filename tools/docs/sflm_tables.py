@@ -1,10 +1,9 @@
 """The tables that set SFLM beside its paper. Each maker gives a header and its rows."""
 
-import collections
 from statistics import mean
 from typing import Any
 
-from tools.docs.cells import first_score, mean_and_each
+from tools.docs.cells import by_case, first_score, grouped, mean_and_each
 
 Results = dict[str, Any]
 
@@ -31,13 +30,9 @@ def main_table(replayed: Results, *experiments: Results) -> list[list[str]]:
     return rows
 
 
-def _replayed_cells(replayed: Results) -> dict[tuple[str, str], list[float]]:
+def _replayed_cells(replayed: Results) -> dict[tuple[str, ...], list[float]]:
     """For each task and method, each run's first score on its first split."""
-    cells = collections.defaultdict(list)
-    for run in replayed["runs"]:
-        task, method = run["case"].split(".")
-        cells[task, method].append(first_score(run)[1])
-    return cells
+    return {tuple(case.split(".")): [first_score(run)[1] for run in runs] for case, runs in by_case(replayed).items()}
 
 
 def changes(*experiments: Results) -> list[list[str]]:
@@ -50,8 +45,9 @@ def changes(*experiments: Results) -> list[list[str]]:
         settings = experiment["settings"]
         changed = (name for name in _TOWARDS_PAPER if settings[name] not in (earlier[name], None))  # None is a default
         row = [" ".join(f"`{name}={settings[name]}`" for name in changed) or "none"]
+        by_column = grouped(experiment["runs"], "method", "task")
         for column in columns:
-            runs = [run for run in experiment["runs"] if (run["method"], run["task"]) == column]
+            runs = by_column.get(column, [])
             scores = [mean(run["recalls"].values()) for run in sorted(runs, key=lambda run: run["seed"])]
             row.append("{} ({})".format(*mean_and_each(scores)) if scores else "")
         rows.append(row)
