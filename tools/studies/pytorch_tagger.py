@@ -2,14 +2,13 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import seqeval.metrics
 import seqeval.scheme
 import torch
-import transformers
 
 IGNORED = -100
 
@@ -40,32 +39,6 @@ class Collator:
                 if pieces := batch.word_to_tokens(row, word):
                     batch["labels"][row, pieces.start] = self.tag_names.index(tag)
         return batch
-
-
-def train(model: Any, loader: Iterable[Any], steps: int, rate: float, head_rate: float | None = None) -> list[float]:
-    """Trains with AdamW, over as many passes of `loader` as it takes, and returns each step's loss."""
-    groups = [
-        {
-            "params": [weight],
-            "lr": head_rate if head_rate and name.startswith("classifier.") else rate,
-            "weight_decay": 0.01 if weight.ndim > 1 else 0.0,
-        }
-        for name, weight in model.named_parameters()
-    ]
-    optimizer = torch.optim.AdamW(groups, rate, eps=1e-6, fused=True)
-    schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
-    model.train()
-    losses = []
-    for batch in itertools.islice(itertools.chain.from_iterable(itertools.repeat(loader)), steps):
-        loss = model(**batch).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        schedule.step()
-        optimizer.zero_grad()
-        losses.append(loss.item())
-    model.eval()
-    return losses
 
 
 def f1_of_words(logits_of: Callable[[Any], Any], sentences: Sequence[Sentence], collate: Collator) -> float:

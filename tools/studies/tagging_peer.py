@@ -18,7 +18,7 @@ from absl import app, flags
 from bert_zoo.fileio import files
 from bert_zoo.runs import output_file
 from tools.speed import race
-from tools.studies import pytorch_tagger
+from tools.studies import pytorch_tagger, pytorch_training
 
 _TRAIN = flags.DEFINE_string("train", None, "The sentences to train on.", required=True)
 _TEST = flags.DEFINE_string("test", None, "The sentences to score.", required=True)
@@ -52,7 +52,7 @@ def pytorch() -> dict[str, float]:
     model = transformers.AutoModelForTokenClassification.from_pretrained(_MODEL.value, num_labels=len(names))
     loader = torch.utils.data.DataLoader(train, _BATCH_SIZE, shuffle=True, collate_fn=collate, drop_last=True)
     started = time.perf_counter()
-    pytorch_tagger.train(model, loader, _STEPS.value, _RATE)
+    pytorch_training.train(model, loader, _STEPS.value, _RATE)
     seconds = time.perf_counter() - started
     f1 = pytorch_tagger.f1_of_words(lambda batch: model(**batch).logits, test, collate)
     return {"f1": f1, "seconds": round(seconds, 1)}

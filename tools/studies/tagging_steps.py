@@ -22,7 +22,7 @@ from bert_zoo.store.stored_model import StoredModel
 from bert_zoo.training.optimizer import BertAdam, Schedule
 from bert_zoo.training.run import Training
 from bert_zoo.workflows import finetune
-from tools.studies import pytorch_tagger
+from tools.studies import pytorch_tagger, pytorch_training
 from tools.studies.pytorch_tagger import IGNORED, Collator, Sentence
 
 _NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
@@ -138,7 +138,7 @@ def side_by_side(
     our_losses = train(_as_in_pytorch(training, collate(sentences)))
     in_order = list(itertools.islice(itertools.cycle(sentences), steps * batch_size))
     loader = torch.utils.data.DataLoader(in_order, batch_size, collate_fn=collate)
-    their_losses = pytorch_tagger.train(peer, loader, steps, learning_rate, head_rate)
+    their_losses = pytorch_training.train(peer, loader, steps, learning_rate, head_rate)
     theirs, ours = opened(peer, collate.tokenizer, work / "after").arrays(), stored_weights(training.model)
     return {
         "batches": batches,

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 
-from tools.studies import pytorch_tagger
+from tools.studies import pytorch_tagger, pytorch_training
 from tools.studies.recipe.sets import Files
 from tools.studies.two_files import cases
 
@@ -26,7 +26,7 @@ def score(model_name: str, files: Files, learning_rate: float, seed: int) -> flo
 
 def _train(model: Any, rows: Sequence[Any], collate: Any, learning_rate: float) -> None:
     loader = torch.utils.data.DataLoader(rows, _BATCH_SIZE, shuffle=True, collate_fn=collate)
-    pytorch_tagger.train(model, loader, _EPOCHS * math.ceil(len(rows) / _BATCH_SIZE), learning_rate)
+    pytorch_training.train(model, loader, _EPOCHS * math.ceil(len(rows) / _BATCH_SIZE), learning_rate)
 
 
 def _tagger(model_name: str, tokenizer: Any, files: Files, learning_rate: float) -> float:
