@@ -11,7 +11,7 @@ from typing import Any
 
 from bert_zoo.fileio import files
 from bert_zoo.workflows.compare import report
-from tools.docs import replayed_tables, sflm_tables
+from tools.docs import finetuning_tables, replayed_tables, sflm_tables
 from tools.docs.cells import by_case, grouped, mean_and_each
 from tools.speed import tables as speed
 
@@ -174,36 +174,8 @@ def _precision(results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _percent(runs: list[dict[str, Any]]) -> float:
-    return 100 * mean(run["score"] for run in runs)
-
-
-def _recipe_changes(results: dict[str, Any]) -> list[list[str]]:
-    cases = list(by_case(results))
-    rows = [["Change", *(f"`{case}`" for case in cases), "Mean", "Steps"]]
-    for (recipe,), runs in grouped(results["runs"], "recipe").items():
-        scores = [_percent(grouped(runs, "case")[case,]) for case in cases]
-        steps = f"{mean(run['steps'] for run in runs):,.0f}"
-        name = " ".join(f"`{flag}`" for flag in recipe.split(",")) if recipe else "none"
-        rows.append([name, *(f"{score:.1f}" for score in [*scores, mean(scores)]), steps])
-    return rows
-
-
-def _recipe_peer(results: dict[str, Any]) -> list[list[str]]:
-    """The peer's best rate is the one with the best mean on the scored rows."""
-    rows = [["Model", "Data", "Ours", "Each seed", "`transformers`", "Each seed", "Its rate", "Our time"]]
-    for (model, case), runs in grouped(results["runs"], "model", "case").items():
-        ours = [run for run in runs if "recipe" in run]
-        theirs = max(grouped((run for run in runs if "peer_rate" in run), "peer_rate").values(), key=_percent)
-        row = [f"`{model.rpartition('/')[2]}`", f"`{case}`"]
-        for side in (ours, theirs):
-            row += mean_and_each(run["score"] for run in side)
-        our_seconds, their_seconds = (mean(run["core_seconds"] for run in side) for side in (ours, theirs))
-        rows.append([*row, f"{theirs[0]['peer_rate']:g}", f"{our_seconds / their_seconds:.1f}×"])
-    return rows
-
-
 _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
+    "benchmark_peer": finetuning_tables.benchmark_peer,
     "compare": report.table,
     "compiled_step": _compiled_step,
     "few_shot_confidence": _few_shot_confidence,
@@ -216,8 +188,8 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "pretraining_changes": _pretraining_changes,
     "pretraining_tnews": _pretraining_tnews,
     "pretraining_race": _pretraining_race,
-    "recipe_changes": _recipe_changes,
-    "recipe_peer": _recipe_peer,
+    "recipe_changes": finetuning_tables.recipe_changes,
+    "recipe_peer": finetuning_tables.recipe_peer,
     "replayed": replayed_tables.scores,
     "replayed_encoders": replayed_tables.encoders,
     "setfit": _setfit,

@@ -1,5 +1,6 @@
 """The data sets, each as files that a user would give to `finetune`."""
 
+import functools
 import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -54,6 +55,13 @@ def _rte(data: Path, work: Path) -> Files:
     return Files(train, None, dev)
 
 
+def _pairs(name: str, data: Path, work: Path) -> Files:
+    """A task of GLUE, whose dev rows are the test."""
+    task = f"glue/{name.lower()}"
+    train, dev = (cases.task_rows(task, data / "glue" / name, split) for split in ("train", "dev"))
+    return _cut(train, dev, work)
+
+
 def _wnut17(data: Path, work: Path) -> Files:
     folder = data / "tagging/wnut17"
     return Files(folder / "wnut17train.conll", folder / "emerging.dev.conll", folder / "emerging.test.annotated", True)
@@ -66,4 +74,5 @@ SETS: dict[str, Callable[[Path, Path], Files]] = {
     "banking77": _banking77,
     "rte": _rte,
     "wnut17": _wnut17,
+    **{name.lower(): functools.partial(_pairs, name) for name in ("QNLI", "MRPC", "MNLI")},
 }
