@@ -103,44 +103,22 @@ def test_jax_chooses_the_step_and_gives_the_scores_that_an_experiment_does(real,
         assert accuracy == pytest.approx(run["scores"]["test"]["accuracy"], abs=1e-4)
 
 
-@pytest.mark.parametrize("task", ["clue/cmrc2018", "clue/chid"])
-def test_recorded_rows_get_the_scores_of_the_run_itself_and_the_peer_can_answer_them(real, task, tmp_path):
+def test_recorded_rows_get_the_scores_of_the_run_itself_and_the_peer_can_take_its_step(real, sample):
     pytorch_peer = pytest.importorskip("tools.accelerator.pytorch_peer")
-    folder = tmp_path / "data"
-    folder.mkdir()
-    for path in (real / "data" / task).glob("*.json"):
-        text = path.read_text("utf-8")
-        if task == "clue/cmrc2018":
-            text = json.dumps({"data": json.loads(text)["data"][:8]}, ensure_ascii=False)
-        (folder / path.name).write_text(text, "utf-8")
-    characters = sorted(set((folder / "dev.json").read_text("utf-8")) - set(" \n"))
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[unused1]", *characters]
-    (tmp_path / "vocab.txt").write_text("\n".join(tokens), "utf-8")
-    flags = {"task": task, "data_dir": str(folder), "vocab": str(tmp_path / "vocab.txt"), "precision": "float32"}
-    flags |= {
-        "encoder": "origin",
-        "set": helpers.TINY | {"max_position_embeddings": 512},
-        "steps": 1,
-        "batch_size": 2,
-        "xla": False,
-    }
+    flags = {"task": "glue/wnli", "data_dir": real / "data/glue/WNLI", "vocab": sample / "vocab.txt", "max_length": 32}
+    flags |= {"encoder": "origin", "set": helpers.TINY, "steps": 1, "precision": "float32", "xla": False}
     run = Run("run", "finetune", flags)
     training = recording.training_of(run)
     scored, truth = scored_rows.dev_rows(training, scored_rows.splits_of(run, training))
     batches = [dict(zip(scored, values, strict=True)) for values in zip(*scored.values(), strict=True)]
     answers = np.concatenate([scored_rows.answer(training.model, batch) for batch in batches])
-    scores = report.scores(truth | {"name": "run", "flags": flags}, answers.tolist())["dev"]
-    expected = training.plan.evaluate()
-    assert max(expected[name] for name in truth["metrics"]) > 0
-    assert {name: scores[name] for name in truth["metrics"]} == pytest.approx(
-        {name: expected[name] for name in truth["metrics"]}, abs=1e-4
-    )
+    accuracy = report.scores(truth, answers.tolist())["dev"]["accuracy"]
+    assert accuracy == pytest.approx(training.plan.evaluate()["accuracy"], abs=1e-4)
 
     weights = {name: {"shape": weight.shape} for name, weight in stored_weights(training.model).items()}
     peer = pytorch_peer.new_model(truth | {"encoder": training.card.encoder.to_dict(), "weights": weights})
     first = next(training.plan.batches(0, WorkerSlice()).as_numpy_iterator())
     assert pytorch_peer.trainer(peer)(pytorch_peer.tensors(first), 1e-3).isfinite()
-    assert pytorch_peer.answer(peer, pytorch_peer.tensors(batches[0])).shape[1:] == answers.shape[1:]
 
 
 def test_answers_are_scored_split_by_split_and_their_filler_is_not():
@@ -156,9 +134,8 @@ def test_a_report_keeps_the_earlier_runs_that_were_not_repeated():
     def run(case, seed, score):
         return {"case": case, "seed": seed, "scores": score}
 
-    earlier = {"devices": ["a"], "runs": [run("rte", 0, 1), run("rte", 1, 2)], "peer": [run("rte", 0, 3)]}
+    earlier = {"devices": ["a"], "runs": [run("rte", 0, 1), run("rte", 1, 2)]}
     assert report.added_to(earlier, {"devices": ["b"], "runs": [run("rte", 1, 4), run("cola", 0, 5)]}) == {
         "devices": ["a", "b"],
         "runs": [run("cola", 0, 5), run("rte", 0, 1), run("rte", 1, 4)],
-        "peer": [run("rte", 0, 3)],
     }

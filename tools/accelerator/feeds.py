@@ -9,7 +9,6 @@ from tools.accelerator.bundle import Arrays, Bundle
 Feed = dict[str, dict[str, str]]  # for each view of the batch, the names of its `rows` and of its `order`
 
 ONLY_VIEW = "rows"  # the name that is given to a batch that is one view
-BEST_POSITIONS = 20  # in a window, whose logits a span reader sends back; `best_spans` looks at no others
 
 
 def put(bundle: Bundle, views: Mapping[str, Arrays]) -> Feed:

@@ -1,24 +1,15 @@
-"""BERT in PyTorch and `transformers`, on the batches of a recorded run. It needs no TensorFlow.
+"""A training step of BERT in PyTorch and `transformers`, on recorded batches. It needs no TensorFlow."""
 
-    python -m tools.accelerator.pytorch_peer --bundle=runs/bundle --answers=runs/answers glue.qnli
-
-As a command it trains a job's runs by the usual recipe of `transformers`: AdamW with no decay and no warm-up.
-"""
-
-import json
 import math
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from absl import app, flags
 from torch.nn import functional
 
-from tools.accelerator import feeds
-from tools.accelerator.bundle import Arrays, Bundle, write_whole
+from tools.accelerator.bundle import Arrays
 
 Batch = dict[str, torch.Tensor]
 
@@ -43,11 +34,7 @@ def new_model(run: Mapping[str, Any]) -> Any:
     config = transformers.BertConfig(**{name: run["encoder"][name] for name in _SIZES})
     if "targets" not in run:
         return transformers.BertForPreTraining(config).to(_DEVICE)
-    if "span/bias" in run["weights"]:
-        return transformers.BertForQuestionAnswering(config).to(_DEVICE)
     (config.num_labels,) = run["weights"]["classifier/bias"]["shape"]
-    if config.num_labels == 1:  # no peer is run on a regression
-        return transformers.BertForMultipleChoice(config).to(_DEVICE)
     return transformers.BertForSequenceClassification(config).to(_DEVICE)
 
 
@@ -77,32 +64,11 @@ def _inputs(batch: Batch) -> Batch:
 
 
 def _task_loss(model: Any, batch: Batch) -> torch.Tensor:
-    if isinstance(model, transformers.BertForQuestionAnswering):
-        starts, ends = batch["labels"].unbind(1)
-        return model(**_inputs(batch), start_positions=starts, end_positions=ends).loss
-    return functional.cross_entropy(_logits(model, batch), batch["labels"])
-
-
-def _logits(model: Any, batch: Batch) -> torch.Tensor:
-    """Those of each class, or of each choice that a question really has."""
-    logits = model(**_inputs(batch)).logits
-    if isinstance(model, transformers.BertForMultipleChoice):
-        return logits.masked_fill(batch["padding_mask"][:, :, 0] == 0, -math.inf)
-    return logits
-
-
-def answer(model: Any, batch: Batch) -> torch.Tensor:
-    """As `scored_rows.answer`."""
-    if not isinstance(model, transformers.BertForQuestionAnswering):
-        return _logits(model, batch).argmax(1)
-    outputs = model(**_inputs(batch))
-    logits = torch.stack([outputs.start_logits, outputs.end_logits], 1).float()
-    best = logits.masked_fill(batch["padding_mask"][:, None] == 0, -1e9).topk(feeds.BEST_POSITIONS)
-    return torch.stack([best.values, best.indices], 1)
+    return functional.cross_entropy(model(**_inputs(batch)).logits, batch["labels"])
 
 
 def _pretraining_loss(model: Any, batch: Batch) -> torch.Tensor:
-    """It is only ever timed, so every chosen token becomes the mask. As in ours, only those tokens get logits."""
+    """It is only timed, so every chosen token becomes the mask. As in ours, only those tokens get logits."""
     token_ids = batch["token_ids"]
     draws = torch.rand(token_ids.shape, device=_DEVICE) * batch["padding_mask"]
     positions = draws.topk(math.ceil(_MASK_RATE * token_ids.shape[1])).indices
@@ -110,41 +76,3 @@ def _pretraining_loss(model: Any, batch: Batch) -> torch.Tensor:
     words, order = model.cls(outputs.last_hidden_state.take_along_dim(positions[..., None], 1), outputs.pooler_output)
     word_loss = functional.cross_entropy(words.flatten(0, 1), token_ids.gather(1, positions).flatten())
     return word_loss + functional.cross_entropy(order, batch["is_random"])
-
-
-def published_weights(bundle: Bundle, name: str) -> dict[str, Any]:
-    """Stores a checkpoint's encoder as `transformers` reads it. Kernels are laid out as ours, so take no more room."""
-    stored = transformers.BertModel.from_pretrained(name).state_dict()
-    return {key: bundle.put_weight(_transposed(key, values.numpy()), {}) for key, values in stored.items()}
-
-
-def _transposed(key: str, values: np.ndarray) -> np.ndarray:
-    return values if key.startswith("embeddings") else np.ascontiguousarray(values.T)
-
-
-def _fine_tune(bundle: Bundle, run: Mapping[str, Any], weights: Mapping[str, Any]) -> dict[str, Any]:
-    torch.manual_seed(run["seed"])
-    model = new_model(run)
-    published = {key: torch.from_numpy(_transposed(key, bundle.weight(each))) for key, each in weights.items()}
-    model.bert.load_state_dict({key: published[key] for key in model.bert.state_dict()})  # a span reader has no pooler
-    step, steps = trainer(model), len(bundle.arrays(run["rates"])["rates"])
-    for number, arrays in enumerate(feeds.batches(bundle, run["batches"])):
-        step(tensors(arrays), run["settings"]["learning_rate"] * (1 - number / steps))
-    model.eval()
-    with torch.inference_mode(), torch.autocast(_DEVICE, torch.bfloat16):
-        answers = [answer(model, tensors(arrays)) for arrays in feeds.batches(bundle, run["scored"])]
-    return {"name": run["name"], "steps": steps, "answers": torch.cat(answers).tolist()}
-
-
-def main(arguments: Sequence[str]) -> None:
-    bundle = Bundle(Path(flags.FLAGS.bundle))
-    for name in arguments[1:]:
-        job = bundle.read_job(name)
-        text = json.dumps([_fine_tune(bundle, run, job["peers_weights"]) for run in job["runs"]])
-        write_whole(Path(flags.FLAGS.answers) / "peer" / f"{name}.json", text.encode())
-
-
-if __name__ == "__main__":
-    flags.DEFINE_string("bundle", None, "The folder that `record` wrote.", required=True)
-    flags.DEFINE_string("answers", None, "The folder for each job's answers.", required=True)
-    app.run(main)

@@ -32,11 +32,7 @@ def main(_: Sequence[str]) -> None:
     for name in fnmatch.filter(jobs, _JOBS.value):
         if bundle.job_path(name).exists():
             continue
-        job = recording.record(bundle, jobs[name], usual_buckets=name.startswith("speed."))
-        if name.replace(".", "/") in studies.PARTLY_HELD:
-            peer = importlib.import_module("tools.accelerator.pytorch_peer")
-            job["peers_weights"] = peer.published_weights(bundle, jobs[name][0].flags["model"].removeprefix("hf://"))
-        bundle.write_job(name, job)
+        bundle.write_job(name, recording.record(bundle, jobs[name], usual_buckets=name.startswith("speed.")))
         print(name, flush=True)
 
 

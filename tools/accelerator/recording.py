@@ -4,7 +4,6 @@ import contextlib
 import functools
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -24,13 +23,12 @@ from tools.accelerator import feeds, lowering, scored_rows
 from tools.accelerator.bundle import Arrays, Bundle, Weight
 from tools.accelerator.studies import Run
 from tools.speed.ours import prepared_run
-from tools.studies.recipe import changes
 
 Views = dict[str, Arrays]  # each array is [steps, rows, ...]
 
 _PACKAGES = {"finetune": "bert_zoo", "pretrain": "bert_zoo", "experiment": "sflm_tf"}
 # Runs that differ only in these share a program. The learning rate is none of them, as a head's share of it is fixed.
-_NOT_IN_THE_PROGRAM = ("seed", "seeds", "steps", "epochs", "warmup_steps", "averaging")
+_NOT_IN_THE_PROGRAM = ("seed", "seeds", "steps", "epochs", "warmup_steps")
 
 
 class _GivenRate(keras.optimizers.schedules.LearningRateSchedule):
@@ -47,10 +45,8 @@ def training_of(run: Run) -> training_run.Training:
     no_scores_at_step_0 = mock.patch.object(pretraining_scores, "Gain", return_value=mock.Mock(first={}))
     with tempfile.TemporaryDirectory() as output, no_scores_at_step_0:
         flags: dict[str, Any] = {"xla": True, "output": output} | run.flags
-        precision, layer_decay = flags.pop("precision", "bfloat16"), flags.pop("layer_decay", None)
-        flags.pop("averaging", None)  # `replay` does that
-        training = prepared_run(_PACKAGES[run.command], run.command, {"flags": flags, "precision": precision})
-    return changes.with_layer_decay(training, layer_decay) if layer_decay else training
+        precision = flags.pop("precision", "bfloat16")
+        return prepared_run(_PACKAGES[run.command], run.command, {"flags": flags, "precision": precision})
 
 
 class _Built:
@@ -155,9 +151,7 @@ def _describe(bundle: Bundle, built: _Built, run: Run) -> dict[str, Any]:
     variables = lowering.variables(built.model)
     return {
         "name": run.name,
-        "flags": {name: str(value) if isinstance(value, Path) else value for name, value in run.flags.items()},
         "starts_from": run.starts_from,
-        "averaging": run.flags.get("averaging"),
         "chooses_every": built.training.plan.eval_steps if run.chooses_step else None,
         "seed": settings.seed,
         "settings": {name: getattr(settings, name) for name in ("batch_size", "learning_rate")},

@@ -56,11 +56,6 @@ def step_inputs(bundle: Bundle, run: Mapping[str, Any]) -> Iterator[Arrays]:
         yield batch | {"rate": np.asarray(rate), "key": np.array([run["seed"], step], np.int64)}
 
 
-@jax.jit
-def _moved(averages: State, weights: State, share: float) -> State:
-    return jax.tree.map(lambda average, weight: average + share * (weight - average), averages, weights)
-
-
 def _copied_weights(state: State) -> State:
     """Copies, since a step writes its new values over the old ones."""
     return {name: values.copy() for name, values in state.items() if not name.startswith("state/")}
@@ -94,19 +89,13 @@ class _Scorer:
         self.accuracies.append(accuracy)
 
 
-def _take_steps(
-    train: Program, state: State, all_inputs: Iterator[Arrays], horizon: float | None, scorer: _Scorer
-) -> np.ndarray:
-    """Each step's loss. With a `horizon`, the weights end as their moving average over that share of the steps."""
+def _take_steps(train: Program, state: State, all_inputs: Iterator[Arrays], scorer: _Scorer) -> np.ndarray:
+    """Each step's loss."""
     losses = []
-    averages = _copied_weights(state) if horizon else {}
     for step, inputs in enumerate(all_inputs, start=1):
         losses.append(train(inputs, state))
-        if horizon:
-            averages = _moved(averages, {name: state[name] for name in averages}, min(1.0, 1 / (horizon * step)))
         if scorer.every and step % scorer.every == 0:
             scorer.consider(state)
-    state.update(averages)
     return np.array(jax.device_get(losses))
 
 
@@ -128,7 +117,7 @@ def carry_out(bundle: Bundle, job: Mapping[str, Any], runs: Sequence[Any]) -> It
         train, answer = (programs[run["program"]][purpose].result() for purpose in ("train", "answer"))
         scorer = _Scorer(bundle, run, answer)
         started = time.perf_counter()
-        losses = _take_steps(train, state, step_inputs(bundle, run), run.get("averaging"), scorer)
+        losses = _take_steps(train, state, step_inputs(bundle, run), scorer)
         seconds = time.perf_counter() - started
         answers = {"answers": scorer.answers(state)}
         if scorer.every:

@@ -17,7 +17,7 @@ from absl import app, flags
 from bert_zoo.fileio import files
 from bert_zoo.metrics import classification, regression
 from bert_zoo.workflows.compare import significance, summary
-from tools.accelerator import recording, scored_rows, studies
+from tools.accelerator import scored_rows, studies
 from tools.accelerator.bundle import Bundle
 
 _BUNDLE = flags.DEFINE_string("bundle", None, "The folder that `record` wrote.", required=True)
@@ -34,9 +34,6 @@ def scores(run: Mapping[str, Any], answers: Sequence[float]) -> dict[str, dict[s
     if "targets" not in run:
         total, count = np.reshape(answers, (-1, 2)).sum(axis=0)
         return {"held_out": {"masked_lm_loss": round(total / count, 4)}}
-    if "exact_match" in run["metrics"]:
-        training = recording.training_of(studies.Run(run["name"], "finetune", run["flags"]))
-        return scored_rows.span_scores(training, answers)
     by_split, start = {}, 0
     for split, targets in run["targets"].items():
         given, start = np.array(answers[start : start + len(targets)]), start + len(targets)
@@ -100,12 +97,9 @@ def _comparison(finished: Sequence[tuple[Record, Record]]) -> Record:
 
 def added_to(earlier: Record, results: Record) -> Record:
     """A study's results together with its `earlier` ones. A run that was repeated counts as it came out last."""
-    joined: Record = {"devices": sorted({*earlier["devices"], *results["devices"]})}
-    for side in ("runs", "peer"):
-        latest = {(run["case"], run["seed"]): run for each in (earlier, results) for run in each.get(side, ())}
-        if latest:
-            joined[side] = [latest[key] for key in sorted(latest)]
-    return joined
+    latest = {(run["case"], run["seed"]): run for each in (earlier, results) for run in each["runs"]}
+    devices = sorted({*earlier["devices"], *results["devices"]})
+    return {"devices": devices, "runs": [latest[key] for key in sorted(latest)]}
 
 
 def main(_: Sequence[str]) -> None:
@@ -113,15 +107,12 @@ def main(_: Sequence[str]) -> None:
     by_study = collections.defaultdict(list)
     for run, result in _finished(bundle, answers):
         by_study[run["name"].split(".")[0]].append((run, result))
-    peers = [_listed(*each) for each in _finished(bundle, answers / "peer")]
     for study, finished in by_study.items():
         path = Path(_OUTPUT.value) / f"gpu-{study.replace('_', '-')}.json"
         results: Record = {"devices": sorted({result["device"] for _, result in finished})}
         if study in _COMPARISONS:
             results["encoders"] = _comparison(finished)
         results["runs"] = [_listed(*each) for each in finished]
-        if of_study := [run for run in peers if run["study"] == study]:
-            results["peer"] = of_study
         if path.exists() and study not in _COMPARISONS:
             results = added_to(files.read_json(path), results)
         files.write_json(path, results)

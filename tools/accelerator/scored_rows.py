@@ -15,14 +15,11 @@ from bert_zoo.formatting import batching
 from bert_zoo.formatting.template import Rows
 from bert_zoo.inputs import tasks
 from bert_zoo.kinds.base import Dataset
-from bert_zoo.models import choice, span
 from bert_zoo.settings import schema
 from bert_zoo.training.run import Training
-from bert_zoo.workflows import finetune
 from sflm_tf.experiments.plan import ExperimentPlan
 from sflm_tf.settings import ExperimentSettings
 from tools.accelerator.bundle import Arrays
-from tools.accelerator.feeds import BEST_POSITIONS
 from tools.accelerator.studies import Run
 
 CHOOSING = "few_shot_dev"  # the name of the dev rows of a few-shot split
@@ -72,75 +69,41 @@ def of_one_length(views: Mapping[str, Arrays]) -> dict[str, Arrays]:
     return {name: padded(view) for name, view in views.items()}
 
 
-def dev_rows(training: Training, splits: Mapping[str, Dataset]) -> tuple[Arrays, dict[str, Any]]:
+def dev_rows(training: Training, splits: Mapping[str, Any]) -> tuple[Arrays, dict[str, Any]]:
     """Batches [batches, rows, ...] of the `splits`, and the `targets` and `metrics` that score their answers."""
     card = training.card
     view = _inputs(training, [example for rows in splits.values() for example in rows.examples])
     view = feeding.padded_to(min(training.plan.length, length_of(view["padding_mask"].numpy())), 0, view)
-    row_count, *inputs_in_a_row, _ = view["token_ids"].shape
-    together = _TOGETHER // math.prod(inputs_in_a_row)
-    numbers = np.resize(np.arange(row_count), (math.ceil(row_count / together), together))  # the first rows fill it up
-    targets = {split: _targets(rows) for split, rows in splits.items()}
+    row_count = len(view["token_ids"])
+    numbers = np.resize(np.arange(row_count), (math.ceil(row_count / _TOGETHER), _TOGETHER))  # filled by the first rows
+    targets = {split: np.asarray(rows.targets).tolist() for split, rows in splits.items()}
     return {key: values.numpy()[numbers] for key, values in view.items()}, {"targets": targets, "metrics": card.metrics}
 
 
 def answer(model: Any, batch: Mapping[str, tf.Tensor]) -> tf.Tensor:
-    """For pre-training, the loss's sum and its count. Otherwise each row's class, choice or score.
-
-    A window of a passage gets [2, 2, BEST_POSITIONS]: its highest logits, and their positions, as start and as end.
-    """
+    """For pre-training, the loss's sum and its count. Otherwise each row's class or score."""
     if "masked_ids" in batch:
         return model.test_step(batch)["masked_lm_loss"]
-    if isinstance(model, choice.ChoiceReader):
-        return tf.argmax(choice.by_question(model(choice.by_choice(batch)), batch), axis=1)
     outputs = model(batch)
-    if isinstance(model, span.SpanReader):
-        logits, positions = tf.math.top_k(outputs, BEST_POSITIONS)
-        return tf.stack([logits, tf.cast(positions, logits.dtype)], axis=1)
     if getattr(model, "demonstrations", None):
         outputs = tf.reduce_mean(tf.reshape(outputs, [-1, model.prompt.draws, outputs.shape[1]]), axis=1)
     return outputs[:, 0] if outputs.shape[1] == 1 else tf.argmax(outputs, axis=1)
 
 
-def span_scores(training: Training, answers: Sequence[Any]) -> dict[str, dict[str, float]]:
-    """The scores of a span reader on its one split, from what `answer` gave for each window."""
-    card, kind = training.card, kinds.of(training.card)
-    ((split, questions),) = _splits(training).items()
-    formatter: Any = kind.formatter(training.plan.length)
-    rows = batching.encode(formatter, questions.examples, None)
-    windows = formatter.windows(rows)
-    best = np.array(answers[: len(windows["owner"])], np.float32)
-    logits = np.full((len(best), 2, training.plan.length), -1e9, np.float32)
-    np.put_along_axis(logits, best[:, 1].astype(int), best[:, 0], axis=2)
-    outputs = span.best_spans(rows, windows, tf.constant(logits), formatter.reading.answer_limit)
-    scores = kind.score({name: values.numpy() for name, values in outputs.items()}, questions, card.metrics)
-    return {split: {name: round(scores[name], 4) for name in kind.metrics} | {"rows": len(questions.examples)}}
-
-
 def _splits(training: Training) -> dict[str, Dataset]:
     settings: Any = training.settings
-    if not settings.task:
-        dev = finetune.read(settings).dev
-        assert dev is not None
-        return {"dev": dev}
     task, kind = tasks.load(settings.task), kinds.of(training.card)
     return {split: kind.read_task(task, settings.data_dir, split) for split in (task.report, *task.also_report)}
 
 
-def _targets(rows: Any) -> list[Any]:
-    if hasattr(rows, "targets"):
-        return np.asarray(rows.targets).tolist()
-    return [question.target for question in rows.examples]
-
-
 def _inputs(training: Training, examples: Sequence[Any]) -> dict[str, tf.Tensor]:
-    """What the model reads. A question with K choices is one row, [K, L], and a passage is a row for each window."""
+    """What the model reads."""
     kind, model = kinds.of(training.card), training.model
     formatter: Any = kind.formatter(training.plan.length)
     rows = batching.encode(formatter, examples, None)
     if getattr(model, "demonstrations", None):
         rows = _with_demonstrations(model, rows)
-    padded = formatter.inputs(rows) if kind.takes_choices else kind.model_inputs(formatter, rows)
+    padded = kind.model_inputs(formatter, rows)
     return {key: padded[key] for key in (*batching.INPUTS, "slots") if key in padded}
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from bert_zoo.inputs import tasks
 from bert_zoo.workflows.benchmark import suites
-from tools.studies.recipe import sets
 
 Flags = dict[str, Any]
 
@@ -17,8 +16,7 @@ class Run(NamedTuple):
     Attributes:
         name: Its parts, between dots, are the study, what is compared, and last the seed.
         command: `finetune`, `pretrain`, or `experiment` with one task, method and seed.
-        flags: The keywords of that command's Python function, and any `layer_decay` or `averaging` of
-            `tools.studies.recipe.changes`.
+        flags: The keywords of that command's Python function.
         starts_from: The name of an earlier run of the job, whose trained encoder replaces this one's first weights.
         counts_flops: Whether to count the arithmetic of a step, for which the CPU has to take one.
         chooses_step: Whether the step with the best dev accuracy is scored too, beside the last.
@@ -36,43 +34,23 @@ Jobs = dict[str, list[Run]]
 
 ENCODERS = ("origin", "bort", "convbert", "dense", "ngram", "relative", "rnn", "rnn_in", "textcnn", "modern")
 CONTROL = "none"  # Origin with no pre-training
-# Only part of their training rows is at hand, so no published score fits, and a peer is trained on the same rows.
-PARTLY_HELD = (
-    "glue/qnli",
-    "glue/qqp",
-    "glue/mnli",
-    "clue/iflytek",
-    "clue/csl",
-    "clue/chid",
-    "clue/cmrc2018",
-    "clue/c3",
-)
 FEW_SHOT_TASKS = ("sst2", "sst5", "mr", "cr", "mpqa", "subj", "mnli", "snli", "qnli", "rte", "mrpc")
 FEW_SHOT_RECIPES: dict[str, Flags] = {
     "few_shot": {},
     "whole_model": {"train_layers": 0, "learning_rate": 1e-5, "demonstrations": True, "draws": 2},
     "paper": {"config": "paper", "draws": 4},
 }
-RECIPE_CHANGES: dict[str, Flags] = {
-    "none": {},
-    "adam": {"optimizer": "adam", "learning_rate": 1e-4},
-    "twice_the_rate": {"learning_rate": 2e-4},
-    "no_warmup": {"warmup_steps": 0},
-    "layer_decay": {"layer_decay": 0.8, "learning_rate": 2e-4},
-    "averaging": {"averaging": 0.1},
-}
 
 _SEEDS = (0, 1, 2)
 _SPLITS = (13, 21, 42)
 _TO_BEGIN_AS_BERT: dict[str, Flags] = {"relative": {"use_absolute_positions": True}, "dense": {"dense_mode": "concat"}}
-_LIGHTER: dict[str, Flags] = {"clue/c3": {"batch_size": 8, "epochs": 3}}  # CLUE's recipe would fill the GPU's memory
 _CASED, _CHINESE = "hf://google-bert/bert-base-cased", "hf://google-bert/bert-base-chinese"
-_ROBERTA, _MINILM = "hf://FacebookAI/roberta-base", "hf://sentence-transformers/all-MiniLM-L6-v2"
+_ROBERTA = "hf://FacebookAI/roberta-base"
 
 
 def jobs(data: Path, records: Path) -> Jobs:
-    """Every job by name. `records` holds the records for pre-training, and takes the files that a study writes."""
-    studies = (_benchmarks, _from_bert, _from_scratch, _gain, _race, _few_shot, _recipe, _speed)
+    """Every job by name. `records` holds the records for pre-training."""
+    studies = (_benchmarks, _from_bert, _from_scratch, _gain, _race, _few_shot, _speed)
     return {name: runs for study in studies for name, runs in study(data, records).items()}
 
 
@@ -83,14 +61,14 @@ def _task(name: str, *folders: Path) -> Flags:
 
 
 def _benchmarks(data: Path, _: Path) -> Jobs:
-    """BERT-base with the recipes of `benchmark`."""
+    """BERT-base with the recipes of `benchmark`, on the tasks that have a published score for our rows."""
     three_seeds = ("glue/cola", "glue/stsb", "glue/mrpc", "glue/rte", "glue/wnli", "clue/ocnli", "clue/cluewsc")
-    one_seed = ("glue/sst2", "clue/afqmc", "clue/tnews", *PARTLY_HELD)
+    one_seed = ("glue/sst2", "clue/afqmc", "clue/tnews")
     found: Jobs = {}
     for task in (*three_seeds, *one_seed):
         suite, job = task.split("/")[0], task.replace("/", ".")
         recipes = suites.load(suite)
-        flags = _task(task, data / suite) | recipes.settings | recipes.tasks[task].settings | _LIGHTER.get(task, {})
+        flags = _task(task, data / suite) | recipes.settings | recipes.tasks[task].settings
         flags["model"] = _CASED if suite == "glue" else _CHINESE
         seeds = _SEEDS if task in three_seeds else _SEEDS[:1]
         chooses = task == "clue/cluewsc"  # its published score is that of the best step
@@ -193,23 +171,6 @@ def _few_shot(data: Path, _: Path) -> Jobs:
         scored = {"published_splits": True} | ({"score_rows": 1000} if task in ("mnli", "snli", "qnli") else {})
         for method in ("ft", "lmbff", "sflm") if recipe == "few_shot" else ("lmbff", "sflm"):
             found |= _experiment(f"{recipe}.{task}.{method}", data, task, method, flags | scored)
-    return found
-
-
-def _recipe(data: Path, records: Path) -> Jobs:
-    """One change at a time to the recipe for users' files, on the tuning rows of `tools.studies.recipe`."""
-    found: Jobs = {}
-    for case in ("trec", "sst2", "banking77"):
-        folder = records / case
-        if not folder.is_dir():
-            folder.mkdir(parents=True)
-            sets.SETS[case](data, folder)
-        flags = {"model": _MINILM, "train": folder / "train.csv", "dev": folder / "tuning.csv", "keep": "last"}
-        found[f"recipe.{case}"] = [
-            Run(f"recipe.{case}.{name}.{seed}", "finetune", flags | {"epochs": 5, "seed": seed} | change)
-            for seed in range(5)
-            for name, change in RECIPE_CHANGES.items()
-        ]
     return found
 
 
