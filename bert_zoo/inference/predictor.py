@@ -64,11 +64,15 @@ class Predictor(Answerer):
 
         With `per_class=True`, that function adds `macro_f1` and each class's scores, if the kind has classes.
         With `warn=True`, it warns if the answers are no better than guesses.
+        With `is_unchanged=True`, the model is taken to be as it was at the last call, whose outputs then serve again.
         """
         rows = batching.encode(self.formatter, dataset.examples, dataset.path)
+        outputs: Outputs = {}
 
-        def evaluate(per_class: bool = False, warn: bool = False) -> dict[str, Any]:
-            outputs = self._runner()(rows, batch_size)
+        def evaluate(per_class: bool = False, warn: bool = False, is_unchanged: bool = False) -> dict[str, Any]:
+            nonlocal outputs
+            if not (is_unchanged and outputs):
+                outputs = self._runner()(rows, batch_size)
             if warn:
                 self.kind.warn_if_guessing(outputs, dataset)
             return self.scores(outputs, dataset, metrics, per_class)

@@ -197,10 +197,12 @@ def build(
         calibrate = functools.partial(
             twin.calibrate, predictor, dataclasses.replace(settings, steps=steps), start, train, dev
         )
+    calibrate = calibrate if settings.calibrate else None
 
     def report(folder: Path) -> None:
         if evaluate and dev:
-            _report(evaluate, dev, is_held_out, folder)
+            is_as_last_scored = not select and not calibrate
+            _report(functools.partial(evaluate, is_unchanged=is_as_last_scored), dev, is_held_out, folder)
         elif is_for_user and kind.has_classes:
             _check_on_training_rows(predictor, train)
 
@@ -216,7 +218,7 @@ def build(
         plan,
         settings.warmup_steps or 0,
         optimizer=finetuning_optimizer.maker(settings, predictor.model),
-        calibrate=calibrate if settings.calibrate else None,
+        calibrate=calibrate,
         report=report,
         report_files=[model_folder.SCORES] if dev else [],
         fingerprints=start.fingerprints | rows_fingerprints,

@@ -3,11 +3,13 @@
 import itertools
 import json
 import random
+from unittest import mock
 
 import pytest
 import tensorflow as tf
 
 import bert_zoo
+from bert_zoo.inference.runner import Runner
 from bert_zoo.inputs import duplicates
 from bert_zoo.inputs.examples import Example
 from bert_zoo.settings import schema
@@ -84,3 +86,14 @@ def test_labels_that_a_coin_gave_are_not_learned(real, hub, tmp_path):
     model = "hf://google/bert_uncased_L-2_H-128_A-2"
     bert_zoo.finetune(model=model, train=real / "cases/answers/coin_near.csv", epochs=20, output=tmp_path)
     assert json.loads((tmp_path / "dev_scores.json").read_text())["accuracy"] < 0.7
+
+
+@pytest.mark.parametrize(("keep", "passes"), [("last", 4), ("best", 5)])
+def test_the_stored_scores_are_the_kept_steps_and_the_last_step_is_scored_once(pretrained, tmp_path, keep, passes):
+    dev = rows(TEXTS[100:140])
+    flags = {"steps": 8, "eval_steps": 2, "learning_rate": 0.03, "keep": keep, "calibrate": False}
+    with mock.patch.object(Runner, "__call__", autospec=True, side_effect=Runner.__call__) as pass_over_rows:
+        model = bert_zoo.finetune(model=pretrained, train=rows(TEXTS[:20]), dev=dev, output=tmp_path, **flags)
+    assert pass_over_rows.call_count == passes
+    stored = json.loads((tmp_path / "dev_scores.json").read_text())
+    assert stored["loss"] == pytest.approx(model.evaluate(input=dev)["loss"], abs=1e-6)
