@@ -37,15 +37,13 @@ def recipe_peer(results: dict[str, Any]) -> list[list[str]]:
 
 def benchmark_peer(results: dict[str, Any]) -> list[list[str]]:
     """Each score of each task that both sides have run."""
-    rows = [["Task", "Epochs", "Score", "Ours", "`transformers`", "Our time"]]
+    rows = [["Task", "Epochs", "Score", "Ours", "`transformers`"]]
     for case, runs in by_case(results).items():
         sides = grouped(runs, "side")
         if ("transformers",) not in sides:
             continue
         ours, theirs = sides["ours",], sides["transformers",]
-        our_seconds, their_seconds = (mean(run["core_seconds"] for run in side) for side in (ours, theirs))
         for name in ours[0]["scores"]:
             scores = (f"{100 * mean(run['scores'][name] for run in side):.1f}" for side in (ours, theirs))
-            epochs, ratio = f"{ours[0]['recipe']['epochs']:g}", f"{our_seconds / their_seconds:.2f}×"
-            rows.append([f"`{case}`", epochs, f"`{name}`", *scores, ratio])
+            rows.append([f"`{case}`", f"{ours[0]['recipe']['epochs']:g}", f"`{name}`", *scores])
     return rows
