@@ -132,13 +132,11 @@ def _train_and_score(task: SuiteTask, settings: FinetuneSettings) -> Run:
     training_run.free_memory()
 
     shown_metrics = dict.fromkeys((*task.entry.metrics, *task.task.metrics))
-    counted_metrics = task.entry.metrics or task.task.metrics
     shown: dict[str, float] = {}
     counted = []
     for split, scores in scores_of_split.items():
-        suffix = "" if split == reported_split else f" ({split})"
-        shown |= {metric + suffix: scores[metric] for metric in shown_metrics}
-        counted += [scores[metric] for metric in counted_metrics]
+        shown |= {task.score_name(metric, split): scores[metric] for metric in shown_metrics}
+        counted += [scores[metric] for metric in task.counted_metrics]
     return {"task": task.name, "seed": settings.seed, "scores": shown, "score": statistics.mean(counted)}
 
 

@@ -37,6 +37,15 @@ class SuiteTask:
         """With the reported one first."""
         return (self.task.report, *self.task.also_report)
 
+    @property
+    def counted_metrics(self) -> tuple[str, ...]:
+        """Those whose mean is the task's score."""
+        return self.entry.metrics or self.task.metrics
+
+    def score_name(self, metric: str, split: str) -> str:
+        """How results name a metric on one of the `scored_splits`."""
+        return metric if split == self.task.report else f"{metric} ({split})"
+
     def available_tests(self) -> dict[str, tasks.Test]:
         """The tests whose files are there to be answered, by split."""
         if self.data_dir is None:

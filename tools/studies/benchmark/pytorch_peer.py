@@ -30,12 +30,11 @@ def scores(job: Job, seed: int) -> dict[str, float]:
     backward = functools.partial(in_micro_batches, head)
     pytorch_training.train(model, loader, steps, recipe["learning_rate"], backward=backward)
 
-    metrics = job.task.entry.metrics or job.task.task.metrics
     found: dict[str, float] = {}
     for split in job.task.scored_splits:
-        rows, suffix = job.rows(split), "" if split == job.task.task.report else f" ({split})"
-        of_split = head.scores(_logits(head, model, head.features(rows)), rows, metrics)
-        found |= {metric + suffix: score for metric, score in of_split.items()}
+        rows = job.rows(split)
+        of_split = head.scores(_logits(head, model, head.features(rows)), rows, job.task.counted_metrics)
+        found |= {job.task.score_name(metric, split): score for metric, score in of_split.items()}
     return found
 
 
