@@ -154,7 +154,7 @@ KINDS = {
     "multi_label": {"kind": "multi_label", "labels": ("a", "b", "c"), "separator": "|"},
     "span": {"kind": "reader", "reading": QuestionAnsweringConfig(style="span", stride=8)},
     "question": {"kind": "reader", "reading": QuestionAnsweringConfig(style="question")},
-    "blank": {"kind": "reader", "reading": QuestionAnsweringConfig(style="blank")},
+    "blank": {"kind": "reader", "reading": QuestionAnsweringConfig(style="blank"), "blank_as_pair": True},
 }
 
 

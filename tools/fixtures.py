@@ -51,6 +51,7 @@ class _Run(NamedTuple):
 
 _FEW_SHOT = {"model": "start", "train": "few.csv", "unlabeled": "pool.txt"}
 _STUDY = {"model": "start", "seeds": [0, 1]}
+_BLANKS = {"model": "start", "data_dir": ".", "max_length": 16, "steps": 10, "learning_rate": 0.01, "log_steps": 5}
 _GOOGLE = {
     "bert_config_file": "google/bert_config.json",
     "vocab_file": "google/vocab.txt",
@@ -63,6 +64,8 @@ _RUNS = {
     "pretrain": _Run("bert_zoo.pretrain", {"model": "start", "data": "data_finished", "steps": 60}, 1),
     "learned_vocabulary": _Run("bert_zoo.finetune", {"encoder": "origin", "set": _SIZES, "train": "many.csv"}, 3),
     "regression": _Run("bert_zoo.finetune", {"model": "start", "train": "scores.csv", "regression": True}, 1),
+    "blanks": _Run("bert_zoo.finetune", _BLANKS | {"task": "clue/chid", "data_dir": "chid"}, 1),
+    "blanks_benchmark": _Run("bert_zoo.benchmark", _BLANKS | _STUDY | {"suite": "clue", "tasks": "chid"}, 1),
     "distill": _Run("bert_zoo.distill", {"model": "regression_finished", "input": "pool.txt", "log_steps": 10}, 3),
     "sflm": _Run("sflm_tf.train", _FEW_SHOT, 7),
     "combined": _Run("sflm_tf.train", _FEW_SHOT | {"sentence_model": "start"}, 7),
@@ -155,6 +158,10 @@ def _write_inputs() -> None:
         rows = (f"{sentence(topic)},{label_of[topic]}\n" for _ in range(rows_a_class) for topic in _TOPICS)
         return "text,label\n" + "".join(rows)
 
+    def blank(number: int) -> str:
+        content = f"{sentence([*_TOPICS][number % 2])} #idiom# ."
+        return json.dumps({"id": number, "content": content, "candidates": ["fig", "cat"], "answer": number % 2})
+
     texts = {
         "vocab.txt": "\n".join([*_OTHER_WORDS, *_TOPICS, *itertools.chain(*_TOPICS.values())]) + "\n",
         "corpus.txt": "\n".join(f"{sentence(topic)}\n{sentence(topic)}\n" for topic in [*_TOPICS] * 8),
@@ -165,6 +172,7 @@ def _write_inputs() -> None:
         "task.yaml": _TASK,
         "suite.yaml": "{format: glue, tasks: {task.yaml: {}}}\n",
     }
+    texts |= dict.fromkeys(("chid/train.json", "chid/dev.json"), "".join(f"{blank(row)}\n" for row in range(32)))
     for name, text in (texts | {f"task/{name}": texts[name] for name in ("many.csv", "few.csv")}).items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)

@@ -100,7 +100,18 @@ class QuestionFormatter(ChoiceFormatter):
 
 
 class BlankFormatter(ChoiceFormatter):
-    """`[CLS] choice [SEP] before [unused1] after [SEP]`, all in segment 0. Any other blank becomes four masks."""
+    """`[CLS] choice [SEP] before [unused1] after [SEP]`. Any other blank becomes four masks.
+
+    Args:
+        tokenizer: Turns the texts and the choices into ids.
+        max_length: The most tokens of the input for one choice.
+        as_pair: Whether the text is in segment 1, as the second of a pair. BERT has been pre-trained to judge whether
+            a pair belongs together, so it then needs far fewer rows. CLUE's baseline has all in segment 0.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, max_length: int, as_pair: bool) -> None:
+        super().__init__(tokenizer, max_length)
+        self._as_pair = as_pair
 
     def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         texts = strings.valid_utf8(texts)
@@ -123,7 +134,8 @@ class BlankFormatter(ChoiceFormatter):
         cls = _in_each_row(special["cls"], text)
         sep = _in_each_row(special["sep"], text)
         blank = _in_each_row(self.tokenizer.ids.get("[unused1]", special["mask"]), text)
-        return Segments([cls, choice, sep, before, blank, after, sep], [])
+        first, second = [cls, choice, sep], [before, blank, after, sep]
+        return Segments(first, second) if self._as_pair else Segments(first + second, [])
 
 
 def _in_each_row(token_id: int, rows: tf.RaggedTensor) -> tf.RaggedTensor:

@@ -82,4 +82,4 @@ class BlankChoice(_Choice):
     gives = "choices for a blank"
 
     def formatter(self, max_length: int) -> ChoiceFormatter:
-        return BlankFormatter(self.card.tokenizer, max_length)
+        return BlankFormatter(self.card.tokenizer, max_length, self.card.blank_as_pair)

@@ -80,7 +80,8 @@ def settings_added_later(command: str, settings: Values) -> Values:
     one_rate = {"optimizer": "adamw" if is_search else "adam", "head_learning_rate": None}
     few_shot = {"evens_classes": False, "balanced_loss": False, "tunes_for_few_classes": False}
     by_command: dict[str, Values] = {
-        "finetune": one_rate | {"stop_early": False},
+        "finetune": one_rate | {"stop_early": False, "blank_as_pair": False},
+        "benchmark": {"blank_as_pair": False},
         "distill": one_rate,
         "relabel": {"optimizer": "adam"},
         "sflm train": few_shot | {"teacher": None, "row_cost": 1.0, "contrastive_steps": 0, "tries_tuning": False},

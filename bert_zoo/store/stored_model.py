@@ -55,6 +55,7 @@ class ModelCard:
         temperature: What a classifier's logits are divided by, so that its confidence matches its accuracy.
         background_logit: The logit of "none of its classes", whose probability a classifier spreads over them all.
         reading: How a question and its passage or choices are put to it.
+        blank_as_pair: Whether the text around a blank is in another segment than the choice for it.
         prompt: The label words and demonstrations of a few-shot model.
         embedder: The model with which a prompt picks demonstrations that are similar to the text.
         sentence: How a sentence-transformers model makes its vectors.
@@ -82,6 +83,7 @@ class ModelCard:
     temperature: float | None = None
     background_logit: float | None = None
     reading: QuestionAnsweringConfig | None = None
+    blank_as_pair: bool = False
     prompt: Prompt | None = None
     embedder: "StoredModel | None" = None
     sentence: SentencePipeline | None = None

@@ -22,6 +22,7 @@ from bert_zoo.inputs import question_files, tasks
 from bert_zoo.inputs.labelled import Labelled
 from bert_zoo.inputs.questions import Questions
 from bert_zoo.kinds.base import Dataset, Expected, Kind
+from bert_zoo.kinds.choice import BlankChoice
 from bert_zoo.kinds.classification import Classification
 from bert_zoo.kinds.span import Span
 from bert_zoo.metrics import classification
@@ -240,10 +241,18 @@ def _with_head(start: StartingPoint, settings: FinetuneSettings, inputs: Inputs)
         kind=kind.name,
         template=start.card.plain_template(pair=len(train.examples[0].texts) == 2),
         long_text=settings.long_text,
+        blank_as_pair=kind is BlankChoice and _blank_as_pair(start, settings),
         metrics=task.metrics if task else kind.reported_metrics,
         **kind.card_fields(train, task),
     )
     return start.for_head(card, kind.head)
+
+
+def _blank_as_pair(start: StartingPoint, settings: FinetuneSettings) -> bool:
+    """A model that has learned to fill blanks keeps the layout that it knows."""
+    if start.stored and BlankChoice.fits(start.stored.card):
+        return start.stored.card.blank_as_pair
+    return settings.blank_as_pair
 
 
 def _as_its_head_was_trained(start: StartingPoint) -> StartingPoint:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-import bert_zoo.encoders.backbone  # noqa: F401
+import bert_zoo.encoders.backbone
 from bert_zoo.runs import record
 from bert_zoo.settings import commands, defaults
 from bert_zoo.settings.resumable import Default
@@ -29,7 +29,11 @@ RUNS = {
     ("version_4", "sflm"): {"function": "sflm_tf.train", "flags": FEW_SHOT | {"unlabeled": "pool.txt"}},
     ("version_8", "finetune"): FINETUNE,
     ("version_8", "sflm"): {"function": "sflm_tf.train", "flags": FEW_SHOT | {"dev": "many.csv"}},
-    **{("version_9", name): run for name, run in json.loads((STORED / "version_9/runs.json").read_text()).items()},
+    **{
+        (version, name): run
+        for version in ("version_9", "version_10")
+        for name, run in json.loads((STORED / version / "runs.json").read_text()).items()
+    },
 }
 OTHER_VALUES = {
     "seed": 7,
@@ -162,6 +166,16 @@ def test_tuning_as_for_many_classes_repeats_the_releases_weights(tmp_path, monke
     resumed, unbroken = helpers.weights("embedding"), helpers.weights("embedding_finished")
     for name in filter(lambda name: name.startswith("encoder/") and not name.endswith("key/bias"), unbroken):
         np.testing.assert_allclose(resumed[name], unbroken[name], rtol=0, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.slow
+def test_a_model_that_fills_blanks_in_one_segment_goes_on_doing_so(tmp_path, monkeypatch):
+    user_inputs.copy_of_stored("version_10", tmp_path, monkeypatch)
+    task = {"task": "clue/chid", "data_dir": "chid"}
+    stored_loss = json.loads(Path("blanks_finished/dev_scores.json").read_text())["loss"]
+    trained_on = bert_zoo.finetune(model="blanks_finished", **task, steps=1, learning_rate=1e-9, output="further")
+    for model in (bert_zoo.load("blanks_finished"), trained_on):
+        assert model.evaluate(**task)["loss"] == pytest.approx(stored_loss, abs=1e-6)
 
 
 def test_every_stored_run_file_is_read():

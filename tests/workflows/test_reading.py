@@ -122,10 +122,11 @@ def test_the_longest_of_three_texts_loses_its_last_token(words, document, questi
         ("cat#idiom000001#", "…", "cat [MASK] [MASK] [MASK] [MASK] _ . . ."),
     ],
 )
-def test_a_blank_keeps_the_text_nearest_to_it(words, before, after, kept):
-    tokens, segments = spelled(words, BlankFormatter(words, 14), before, after, ["动物"])
+@pytest.mark.parametrize("as_pair", [True, False])
+def test_a_blank_keeps_the_text_nearest_to_it(words, before, after, kept, as_pair):
+    tokens, segments = spelled(words, BlankFormatter(words, 14, as_pair), before, after, ["动物"])
     assert tokens == f"[CLS] 动 物 [SEP] {kept} [SEP]".replace("_", "[MASK]").split()  # it has no [unused1]
-    assert not any(segments)
+    assert segments == [0] * 4 + [int(as_pair)] * (len(tokens) - 4)
 
 
 def test_blanks_of_one_line_use_no_idiom_twice():
@@ -141,6 +142,7 @@ def test_each_reading_task_is_learned(pretrained, cli, tmp_path, name, metric):
     model = bert_zoo.finetune(model=pretrained, steps=60, eval_steps=60, output=tmp_path / "out", **task, **FAST)
     (dev,) = (tmp_path / name).glob("*dev.json")
     assert model.evaluate(dev)[metric] > 0.9
+    assert loading.open_model(model.__fspath__()).card.blank_as_pair == (name == "chid")
     if name == "cmrc2018":
         (dev := tmp_path / "mine.csv").write_text("context,question\nfig plum Fox lime,it\n")
     first = bert_zoo.predict(model=model, input=dev)[0]

@@ -65,6 +65,7 @@ class BenchmarkSettings(Resumable):
     precision: Precision | None = setting(None, f"{_AS_FINETUNE} Default: the suite's, or auto.")
     accumulation: int | None = changeable(None, _AS_FINETUNE, **limits.BATCH_SIZE)
     xla: bool | None = changeable(None, f"{_AS_FINETUNE} Default: the suite's, or on a GPU.")
+    blank_as_pair: bool = decision(True)  # see `BlankFormatter`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -215,6 +215,7 @@ class FinetuneSettings(PromptSettings, TaskSettings, StartSettings, RowDecisions
         most=1000,
     )
     standardises_scores: bool = decision(True)  # whether a regression learns its labels at mean 0 and spread 1
+    blank_as_pair: bool = decision(True)  # see `BlankFormatter`
 
 
 @dataclass(frozen=True, kw_only=True)
