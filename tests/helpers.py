@@ -88,16 +88,19 @@ def write_conll(path, sentences=40):
     return path
 
 
-def write_reading_tasks(folder):
-    """Files for clue/cmrc2018, clue/c3 and clue/chid. In each, the answer is the one animal among fruit."""
+def write_reading_tasks(folder, filler=0):
+    """Files for clue/cmrc2018, clue/c3 and clue/chid. In each, the answer is the one animal among fruit.
+
+    The passages and documents of the first two get `filler` more words.
+    """
     rng, spans, documents, lines, answers = random.Random(0), [], [], [], {}
     for number in range(64):
-        text, animal = rng.choices(TOPICS["fruit"], k=rng.randint(4, 30)), rng.choice(TOPICS["动物"])
+        text, animal = rng.choices(TOPICS["fruit"], k=filler + rng.randint(4, 30)), rng.choice(TOPICS["动物"])
         text.insert(rng.randint(0, len(text)), animal.title())
         answer = {"text": animal.title(), "answer_start": " ".join(text).index(animal.title()) + number % 2}
         spans.append({"context": " ".join(text), "qas": [{"id": f"Q{number}", "question": "it", "answers": [answer]}]})
         choices = rng.sample([animal, *rng.sample(TOPICS["fruit"], 1 + number % 3)], 2 + number % 3)
-        documents.append([text[:3], [{"question": "it", "choice": choices, "answer": animal}], str(number)])
+        documents.append([text[: filler + 3], [{"question": "it", "choice": choices, "answer": animal}], str(number)])
         lines.append({"content": [f"the #idiom{number:06}# is"], "candidates": choices})
         answers[f"#idiom{number:06}#"] = choices.index(animal)
     for split in ("train", "dev"):

@@ -87,7 +87,7 @@ def call_without_spare_padding(function: Callable[[Any], Any], micro_batch: Any)
     """Calls `function` on a micro-batch that is padded only to its own longest row. Attention pays for padding."""
 
     def cut(view: View) -> View:
-        return cut_to(tf.reduce_max(tf.math.count_nonzero(view["padding_mask"], axis=1, dtype=tf.int32)), view)
+        return cut_to(tf.reduce_max(tf.math.count_nonzero(view["padding_mask"], axis=-1, dtype=tf.int32)), view)
 
     return function(each_view(cut, micro_batch))
 

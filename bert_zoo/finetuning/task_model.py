@@ -39,6 +39,7 @@ def build(
         kind.adapt_trained_head(model, formatter, train)
     rows = kind.training_rows(formatter, train, settings.class_weights)
     if settings.accumulation > 1 and start.row_lengths.any():
-        rows = rows._replace(pad=batching.pad_in_order_of_length)
+        pad = rows.pad
+        rows = rows._replace(pad=lambda batch: pad(batching.in_order_of_length(batch)))
         model.call_on_micro_batch = feeding.call_without_spare_padding
     return Predictor(kind, model, formatter), rows

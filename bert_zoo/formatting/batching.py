@@ -31,9 +31,9 @@ def pad(rows: Rows) -> dict[str, tf.Tensor]:
     return batch
 
 
-def pad_in_order_of_length(rows: Rows) -> dict[str, tf.Tensor]:
-    """As `pad`, but with the shortest row first, so that each micro-batch gets rows of similar length."""
-    return pad(take(rows, tf.argsort(rows["token_ids"].row_lengths(), stable=True)))
+def in_order_of_length(rows: Rows) -> Rows:
+    """The rows with the shortest first, so that each micro-batch gets rows of similar length."""
+    return take(rows, tf.argsort(rows["token_ids"].row_lengths(), stable=True))
 
 
 def ragged(lists: Sequence[Sequence[int]]) -> tf.RaggedTensor:

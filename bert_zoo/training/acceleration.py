@@ -19,8 +19,17 @@ Settings = TypeVar("Settings", bound=TrainingSettings)
 _is_in_study = contextvars.ContextVar("is_in_study", default=False)
 
 
-def resolve(settings: Settings, start: StartingPoint, strategy: tf.distribute.Strategy) -> Settings:
-    """Fills in `precision`, `xla` and `accumulation`, to suit the model, its rows and the devices."""
+def resolve(
+    settings: Settings, start: StartingPoint, strategy: tf.distribute.Strategy, inputs_a_row: int = 1
+) -> Settings:
+    """Fills in `precision`, `xla` and `accumulation`, to suit the model, its rows and the devices.
+
+    Args:
+        settings: The run's settings.
+        start: The model, and the lengths of its inputs.
+        strategy: The devices to train on.
+        inputs_a_row: How many inputs of such a length a row becomes, as a question does one for each choice.
+    """
     device, has_fixed_shapes = hardware.device_type(strategy), start.card.long_text != "windows"
     if settings.static_shapes and not has_fixed_shapes:
         raise UserError("--long_text=windows gives batches of any shape, so it runs neither with --xla nor on a TPU.")
@@ -28,7 +37,7 @@ def resolve(settings: Settings, start: StartingPoint, strategy: tf.distribute.St
     return settings.with_defaults(
         precision=defaults.precision(device, _can_use_bfloat16(settings, strategy), start.card.encoder.hidden_size),
         xla=defaults.xla(device, has_fixed_shapes),
-        accumulation=defaults.accumulation(lengths.longest(start.row_lengths), rows_a_replica),
+        accumulation=defaults.accumulation(inputs_a_row * lengths.longest(start.row_lengths), rows_a_replica),
     )
 
 

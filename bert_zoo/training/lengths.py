@@ -22,6 +22,11 @@ def of_rows(tokenizer: Tokenizer, examples: Sequence[Any]) -> np.ndarray:
     return _TEMPLATE_TOKENS + np.sum([tokenizer(list(texts)).row_lengths() for texts in columns], axis=0)
 
 
+def inputs_a_row(examples: Sequence[Any]) -> int:
+    """How many inputs the model reads for nearly any row: one, or one for each choice of a question."""
+    return max(1, longest(np.array([len(getattr(example, "choices", ())) for example in examples])))
+
+
 def longest(row_lengths: np.ndarray) -> int:
     """The length that holds nearly all of the rows whole."""
     return int(np.quantile(row_lengths, _SHARE_THAT_FITS, method="higher"))

@@ -156,7 +156,8 @@ def build(
     start = open_start(settings, lambda: _own_tokenizer(_all_texts(train), train.path, settings))
     start = _with_head(start, settings, inputs)
     settings, start = _with_length(settings, start, inputs)
-    settings = acceleration.resolve(_with_schedule(settings, start, inputs), start, strategy)
+    settings = _with_schedule(settings, start, inputs)
+    settings = acceleration.resolve(settings, start, strategy, lengths.inputs_a_row(train.examples))
     card, kind = start.card, kinds.of(start.card)
     assert card.max_length is not None
 
@@ -269,15 +270,19 @@ def _with_length(
 ) -> tuple[FinetuneSettings, StartingPoint]:
     """Fills in the length: the task's, or one that holds the rows."""
     kind, row_lengths = kinds.of(start.card), lengths.UNMEASURED
-    if settings.follows_rows and kind.takes_long_text:
-        if start.has_trained(kind.head):
-            start = _as_its_head_was_trained(start)
-        if not inputs.task and settings.long_text != "windows":
-            row_lengths = lengths.of_rows(start.card.tokenizer, inputs.train.examples)
-    least = inputs.task.max_length if inputs.task else max(defaults.USUAL_LENGTH, start.card.max_length or 0)
-    longest = lengths.longest(row_lengths)
-    if isinstance(kind, Span) and not inputs.task:  # windows hold any passage, so the rows set only the cost of a step
-        least, row_lengths = kind.usual_length, lengths.of_rows(start.card.tokenizer, inputs.train.examples)
+    if settings.follows_rows and kind.takes_long_text and start.has_trained(kind.head):
+        start = _as_its_head_was_trained(start)
+    has_texts_of_any_length = kind.takes_long_text or isinstance(inputs.train, Questions)
+    if settings.follows_rows and has_texts_of_any_length and settings.long_text != "windows":
+        row_lengths = lengths.of_rows(start.card.tokenizer, inputs.train.examples)
+
+    # A task has its own length, and windows hold any passage. Their rows set only the cost of a step.
+    if inputs.task:
+        longest, least = 0, inputs.task.max_length
+    elif isinstance(kind, Span):
+        longest, least = 0, kind.usual_length
+    else:
+        longest, least = lengths.longest(row_lengths), max(defaults.USUAL_LENGTH, start.card.max_length or 0)
     length = defaults.max_length(longest, least, start.card.encoder.max_position_embeddings)
     settings = settings.with_defaults(max_length=length, lower_case=Default(start.card.tokenizer.lower_case))
     return settings, start.with_length(settings.max_length, row_lengths)

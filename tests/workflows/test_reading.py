@@ -150,6 +150,23 @@ def test_each_reading_task_is_learned(pretrained, cli, tmp_path, name, metric):
     cli("evaluate", model=model.__fspath__(), task="glue/rte", data_dir=tmp_path).refused("has classes")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "micro_batches"), [("cmrc2018", 2), ("c3", 8)])
+def test_a_task_with_long_rows_takes_micro_batches_and_learns_the_same(words, tmp_path, name, micro_batches):
+    """A passage has about 300 tokens. So has a document, which is read with each of up to four choices."""
+    helpers.write_reading_tasks(tmp_path, filler=270)
+    start = helpers.random_model(tmp_path / "start", words, "pretrained", max_position_embeddings=512)
+    flags = {"model": start, "task": f"clue/{name}", "data_dir": tmp_path / name, "steps": 3, "batch_size": 8}
+    flags |= {"learning_rate": 1e-3, "set": helpers.NO_DROPOUT | {"classifier_dropout": 0}}
+    bert_zoo.finetune(**flags, output=tmp_path / "split")
+    bert_zoo.finetune(**flags, accumulation=1, output=tmp_path / "whole")
+    settings = loading.open_model(str(tmp_path / "split")).card.settings
+    assert (settings["max_length"], settings["accumulation"]) == (512, micro_batches)
+    split, whole = (helpers.metrics(tmp_path / output)[-1] for output in ("split", "whole"))
+    assert split["loss"] == pytest.approx(whole["loss"], rel=1e-4)
+    assert split["gradient_norm"] == pytest.approx(whole["gradient_norm"], rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("style", "content", "message"),
     [
