@@ -50,7 +50,7 @@ _ROBERTA = "hf://FacebookAI/roberta-base"
 
 def jobs(data: Path, records: Path) -> Jobs:
     """Every job by name. `records` holds the records for pre-training."""
-    studies = (_benchmarks, _wsc_search, _from_bert, _from_scratch, _gain, _race, _few_shot, _speed)
+    studies = (_benchmarks, _from_bert, _from_scratch, _gain, _race, _few_shot, _speed)
     return {name: runs for study in studies for name, runs in study(data, records).items()}
 
 
@@ -74,17 +74,6 @@ def _benchmarks(data: Path, _: Path) -> Jobs:
         chooses = task == "clue/cluewsc"  # its published score is that of the best step
         flags |= {"eval_steps": 100} if chooses else {}
         found[job] = [Run(f"{job}.{seed}", "finetune", flags | {"seed": seed}, chooses_step=chooses) for seed in seeds]
-    return found
-
-
-def _wsc_search(data: Path, records: Path) -> Jobs:
-    """WSC with other batch sizes and rates, since its published score is the best of such a search."""
-    usual = _benchmarks(data, records)["clue.cluewsc"][0]
-    found: Jobs = {}
-    for batch_size, rate in itertools.product((16, 32), (1, 2, 3, 5)):
-        job = f"wsc_search.batch_{batch_size}_rate_{rate}e-5"
-        flags = usual.flags | {"batch_size": batch_size, "learning_rate": rate / 100_000}
-        found[job] = [usual._replace(name=f"{job}.0", flags=flags)]
     return found
 
 
