@@ -10,7 +10,7 @@ import tensorflow as tf
 import sflm_tf
 from bert_zoo.tokenization.wordpiece import WordPiece
 from tests import helpers
-from tools.docs import tables
+from tools.docs import pretraining_tables, tables
 from tools.speed import plain_data, race
 from tools.speed.rows import Rows
 
@@ -88,3 +88,13 @@ def test_the_docs_tables_are_those_of_the_stored_results():
     text = "".join(page.read_text() for page in tables.DOCS.glob("*.md"))
     assert tables.refreshed(text) == text != (emptied := re.sub(r"(-->\n)\n(\|.*\n)+", r"\1", text))
     assert tables.refreshed(emptied) == text
+
+
+def test_a_gain_is_taken_over_no_pretraining_at_the_same_rate():
+    scores = {(1e-4, "none"): 0.4, (1e-4, "unchanged"): 0.5, (2e-4, "unchanged"): 0.52, (2e-4, "none"): 0.49}
+    runs = [
+        {"start": start, "learning_rate": rate, "seed": 0, "score": score, "left_out": [score, score]}
+        for (rate, start), score in scores.items()
+    ]
+    _, *rows = pretraining_tables.gain({"runs": runs})
+    assert [row[4] for row in rows] == ["", "+10.00 ± 0.00", "+3.00 ± 0.00", ""]

@@ -50,7 +50,7 @@ _ROBERTA = "hf://FacebookAI/roberta-base"
 
 def jobs(data: Path, records: Path) -> Jobs:
     """Every job by name. `records` holds the records for pre-training."""
-    studies = (_benchmarks, _from_bert, _from_scratch, _gain, _race, _few_shot, _speed)
+    studies = (_benchmarks, _from_bert, _from_scratch, _race, _few_shot, _speed)
     return {name: runs for study in studies for name, runs in study(data, records).items()}
 
 
@@ -103,7 +103,7 @@ def _size(encoder: str, layers: int = 3) -> Flags:
     return {"num_hidden_layers": layers, "hidden_size": 256, "num_attention_heads": 4, "intermediate_size": inner}
 
 
-def _stages_from_scratch(encoder: str, data: Path, records: Path) -> tuple[Flags, Flags]:
+def stages_from_scratch(encoder: str, data: Path, records: Path) -> tuple[Flags, Flags]:
     """The flags of pre-training and of fine-tuning."""
     start = {"encoder": encoder, "set": _size(encoder), "batch_size": 128}
     pretraining = start | {"data": records / "own_vocabulary", "config": "efficient_pretrain", "steps": 3000}
@@ -114,33 +114,13 @@ def _stages_from_scratch(encoder: str, data: Path, records: Path) -> tuple[Flags
 def _from_scratch(data: Path, records: Path) -> Jobs:
     found: Jobs = {}
     for encoder in ENCODERS:
-        job, stages = f"from_scratch.{encoder}", _stages_from_scratch(encoder, data, records)
+        job, stages = f"from_scratch.{encoder}", stages_from_scratch(encoder, data, records)
         found[job] = [run for seed in _SEEDS for run in _two_stages(job, seed, *stages)]
-    finetuning = _stages_from_scratch("origin", data, records)[1]
+    finetuning = stages_from_scratch("origin", data, records)[1]
     job = f"from_scratch.{CONTROL}"
+    controls = [Run(f"{job}.tnews.{seed}", "finetune", finetuning | {"seed": seed}) for seed in _SEEDS]
     at_half = finetuning | {"learning_rate": finetuning["learning_rate"] / 2}
-    return found | {job: [*_control(job, finetuning), Run(f"{job}.tnews_at_half.0", "finetune", at_half)]}
-
-
-def _gain(data: Path, records: Path) -> Jobs:
-    """What limits the gain of pre-training Origin from scratch, with one change at a time."""
-    pretraining, finetuning = _stages_from_scratch("origin", data, records)
-    changed = {
-        "more_steps": (pretraining | {"steps": 9000}, finetuning),
-        "with_headlines": (pretraining | {"data": records / "with_headlines"}, finetuning),
-        "twice_the_rate": (pretraining, finetuning | {"learning_rate": 2 * finetuning["learning_rate"]}),
-    }
-    found = {
-        f"gain.{name}": [run for seed in _SEEDS for run in _two_stages(f"gain.{name}", seed, *stages)]
-        for name, stages in changed.items()
-    }
-    job = f"gain.{CONTROL}_at_twice_the_rate"
-    return found | {job: _control(job, changed["twice_the_rate"][1])}
-
-
-def _control(job: str, finetuning: Flags) -> list[Run]:
-    """Fine-tuning with no pre-training."""
-    return [Run(f"{job}.tnews.{seed}", "finetune", finetuning | {"seed": seed}) for seed in _SEEDS]
+    return found | {job: [*controls, Run(f"{job}.tnews_at_half.0", "finetune", at_half)]}
 
 
 def _race(_: Path, records: Path) -> Jobs:

@@ -11,7 +11,7 @@ from typing import Any
 
 from bert_zoo.fileio import files
 from bert_zoo.workflows.compare import report
-from tools.docs import finetuning_tables, replayed_tables, sflm_tables
+from tools.docs import finetuning_tables, pretraining_tables, replayed_tables, sflm_tables
 from tools.docs.cells import by_case, grouped, mean_and_each
 from tools.speed import tables as speed
 
@@ -136,33 +136,6 @@ def _compiled_step(results: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _pretraining_race(*races: dict[str, Any]) -> list[list[str]]:
-    rows = [["Records", "Width", "Google's: best rate", "steps", "loss", "`efficient_pretrain`: steps", "loss", "Time"]]
-    for race in races:
-        google, ours = race["timed"]["google"], race["timed"]["efficient"]
-        row = [f"`{race['data']}`", str(race["width"]), f"{google['flags']['learning_rate']:g}"]
-        for run in (google, ours):
-            row += [f"{run['flags']['steps']:,}", f"{run['loss']:.2f}"]
-        rows.append([*row, f"{ours['seconds'] / google['seconds']:.2f}×"])
-    return rows
-
-
-def _pretraining_changes(*races: dict[str, Any]) -> list[list[str]]:
-    rows = [["Change", *(f"Loss on `{race['data']}`" for race in races)]]
-    for runs in zip(*(race["changes"] for race in races), strict=True):
-        flags = " ".join(f"`--{name}={str(value).lower()}`" for name, value in runs[0]["change"].items())
-        rows.append([flags or "none", *(f"{run['loss']:.2f}" for run in runs)])
-    return rows
-
-
-def _pretraining_tnews(race: dict[str, Any]) -> list[list[str]]:
-    names = {"google": "Google's recipe", "efficient": "`efficient_pretrain`"}
-    rows = [["Pre-trained with", "Rate of fine-tuning", "Mean accuracy", "Each seed"]]
-    for runs in race["tnews"]:
-        rows.append([names[runs["recipe"]], f"{runs['learning_rate']:g}", *mean_and_each(runs["accuracies"])])
-    return rows
-
-
 def _precision(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Model", "Width", "Speed in bfloat16", "Accuracy: float32", "bfloat16"]]
     for model, runs in results["models"].items():
@@ -185,9 +158,10 @@ _MAKERS: dict[str, Callable[..., list[list[str]]]] = {
     "flipped": _flipped,
     "pool_labels": _pool_labels,
     "precision": _precision,
-    "pretraining_changes": _pretraining_changes,
-    "pretraining_tnews": _pretraining_tnews,
-    "pretraining_race": _pretraining_race,
+    "pretraining_changes": pretraining_tables.changes,
+    "pretraining_gain": pretraining_tables.gain,
+    "pretraining_tnews": pretraining_tables.tnews,
+    "pretraining_race": pretraining_tables.against_google,
     "recipe_changes": finetuning_tables.recipe_changes,
     "recipe_peer": finetuning_tables.recipe_peer,
     "replayed": replayed_tables.scores,
