@@ -8,7 +8,7 @@ fine-tuned with each rate and seed.
 
 import functools
 import itertools
-import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Final
 
@@ -16,7 +16,10 @@ import numpy as np
 from absl import app, flags
 
 import bert_zoo
+from bert_zoo import kinds
 from bert_zoo.fileio import files
+from bert_zoo.inputs import tasks
+from bert_zoo.inputs.examples import Example
 from bert_zoo.workflows.compare import significance
 from tools.accelerator import studies
 from tools.studies import runner
@@ -33,9 +36,9 @@ _SEEDS = flags.DEFINE_list("seeds", ["0", "1", "2"], "The seeds of fine-tuning."
 _PRECISION: Final = "bfloat16"
 
 
-def _tnews(data: Path, split: str) -> list[dict[str, str]]:
-    with (data / "clue" / "tnews" / f"{split}.json").open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
+def _tnews(data: Path, split: str) -> Sequence[Example]:
+    task = tasks.load("clue/tnews")
+    return kinds.of_task(task).read_task(task, str(data / "clue" / "tnews"), split).examples
 
 
 def _corpus(data: Path) -> str:
@@ -46,7 +49,7 @@ def _records(data: Path, work: Path, with_headlines: bool) -> Path:
     """The records of the corpus. The headlines are TNEWS's training texts, each as a document with no label."""
     inputs = _corpus(data)
     if with_headlines:
-        documents = (" ".join(row["sentence"].split()) + "\n\n" for row in _tnews(data, "train"))
+        documents = (" ".join(row.texts[0].split()) + "\n\n" for row in _tnews(data, "train"))
         files.write_text(work / "headlines.txt", "".join(documents))
         inputs += f",{work / 'headlines.txt'}"
     output = work / ("with_headlines" if with_headlines else "own_vocabulary")
@@ -74,8 +77,8 @@ def _measure(data: Path, work: Path, start: str, learning_rate: float, seed: int
     model = bert_zoo.finetune(**finetuning, output=work / f"tnews-{start}-{learning_rate:g}-{seed}")
 
     rows = _tnews(data, "dev")
-    answers = model.predict([row["sentence"] for row in rows])
-    is_right = np.equal([answer["label"] for answer in answers], [row["label"] for row in rows])
+    answers = model.predict([row.texts[0] for row in rows])
+    is_right = np.array([answer["label"] == row.label for answer, row in zip(answers, rows, strict=True)])
     left_out = significance.left_out(lambda kept: round(is_right[kept].mean(), 6), len(rows))
     return {"score": is_right.mean(), "left_out": left_out}
 
